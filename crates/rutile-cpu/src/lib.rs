@@ -1,0 +1,3 @@
+//! Tile IR to vector loops to LLVM IR.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! Tensor graphs to plans and tile IR.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,27 @@
+//! Tile IR: what both front ends produce and every back end consumes.
+//!
+//! A [`Function`] is one program of a grid, in SSA form with structured control flow. Its values are scalars or
+//! tiles of any extents. [`Op`] states what each operation means, and the interpreter is the reference for it.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod error;
+mod function;
+mod memory;
+mod op;
+mod scalar;
+mod target;
+mod types;
+
+pub use builder::Builder;
+pub use error::{CompileError, RunError};
+pub use function::{
+    Block, BlockId, Definition, Facts, Fault, FaultId, FaultKind, Function, Inst, InstId, Location, LocationId, Param,
+    StorageId, Value, ValueId, Values,
+};
+pub use memory::{Buffers, Grid, Memory, OutOfBounds};
+pub use op::{Access, BinaryOp, Comparison, Direction, Eviction, HintKind, MathFn, Op, UnaryOp};
+pub use scalar::Scalar;
+pub use target::{CpuTarget, GpuArch, GpuTarget, Isa, Target};
+pub use types::{Axis, DType, Element, Shape, Type, broadcast_shapes};

@@ -1,0 +1,85 @@
+//! What the compilers know of a machine, as plain data.
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    Cpu(CpuTarget),
+    Gpu(GpuTarget),
+}
+
+/// A processor's widest vector instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Isa {
+    /// With F, BW, DQ and VL.
+    Avx512,
+    /// With FMA and F16C.
+    Avx2,
+    Neon,
+    /// Any other processor, for which LLVM splits vectors as it must.
+    Generic,
+}
+
+impl Isa {
+    pub fn vector_bytes(self) -> u32 {
+        match self {
+            Self::Avx512 => 64,
+            Self::Avx2 => 32,
+            Self::Neon | Self::Generic => 16,
+        }
+    }
+}
+
+/// A processor, in LLVM's words.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CpuTarget {
+    pub triple: String,
+    pub cpu: String,
+    /// Such as `+avx2,-avx512f`.
+    pub features: String,
+}
+
+impl CpuTarget {
+    pub fn has(&self, feature: &str) -> bool {
+        self.features.split(',').any(|entry| entry.strip_prefix('+') == Some(feature))
+    }
+
+    pub fn isa(&self) -> Isa {
+        let has_all = |features: &[&str]| features.iter().all(|feature| self.has(feature));
+        if has_all(&["avx512f", "avx512bw", "avx512dq", "avx512vl"]) {
+            Isa::Avx512
+        } else if has_all(&["avx2", "fma", "f16c"]) {
+            Isa::Avx2
+        } else if self.triple.starts_with("aarch64") || self.triple.starts_with("arm64") {
+            Isa::Neon
+        } else {
+            Isa::Generic
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum GpuArch {
+    /// The compute capability times ten: 90 for an H100.
+    Nvidia(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct GpuTarget {
+    pub arch: GpuArch,
+    pub warp_size: u32,
+    pub multiprocessors: u32,
+    /// The most shared memory that one program may ask for.
+    pub shared_bytes: u32,
+}
+
+impl GpuTarget {
+    /// A typical card of a compute capability, for compiling without one. Shared memory is from the CUDA C++
+    /// Programming Guide, "Technical Specifications per Compute Capability".
+    pub fn nvidia(capability: u32) -> GpuTarget {
+        let (multiprocessors, shared_kib) = match capability {
+            80 | 87 => (108, 163),
+            90..=110 => (132, 227),
+            _ => (84, 99),
+        };
+        GpuTarget { arch: GpuArch::Nvidia(capability), warp_size: 32, multiprocessors, shared_bytes: shared_kib * 1024 }
+    }
+}

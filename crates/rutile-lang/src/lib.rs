@@ -1,0 +1,3 @@
+//! Kernels in Triton's language to tile IR.
+
+#![forbid(unsafe_code)]

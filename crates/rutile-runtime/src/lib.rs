@@ -1,0 +1,1 @@
+//! Devices, the cache, launching and running plans.

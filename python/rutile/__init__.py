@@ -1,0 +1,1 @@
+"""Rutile: one compiler for Triton kernels and `torch.compile`, on CPUs and GPUs."""
