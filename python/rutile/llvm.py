@@ -1,0 +1,61 @@
+"""LLVM text in, machine code out: the only module that knows llvmlite."""
+
+import functools
+import itertools
+import threading
+
+import llvmlite.binding as llvm
+
+__all__: list[str] = []
+
+# llvmlite locks each call, but a target machine and the JIT must not be shared between sequences of calls.
+_lock = threading.Lock()
+_library_numbers = itertools.count()
+
+
+def host() -> tuple[str, str, str]:
+    """This machine's triple, processor and features, in LLVM's words."""
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+@functools.cache
+def _machine(triple: str, cpu: str, features: str) -> llvm.TargetMachine:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small")
+
+
+@functools.cache
+def _jit() -> llvm.LLJIT:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler(use_jit_link=True)
+
+
+def assemble(text: str, triple: str, cpu: str, features: str) -> bytes:
+    """Compiles a module to an object.
+
+    The back end writes vector code that is already simplified and hoisted, so only LLVM's code generator runs.
+    """
+    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.verify()
+        return bytes(_machine(triple, cpu, features).emit_object(module))
+
+
+class _Library:
+    """Keeps loaded code alive, and the JIT that holds it."""
+
+    def __init__(self, tracker: object, jit: object) -> None:
+        self._tracker = tracker
+        self._jit = jit
+
+
+def load(image: bytes, symbols: list[str]) -> tuple[object, list[int]]:
+    """Links an object into this process. The addresses hold for as long as the first result lives."""
+    # A processor that lacks an instruction such as `fma` calls the C library for it.
+    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+    for symbol in symbols:
+        builder.export_symbol(symbol)
+    with _lock:
+        tracker = builder.link(_jit(), f"rutile{next(_library_numbers)}")
+    return _Library(tracker, _jit()), [tracker[symbol] for symbol in symbols]
