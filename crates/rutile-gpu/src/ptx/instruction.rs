@@ -1,0 +1,189 @@
+//! The PTX of one instruction, without its guard.
+
+use rutile_ir::{Comparison, DType, Eviction};
+
+use super::{Body, SHARED_SYMBOL};
+use crate::thread::{
+    Address, Arithmetic, Caching, Class, Inst, Op, Operand, Reg, Rounding, Shuffle, Space, Special, nvidia,
+};
+
+pub(super) fn class_name(class: Class) -> &'static str {
+    ["pred", "b16", "b32", "b64"][class as usize]
+}
+
+fn type_name(ty: DType) -> &'static str {
+    ["pred", "s8", "s16", "s32", "s64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"][ty as usize]
+}
+
+/// `.rn` is always spelled out, because ptxas may fuse a float operation that lacks it.
+fn arithmetic_name(function: Arithmetic, ty: DType) -> String {
+    use Arithmetic::*;
+    let (of_integers, of_floats) = match function {
+        Neg => ("neg", "neg"),
+        Abs => ("abs", "abs"),
+        Not => ("not", ""),
+        LeadingZeros => ("clz", ""),
+        CountOnes => ("popc", ""),
+        Sqrt => ("", "sqrt.rn"),
+        Add => ("add", "add.rn"),
+        Sub => ("sub", "sub.rn"),
+        Mul => ("mul.lo", "mul.rn"),
+        MulHigh => ("mul.hi", ""),
+        Div => ("div", "div.rn"),
+        Rem => ("rem", ""),
+        And => ("and", ""),
+        Or => ("or", ""),
+        Xor => ("xor", ""),
+        Shl => ("shl", ""),
+        Shr => ("shr", ""),
+        Min => ("min", "min"),
+        Max => ("max", "max"),
+        MulAdd => ("mad.lo", "fma.rn"),
+        MulAddWide => ("mad.wide", ""),
+    };
+    let name = if ty.is_float() { of_floats } else { of_integers };
+    let is_bitwise = matches!(function, Not | LeadingZeros | CountOnes | And | Or | Xor | Shl);
+    if is_bitwise && ty != DType::Bool { format!("{name}.b{}", ty.bits()) } else { format!("{name}.{}", type_name(ty)) }
+}
+
+/// The instruction's name, and the type in which its constants are written.
+fn nvidia_name(function: nvidia::Function) -> (String, DType) {
+    use nvidia::Function::*;
+    match function {
+        Exp2Approx => ("ex2.approx.f32".into(), DType::F32),
+        SqrtApprox => ("sqrt.approx.f32".into(), DType::F32),
+        RsqrtApprox => ("rsqrt.approx.f32".into(), DType::F32),
+        DivFull => ("div.full.f32".into(), DType::F32),
+        MinNan => ("min.NaN.f32".into(), DType::F32),
+        MaxNan => ("max.NaN.f32".into(), DType::F32),
+        Permute => ("prmt.b32".into(), DType::U32),
+        NarrowPair(ty) => (format!("cvt.rn.{ty}x2.f32"), DType::F32),
+        MinPair(ty) => (format!("min.{ty}x2"), DType::U32),
+        MaxPair(ty) => (format!("max.{ty}x2"), DType::U32),
+    }
+}
+
+fn special_name(special: Special) -> String {
+    let letter = |axis: rutile_ir::Axis| ["x", "y", "z"][axis.0];
+    match special {
+        Special::ThreadId => "%tid.x".into(),
+        Special::ProgramId(axis) => format!("%ctaid.{}", letter(axis)),
+        Special::NumPrograms(axis) => format!("%nctaid.{}", letter(axis)),
+        Special::SharedBase => SHARED_SYMBOL.into(),
+    }
+}
+
+fn rounding_name(rounding: Rounding) -> &'static str {
+    match rounding {
+        Rounding::Exact => "",
+        Rounding::Nearest => ".rn",
+        Rounding::NearestInteger => ".rni",
+        Rounding::Trunc => ".rzi",
+        Rounding::Floor => ".rmi",
+        Rounding::Ceil => ".rpi",
+    }
+}
+
+/// All that follows `ld` or `st` in the instruction's name.
+fn access_name(space: Space, caching: Caching, count: usize, ty: DType) -> String {
+    let space = if space == Space::Global { ".global" } else { ".shared" };
+    let policy = |eviction: Eviction| match eviction {
+        Eviction::Normal => String::new(),
+        _ => format!(".L1::{}", eviction.name()),
+    };
+    let qualifiers = match caching {
+        Caching::Coherent(eviction) => format!("{space}{}", policy(eviction)),
+        Caching::ReadOnly(eviction) => format!("{space}.nc{}", policy(eviction)),
+        Caching::Volatile => format!(".volatile{space}"),
+    };
+    let vector = if count > 1 { format!(".v{count}") } else { String::new() };
+    format!("{qualifiers}{vector}.{}", type_name(ty))
+}
+
+impl Body<'_> {
+    pub(super) fn instruction(&mut self, inst: &Inst) -> String {
+        let class = |reg: &Reg| class_name(self.kernel.regs[*reg]);
+        match &inst.op {
+            Op::Move { dst, src } => self.plain(&format!("mov.{}", class(dst)), *dst, &[*src], DType::U64),
+            Op::Param { dst, index } => {
+                format!("ld.param.{} {}, [$arg{index}]", self.kernel.params[*index], self.reg(*dst))
+            }
+            Op::Special { dst, special } => format!("mov.u32 {}, {}", self.reg(*dst), special_name(*special)),
+            Op::Arithmetic { function: function @ Arithmetic::MulAddWide, ty, dst, args } => {
+                let product = self.plain(&arithmetic_name(*function, *ty), *dst, &args[..2], *ty);
+                format!("{product}, {}", self.operand(args[2], DType::U64))
+            }
+            Op::Arithmetic { function, ty, dst, args } => self.plain(&arithmetic_name(*function, *ty), *dst, args, *ty),
+            Op::Compare { comparison, ty, dst, a, b } => {
+                let name = if *comparison == Comparison::Ne && ty.is_float() { "neu" } else { comparison.name() };
+                self.plain(&format!("setp.{name}.{}", type_name(*ty)), *dst, &[*a, *b], *ty)
+            }
+            Op::Select { dst, condition, then, otherwise } => {
+                self.plain(&format!("selp.{}", class(dst)), *dst, &[*then, *otherwise, (*condition).into()], DType::U64)
+            }
+            Op::Convert { rounding, to, from, dst, src } => {
+                let name = format!("cvt{}.{}.{}", rounding_name(*rounding), type_name(*to), type_name(*from));
+                self.plain(&name, *dst, &[*src], *from)
+            }
+            Op::Pack { dst, halves } => format!("mov.{} {}, {}", class(dst), self.reg(*dst), self.vector(*halves)),
+            Op::Unpack { halves, src } => {
+                format!("mov.{} {}, {}", class(src), self.vector(halves.map(Operand::Reg)), self.reg(*src))
+            }
+            Op::Load { ty, dsts, address, caching } => {
+                let name = access_name(address.space, *caching, dsts.len(), *ty);
+                format!("ld{name} {}, {}", self.vector(dsts.iter().map(|&dst| dst.into())), self.address(address))
+            }
+            Op::Store { ty, srcs, address, caching } => {
+                let name = access_name(address.space, *caching, srcs.len(), *ty);
+                format!("st{name} {}, {}", self.address(address), self.vector(srcs.iter().copied()))
+            }
+            Op::Shuffle { mode, dst, src, lane } => {
+                // The fourth operand is the last lane that may be read in the mode's direction.
+                let (name, bound) = match mode {
+                    Shuffle::Butterfly => ("bfly", 31),
+                    Shuffle::Up => ("up", 0),
+                    Shuffle::Down => ("down", 31),
+                    Shuffle::Index => ("idx", 31),
+                };
+                let args = [(*src).into(), *lane, Operand::Imm(bound), Operand::Imm(u32::MAX.into())];
+                self.plain(&format!("shfl.sync.{name}.b32"), *dst, &args, DType::I32)
+            }
+            Op::Barrier => "bar.sync 0".into(),
+            Op::Fail(fault) => format!("bra $L{}", self.failure_label(*fault, inst.location)),
+            Op::Nvidia(nvidia::Op::Compute { function, dst, args }) => {
+                let (name, ty) = nvidia_name(*function);
+                self.plain(&name, *dst, args, ty)
+            }
+        }
+    }
+
+    fn plain(&mut self, name: &str, dst: Reg, args: &[Operand], ty: DType) -> String {
+        let mut text = format!("{name} {}", self.reg(dst));
+        for &arg in args {
+            text += ", ";
+            text += &self.operand(arg, ty);
+        }
+        text
+    }
+
+    fn operand(&mut self, operand: Operand, ty: DType) -> String {
+        match (operand, ty) {
+            (Operand::Reg(reg), _) => self.reg(reg),
+            (Operand::Imm(bits), DType::F32) => format!("0f{bits:08X}"),
+            (Operand::Imm(bits), DType::F64) => format!("0d{bits:016X}"),
+            (Operand::Imm(bits), DType::I32) => (bits as i32).to_string(),
+            (Operand::Imm(bits @ ..0x1000), _) => bits.to_string(),
+            (Operand::Imm(bits), _) => format!("{bits:#x}"),
+        }
+    }
+
+    fn vector(&mut self, operands: impl IntoIterator<Item = Operand>) -> String {
+        let operands: Vec<_> = operands.into_iter().map(|operand| self.operand(operand, DType::U64)).collect();
+        if let [only] = &operands[..] { only.clone() } else { format!("{{{}}}", operands.join(", ")) }
+    }
+
+    fn address(&mut self, address: &Address) -> String {
+        let base = self.reg(address.base);
+        if address.offset == 0 { format!("[{base}]") } else { format!("[{base}+{}]", address.offset) }
+    }
+}

@@ -1,0 +1,194 @@
+//! Prints thread IR as a PTX module with one entry, in the lowest version of PTX that has its instructions.
+
+mod instruction;
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Write};
+
+use rutile_ir::{Eviction, FaultId, GpuArch, GpuTarget, LocationId};
+
+use crate::thread::{self, Caching, Class, Inst, Kernel, Op, Reg, Stmt};
+
+/// Each target with the PTX version that brought it, times ten (PTX ISA, "Release Notes").
+const TARGETS: [(u32, u32); 7] = [(80, 70), (86, 71), (87, 74), (89, 78), (90, 78), (100, 86), (120, 87)];
+
+/// The PTX version that brought `.L1::evict_first` and `.L1::evict_last`.
+const EVICTION_VERSION: u32 = 74;
+
+/// Names with a `$` cannot clash with a kernel's symbol.
+const SHARED_SYMBOL: &str = "$shared";
+
+pub fn print(kernel: &Kernel, target: &GpuTarget) -> String {
+    Module { kernel, target }.to_string()
+}
+
+struct Module<'a> {
+    kernel: &'a Kernel,
+    target: &'a GpuTarget,
+}
+
+impl Module<'_> {
+    /// The newest target that is not above the device, whose driver compiles it forward, and the version of PTX.
+    fn target_and_version(&self) -> (u32, u32) {
+        let GpuArch::Nvidia(capability) = self.target.arch;
+        let (target, mut version) = TARGETS.into_iter().rfind(|known| known.0 <= capability).unwrap_or(TARGETS[0]);
+        thread::walk(&self.kernel.body, &mut |inst| {
+            if let Op::Load { caching, .. } | Op::Store { caching, .. } = inst.op
+                && let Caching::Coherent(eviction) | Caching::ReadOnly(eviction) = caching
+                && eviction != Eviction::Normal
+            {
+                version = version.max(EVICTION_VERSION);
+            }
+        });
+        (target, version)
+    }
+}
+
+impl Display for Module<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kernel = self.kernel;
+        let mut body = Body::new(kernel);
+        body.block(&kernel.body)?;
+        body.text.push_str("  ret;\n");
+        body.failures()?;
+
+        let (target, version) = self.target_and_version();
+        writeln!(out, ".version {}.{}\n.target sm_{target}\n.address_size 64\n", version / 10, version % 10)?;
+        if kernel.shared_bytes > 0 {
+            writeln!(out, ".extern .shared .align 16 .b8 {SHARED_SYMBOL}[];")?;
+        }
+        if !body.failures.is_empty() {
+            let params = ".param .b64 message, .param .b64 file, .param .b32 line, .param .b64 name, .param .b64 unit";
+            writeln!(out, ".extern .func __assertfail({params}) .noreturn;")?;
+        }
+        for (index, text) in body.strings.iter().enumerate() {
+            // As numbers, so that no user's text can be read as PTX.
+            let bytes: String = text.bytes().map(|byte| format!("{byte},")).collect();
+            writeln!(out, ".global .b8 $text{index}[{}] = {{{bytes}0}};", text.len() + 1)?;
+        }
+        let params: Vec<_> =
+            kernel.params.iter().enumerate().map(|(index, ty)| format!(".param .{ty} $arg{index}")).collect();
+        writeln!(out, ".visible .entry {}({})\n.reqntid {}\n{{", kernel.symbol, params.join(", "), kernel.threads)?;
+        for class in [Class::Pred, Class::B16, Class::B32, Class::B64] {
+            if let count @ 1.. = body.counts[class as usize] {
+                writeln!(out, "  .reg .{} {}<{count}>;", instruction::class_name(class), prefix(class))?;
+            }
+        }
+        writeln!(out, "{}}}", body.text)
+    }
+}
+
+fn prefix(class: Class) -> &'static str {
+    ["%p", "%h", "%r", "%d"][class as usize]
+}
+
+/// The text of the entry, and the declarations that it turns out to need.
+struct Body<'a> {
+    kernel: &'a Kernel,
+    text: String,
+    /// Registers are numbered within their class as they first appear.
+    numbers: cranelift_entity::SecondaryMap<Reg, Option<u32>>,
+    counts: [u32; 4],
+    labels: u32,
+    /// The label of each failure. Their calls lie after the `ret`, out of the way of the code that runs.
+    failures: BTreeMap<(FaultId, Option<LocationId>), u32>,
+    strings: Vec<&'a str>,
+}
+
+impl<'a> Body<'a> {
+    fn new(kernel: &'a Kernel) -> Self {
+        Body {
+            kernel,
+            text: String::new(),
+            numbers: Default::default(),
+            counts: [0; 4],
+            labels: 0,
+            failures: BTreeMap::new(),
+            strings: Vec::new(),
+        }
+    }
+
+    fn reg(&mut self, reg: Reg) -> String {
+        let class = self.kernel.regs[reg];
+        let count = &mut self.counts[class as usize];
+        let number = self.numbers[reg].get_or_insert_with(|| std::mem::replace(count, *count + 1));
+        format!("{}{number}", prefix(class))
+    }
+
+    fn label(&mut self) -> u32 {
+        self.labels += 1;
+        self.labels
+    }
+
+    fn string(&mut self, text: &'a str) -> usize {
+        self.strings.iter().position(|&known| known == text).unwrap_or_else(|| {
+            self.strings.push(text);
+            self.strings.len() - 1
+        })
+    }
+
+    fn block(&mut self, body: &[Stmt]) -> fmt::Result {
+        body.iter().try_for_each(|stmt| self.statement(stmt))
+    }
+
+    fn statement(&mut self, stmt: &Stmt) -> fmt::Result {
+        match stmt {
+            Stmt::Inst(inst) => self.guarded(inst),
+            Stmt::If { condition, then, otherwise } => {
+                let (condition, skip) = (self.reg(*condition), self.label());
+                writeln!(self.text, "  @!{condition} bra.uni $L{skip};")?;
+                self.block(then)?;
+                if otherwise.is_empty() {
+                    return writeln!(self.text, "$L{skip}:");
+                }
+                let end = self.label();
+                writeln!(self.text, "  bra.uni $L{end};\n$L{skip}:")?;
+                self.block(otherwise)?;
+                writeln!(self.text, "$L{end}:")
+            }
+            Stmt::Loop { head, repeat, tail } => {
+                let top = self.label();
+                writeln!(self.text, "$L{top}:")?;
+                self.block(head)?;
+                let repeat = self.reg(*repeat);
+                if tail.is_empty() {
+                    return writeln!(self.text, "  @{repeat} bra.uni $L{top};");
+                }
+                let end = self.label();
+                writeln!(self.text, "  @!{repeat} bra.uni $L{end};")?;
+                self.block(tail)?;
+                writeln!(self.text, "  bra.uni $L{top};\n$L{end}:")
+            }
+        }
+    }
+
+    fn guarded(&mut self, inst: &Inst) -> fmt::Result {
+        let guard = inst.guard.map_or(String::new(), |guard| format!("@{} ", self.reg(guard)));
+        let text = self.instruction(inst);
+        writeln!(self.text, "  {guard}{text};")
+    }
+
+    fn failure_label(&mut self, fault: FaultId, location: Option<LocationId>) -> u32 {
+        let fresh = self.label();
+        *self.failures.entry((fault, location)).or_insert(fresh)
+    }
+
+    fn failures(&mut self) -> fmt::Result {
+        let kernel = self.kernel;
+        for ((fault, location), label) in self.failures.clone() {
+            let location = location.map(|location| &kernel.locations[location]);
+            let (file, line) = location.map_or(("unknown", 0), |location| (&location.file, location.line));
+            writeln!(self.text, "$L{label}:\n  {{\n  .reg .b64 %text;")?;
+            writeln!(self.text, "  .param .b64 $message;\n  .param .b64 $file;\n  .param .b32 $line;")?;
+            writeln!(self.text, "  .param .b64 $name;\n  .param .b64 $unit;")?;
+            for (param, text) in [("message", &*kernel.faults[fault].message), ("file", file), ("name", &kernel.symbol)]
+            {
+                let index = self.string(text);
+                writeln!(self.text, "  cvta.global.u64 %text, $text{index};\n  st.param.b64 [${param}], %text;")?;
+            }
+            writeln!(self.text, "  st.param.b32 [$line], {line};\n  st.param.b64 [$unit], 1;")?;
+            writeln!(self.text, "  call __assertfail, ($message, $file, $line, $name, $unit);\n  }}\n  trap;")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! Thread IR: what one thread of a program does. Lowering produces it; printers and the simulator consume it.
+//!
+//! Every thread runs the same [`Kernel::body`] on its own registers. As in PTX, a register may be written many
+//! times, holds bits of a fixed width, and gets its meaning from the type of the instruction that reads it. No
+//! register is read before it is written. Control flow is structured, and its conditions are the same in every
+//! thread of a program, so whole warps reach each shuffle and whole programs each barrier. Threads differ only
+//! through the guards of single instructions.
+
+pub mod nvidia;
+mod op;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use rutile_ir::{DType, Fault, FaultId, Location, LocationId};
+
+pub use op::{Address, Arithmetic, Caching, Op, Rounding, Shuffle, Space, Special};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Reg(u32);
+entity_impl!(Reg, "r");
+
+/// The width of a register: PTX's `.pred`, `.b16`, `.b32` and `.b64`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Class {
+    Pred,
+    B16,
+    B32,
+    B64,
+}
+
+impl Class {
+    pub fn bits(self) -> u32 {
+        [1, 16, 32, 64][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Operand {
+    Reg(Reg),
+    /// The bits of a number of the width that the instruction expects, with zeros above them.
+    Imm(u64),
+}
+
+impl From<Reg> for Operand {
+    fn from(reg: Reg) -> Self {
+        Operand::Reg(reg)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Inst {
+    /// `@p`: a thread in which this predicate is false does nothing, and its destinations keep their bits.
+    pub guard: Option<Reg>,
+    pub op: Op,
+    pub location: Option<LocationId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stmt {
+    Inst(Inst),
+    If {
+        condition: Reg,
+        then: Vec<Stmt>,
+        otherwise: Vec<Stmt>,
+    },
+    /// Runs `head`, leaves unless `repeat` is then true, runs `tail`, and starts again.
+    Loop {
+        head: Vec<Stmt>,
+        repeat: Reg,
+        tail: Vec<Stmt>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// An identifier of ASCII letters, digits and underscores.
+    pub symbol: String,
+    /// One for each parameter of the function: an unsigned integer of its size in memory.
+    pub params: Vec<DType>,
+    /// How many threads run one program, all along x: a multiple of `warp_size`.
+    pub threads: u32,
+    pub warp_size: u32,
+    /// The dynamic shared memory that a launch must give each program. It starts undefined.
+    pub shared_bytes: u32,
+    pub regs: PrimaryMap<Reg, Class>,
+    pub body: Vec<Stmt>,
+    /// The function's own tables.
+    pub faults: PrimaryMap<FaultId, Fault>,
+    pub locations: PrimaryMap<LocationId, Location>,
+}
+
+/// Visits every instruction of `body`, in the order of the text.
+pub fn walk<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Inst)) {
+    for stmt in body {
+        match stmt {
+            Stmt::Inst(inst) => visit(inst),
+            Stmt::If { then: first, otherwise: second, .. } | Stmt::Loop { head: first, tail: second, .. } => {
+                walk(first, visit);
+                walk(second, visit);
+            }
+        }
+    }
+}
