@@ -8,11 +8,14 @@
 mod builder;
 mod error;
 mod function;
+mod interpreter;
 mod memory;
 mod op;
 mod scalar;
 mod target;
+pub mod text;
 mod types;
+mod verify;
 
 pub use builder::Builder;
 pub use error::{CompileError, RunError};
@@ -20,8 +23,10 @@ pub use function::{
     Block, BlockId, Definition, Facts, Fault, FaultId, FaultKind, Function, Inst, InstId, Location, LocationId, Param,
     StorageId, Value, ValueId, Values,
 };
+pub use interpreter::{interpret, interpret_observing};
 pub use memory::{Buffers, Grid, Memory, OutOfBounds};
 pub use op::{Access, BinaryOp, Comparison, Direction, Eviction, HintKind, MathFn, Op, UnaryOp};
 pub use scalar::Scalar;
 pub use target::{CpuTarget, GpuArch, GpuTarget, Isa, Target};
 pub use types::{Axis, DType, Element, Shape, Type, broadcast_shapes};
+pub use verify::{MAX_NESTING, verify};
