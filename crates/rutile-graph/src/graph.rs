@@ -1,0 +1,169 @@
+//! What the compiler takes: a traced graph of PyTorch operators, in the order in which they ran.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use rutile_ir::DType;
+
+use crate::{Size, Symbol};
+
+/// An input, a constant or a node's result.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ValueId(u32);
+entity_impl!(ValueId, "v");
+
+/// A place in the list of targets that [`compile`](crate::compile) takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct DeviceId(pub usize);
+
+/// An object in a table of the host's. The compiler only hands it back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Handle(pub usize);
+
+/// A strided tensor as it was traced. Strides count elements.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TensorType {
+    /// `None` where kernels cannot read the elements (complex, fp8, a lazy negation), so only fallbacks take it.
+    pub dtype: Option<DType>,
+    pub device: DeviceId,
+    pub sizes: Vec<Size>,
+    pub strides: Vec<Size>,
+}
+
+/// What a value holds.
+///
+/// A size, stride or integer that is a bare symbol, not met in an earlier input or result, defines that symbol.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ValueType {
+    Tensor(TensorType),
+    Int(Size),
+    /// A Python float that is known only at run time.
+    Float,
+    /// Any other object, `None` included. It is only passed to fallbacks, or returned.
+    Opaque,
+}
+
+/// An argument of an operator, or an output. `V` names what is computed at run time.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Argument<V = ValueId> {
+    Value(V),
+    /// An integer, constant or symbolic.
+    Int(Size),
+    Float(f64),
+    Bool(bool),
+    None,
+    DType(DType),
+    Text(String),
+    List(Vec<Argument<V>>),
+    /// Anything else: a device, a layout, a memory format, a complex number or dtype. Lowerings take devices and
+    /// layouts from the traced results.
+    Handle(Handle),
+}
+
+impl<V> Argument<V> {
+    pub fn each_value<'a>(&'a self, visit: &mut impl FnMut(&'a V)) {
+        match self {
+            Self::Value(value) => visit(value),
+            Self::List(items) => items.iter().for_each(|item| item.each_value(visit)),
+            _ => {}
+        }
+    }
+
+    /// Puts another argument in place of each value.
+    pub fn map<W>(&self, map: &mut impl FnMut(&V) -> Argument<W>) -> Argument<W> {
+        match self {
+            Self::Value(value) => map(value),
+            Self::List(items) => Argument::List(items.iter().map(|item| item.map(map)).collect()),
+            Self::Int(size) => Argument::Int(size.clone()),
+            Self::Float(number) => Argument::Float(*number),
+            Self::Bool(flag) => Argument::Bool(*flag),
+            Self::None => Argument::None,
+            Self::DType(dtype) => Argument::DType(*dtype),
+            Self::Text(text) => Argument::Text(text.clone()),
+            Self::Handle(handle) => Argument::Handle(*handle),
+        }
+    }
+}
+
+/// An operator as PyTorch prints it, with its overload: `aten.add.Tensor`, `aten.relu.default`. The host may give
+/// any other callable a name of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Operator(pub String);
+
+impl fmt::Display for Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// What a node does besides giving its results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Nothing, so it may be dropped if unused.
+    Pure,
+    /// It draws random numbers, checks, prints or communicates. It is kept, in order with its like.
+    Ordered,
+    /// It also writes to its arguments, as the `copy_` into an input at the end of a graph does.
+    Mutates,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub operator: Operator,
+    pub arguments: Vec<Argument>,
+    pub results: Vec<ValueId>,
+    pub effect: Effect,
+}
+
+/// A graph, which is its own builder.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    pub(crate) symbols: usize,
+    pub(crate) values: PrimaryMap<ValueId, ValueType>,
+    pub(crate) inputs: Vec<ValueId>,
+    pub(crate) constants: Vec<(ValueId, Handle)>,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) outputs: Vec<Argument>,
+}
+
+impl Graph {
+    /// A new symbol, with the values that it may have (`2..=i64::MAX` for most sizes) and a typical one.
+    pub fn symbol(&mut self, range: RangeInclusive<i64>, hint: i64) -> Size {
+        self.symbols += 1;
+        Symbol { index: self.symbols - 1, min: *range.start(), max: *range.end(), hint }.into()
+    }
+
+    /// Adds the next argument of the compiled function.
+    pub fn input(&mut self, ty: ValueType) -> ValueId {
+        let value = self.values.push(ty);
+        self.inputs.push(value);
+        value
+    }
+
+    /// Adds an object that the host keeps, such as a tensor that the traced code closed over.
+    pub fn constant(&mut self, handle: Handle, ty: ValueType) -> ValueId {
+        let value = self.values.push(ty);
+        self.constants.push((value, handle));
+        value
+    }
+
+    /// Adds a call. `arguments` holds every argument of the schema in its order, keyword-only ones and defaults
+    /// included. `results` holds the leaves of what it returned, with tuples and lists flattened.
+    pub fn node(
+        &mut self,
+        operator: Operator,
+        arguments: Vec<Argument>,
+        results: Vec<ValueType>,
+        effect: Effect,
+    ) -> Vec<ValueId> {
+        let results: Vec<ValueId> = results.into_iter().map(|ty| self.values.push(ty)).collect();
+        self.nodes.push(Node { operator, arguments, results: results.clone(), effect });
+        results
+    }
+
+    /// Adds the next result of the compiled function.
+    pub fn output(&mut self, output: Argument) {
+        self.outputs.push(output);
+    }
+}
