@@ -1,8 +1,16 @@
 //! The Python bindings.
 
+mod devices;
+mod errors;
+mod runtime;
+
 use pyo3::prelude::*;
+
+use crate::runtime::runtime;
 
 #[pymodule]
 fn _rutile(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("__version__", env!("CARGO_PKG_VERSION"))
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(devices::set_host_executor, module)?)?;
+    Ok(())
 }

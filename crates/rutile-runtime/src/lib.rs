@@ -1,1 +1,22 @@
-//! Devices, the cache, launching and running plans.
+//! Devices, the cache, launching and running plans: all that touches the machine.
+//!
+//! [`Runtime::compile`] turns tile IR into [`Kernel`]s for a [`Device`], and [`Kernel::launch`] runs one. Python is
+//! reached only through traits that this crate declares.
+
+mod cache;
+mod checked;
+mod cpu;
+mod cuda;
+mod device;
+mod error;
+mod kernel;
+mod listing;
+mod runtime;
+
+pub use cpu::{Assembler, Linked, Threads};
+pub use cuda::Resources;
+pub use device::{Device, Stream};
+pub use error::{Error, HostError, Result};
+pub use kernel::Kernel;
+pub use listing::assembly;
+pub use runtime::Runtime;

@@ -1,0 +1,61 @@
+//! Which executor serves a tensor's memory, and on which stream.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use pyo3::exceptions::PyValueError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use rutile_runtime::{Device, Stream};
+
+const NATIVE: u32 = 0;
+const INTERPRETER: u32 = 1;
+
+/// What runs kernels on CPU tensors: one of the above, or a simulated compute capability.
+static HOST_EXECUTOR: AtomicU32 = AtomicU32::new(NATIVE);
+
+/// The executor in force for CPU tensors.
+pub fn host() -> Device {
+    match HOST_EXECUTOR.load(Ordering::Relaxed) {
+        NATIVE => Device::Cpu,
+        INTERPRETER => Device::Interpreter,
+        capability => Device::Simulator(capability),
+    }
+}
+
+/// Chooses `cpu`, `interpreter` or a simulated GPU such as `sm_80` for CPU tensors, and gives the last choice.
+#[pyfunction]
+pub fn set_host_executor(name: &str) -> PyResult<String> {
+    let capability = name.strip_prefix("sm_").and_then(|digits| digits.parse().ok());
+    let choice = match (name, capability) {
+        ("cpu", _) => NATIVE,
+        ("interpreter", _) => INTERPRETER,
+        (_, Some(capability @ 80..)) => capability,
+        _ => return Err(PyValueError::new_err(format!("expected cpu, interpreter, or sm_80 and up, not {name:?}"))),
+    };
+    Ok(match HOST_EXECUTOR.swap(choice, Ordering::Relaxed) {
+        NATIVE => "cpu".to_owned(),
+        INTERPRETER => "interpreter".to_owned(),
+        capability => format!("sm_{capability}"),
+    })
+}
+
+/// The executor for a `torch.device`, if Rutile has one. A CUDA device without an index is the current one.
+pub fn executor_for(device: &Bound<'_, PyAny>) -> PyResult<Option<Device>> {
+    let py = device.py();
+    Ok(match device.getattr(intern!(py, "type"))?.extract()? {
+        "cpu" => Some(host()),
+        "cuda" => Some(Device::Cuda(match device.getattr(intern!(py, "index"))?.extract()? {
+            Some(ordinal) => ordinal,
+            None => py.import("torch.cuda")?.call_method0("current_device")?.extract()?,
+        })),
+        _ => None,
+    })
+}
+
+/// PyTorch's current stream on a device, for this thread.
+pub fn current_stream(py: Python<'_>, device: Device) -> PyResult<Stream> {
+    static CURRENT_STREAM: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let Device::Cuda(ordinal) = device else { return Ok(Stream::default()) };
+    CURRENT_STREAM.import(py, "rutile.torch.streams", "current_stream")?.call1((ordinal,))?.extract().map(Stream)
+}

@@ -1,0 +1,37 @@
+//! The host's memory as the interpreter and the simulator see it: only the storages of a launch's arguments.
+
+use std::ops::Range;
+use std::ptr;
+
+use rutile_ir::{Memory, OutOfBounds};
+
+pub struct Storages<'a>(&'a [Range<u64>]);
+
+impl<'a> Storages<'a> {
+    /// # Safety
+    /// Each range must be memory of this process that may be read and written while the result lives.
+    pub unsafe fn new(ranges: &'a [Range<u64>]) -> Self {
+        Storages(ranges)
+    }
+
+    fn locate(&self, address: u64, bytes: usize) -> Result<*mut u8, OutOfBounds> {
+        let holds = |range: &Range<u64>| range.contains(&address) && bytes as u64 <= range.end - address;
+        if self.0.iter().any(holds) { Ok(address as *mut u8) } else { Err(OutOfBounds { address, bytes }) }
+    }
+}
+
+impl Memory for Storages<'_> {
+    fn read(&self, address: u64, into: &mut [u8]) -> Result<(), OutOfBounds> {
+        let from = self.locate(address, into.len())?;
+        // SAFETY: the bytes lie in one of the ranges, which `new`'s caller vouched for.
+        unsafe { ptr::copy(from, into.as_mut_ptr(), into.len()) };
+        Ok(())
+    }
+
+    fn write(&mut self, address: u64, from: &[u8]) -> Result<(), OutOfBounds> {
+        let into = self.locate(address, from.len())?;
+        // SAFETY: as for `read`.
+        unsafe { ptr::copy(from.as_ptr(), into, from.len()) };
+        Ok(())
+    }
+}

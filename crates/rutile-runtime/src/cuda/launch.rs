@@ -1,0 +1,82 @@
+//! Loads machine code into a context, and queues it on a stream.
+
+use std::ffi::{CString, c_void};
+use std::ptr;
+
+use cudarc::driver::sys::CUfunction_attribute::*;
+use cudarc::driver::{result, sys};
+use rutile_ir::Grid;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::context::Context;
+use crate::{Error, Result, Stream};
+
+/// What the cache holds of a kernel.
+#[derive(Serialize, Deserialize)]
+pub struct Cubin {
+    pub image: Vec<u8>,
+    pub symbol: String,
+    pub threads: u32,
+    pub shared_bytes: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Resources {
+    pub threads: u32,
+    pub registers_per_thread: u32,
+    pub local_bytes_per_thread: u32,
+    pub shared_bytes: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Code {
+    context: Context,
+    function: sys::CUfunction,
+    pub resources: Resources,
+}
+
+// SAFETY: the driver lets any thread launch a function, and its module is never unloaded.
+unsafe impl Send for Code {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Code {}
+
+impl Code {
+    pub(super) fn load(context: Context, cubin: &Cubin) -> Result<Code> {
+        let symbol = CString::new(&*cubin.symbol).map_err(|_| Error::Bug("a symbol holds a zero byte".to_owned()))?;
+        // SAFETY: the image is the linker's, and the handles are the driver's own for the current context.
+        context.with(|| unsafe {
+            let function =
+                result::module::get_function(result::module::load_data(cubin.image.as_ptr().cast())?, symbol)?;
+            let shared = cubin.shared_bytes as i32;
+            sys::cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared).result()?;
+            let attribute = |which| {
+                let mut value = 0;
+                sys::cuFuncGetAttribute(&mut value, which, function).result().map(|()| value as u32)
+            };
+            let resources = Resources {
+                threads: cubin.threads,
+                registers_per_thread: attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+                local_bytes_per_thread: attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
+                shared_bytes: cubin.shared_bytes,
+            };
+            Ok(Code { context, function, resources })
+        })
+    }
+
+    /// # Safety
+    /// As for [`crate::Kernel::launch`].
+    pub unsafe fn launch(&self, Grid([x, y, z]): Grid, arguments: &[u64], stream: Stream) -> Result<()> {
+        // The driver copies as many bytes as each parameter has, and a word's low bytes come first.
+        let mut pointers: SmallVec<[*mut c_void; 32]> =
+            arguments.iter().map(|word| ptr::from_ref(word).cast_mut().cast()).collect();
+        let Resources { threads, shared_bytes, .. } = self.resources;
+        let (stream, pointers) = (stream.0 as sys::CUstream, pointers.as_mut_ptr());
+        // SAFETY: there is a pointer for each parameter, and the driver is done with them when it returns.
+        self.context.with(|| unsafe {
+            let extra = ptr::null_mut();
+            Ok(sys::cuLaunchKernel(self.function, x, y, z, threads, 1, 1, shared_bytes, stream, pointers, extra)
+                .result()?)
+        })
+    }
+}

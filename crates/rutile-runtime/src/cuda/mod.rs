@@ -1,0 +1,10 @@
+//! Kernels on NVIDIA GPUs, through the driver alone.
+
+mod context;
+mod gpu;
+mod launch;
+mod link;
+
+pub(crate) use gpu::Gpus;
+pub(crate) use launch::Code;
+pub use launch::Resources;

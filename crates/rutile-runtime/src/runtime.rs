@@ -1,0 +1,73 @@
+//! Tile IR to kernels, for any device.
+
+use rayon::prelude::*;
+use rutile_ir::{Function, GpuTarget, Target};
+
+use crate::cache::Cache;
+use crate::cuda::Gpus;
+use crate::kernel::Code;
+use crate::{Assembler, Device, Error, Kernel, Result, Threads, cpu, listing};
+
+/// As much as a main thread has, so that what compiles alone compiles on a worker.
+const WORKER_STACK_BYTES: usize = 8 << 20;
+
+pub struct Runtime {
+    assembler: Box<dyn Assembler>,
+    threads: Threads,
+    gpus: Gpus,
+}
+
+impl Runtime {
+    pub fn new(assembler: Box<dyn Assembler>, threads: Threads) -> Runtime {
+        Runtime { assembler, threads, gpus: Gpus::default() }
+    }
+
+    pub fn target(&self, device: Device) -> Result<Target> {
+        Ok(match device {
+            Device::Cpu | Device::Interpreter => Target::Cpu(self.assembler.host()?),
+            Device::Cuda(ordinal) => Target::Gpu(self.gpus.get(ordinal)?.target),
+            Device::Simulator(capability) => Target::Gpu(GpuTarget::nvidia(capability)),
+        })
+    }
+
+    /// Gives a kernel for each function, in order, from the cache where it can. The caller should hold no lock that
+    /// other threads need, since this takes milliseconds.
+    pub fn compile(&self, functions: &[Function], device: Device) -> Result<Vec<Kernel>> {
+        if functions.is_empty() {
+            return Ok(Vec::new());
+        }
+        for function in functions {
+            rutile_ir::verify(function).map_err(|error| Error::compiling(function, error))?;
+        }
+        if device != Device::Interpreter {
+            listing::dump(functions, &self.target(device)?)?;
+        }
+        let cache = Cache::from_environment();
+        let codes = match device {
+            Device::Cpu => {
+                cpu::compile(functions, &*self.assembler, self.threads, &cache)?.into_iter().map(Code::Cpu).collect()
+            }
+            Device::Cuda(ordinal) => {
+                let gpu = self.gpus.get(ordinal)?;
+                in_parallel(functions, |function| gpu.compile(function, &cache).map(Code::Cuda))?
+            }
+            Device::Interpreter => functions.iter().map(|_| Code::Interpreted).collect(),
+            Device::Simulator(capability) => in_parallel(functions, |function| {
+                let code = rutile_gpu::compile(function, &GpuTarget::nvidia(capability));
+                code.map(|code| Code::Simulated(code.into())).map_err(|error| Error::compiling(function, error))
+            })?,
+        };
+        Ok(functions.iter().cloned().zip(codes).map(|(function, code)| Kernel { function, device, code }).collect())
+    }
+}
+
+/// The workers end with the call, so that a process may fork afterwards.
+fn in_parallel(functions: &[Function], compile: impl Fn(&Function) -> Result<Code> + Sync) -> Result<Vec<Code>> {
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(functions.len());
+    if workers == 1 {
+        return functions.iter().map(compile).collect();
+    }
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(workers).stack_size(WORKER_STACK_BYTES).build();
+    let pool = pool.map_err(|error| Error::Device(format!("cannot start threads to compile on: {error}")))?;
+    pool.install(|| functions.par_iter().with_max_len(1).map(&compile).collect())
+}
