@@ -1,0 +1,1 @@
+"""The kernels that every executor must run alike, checked against PyTorch or plain Python."""
