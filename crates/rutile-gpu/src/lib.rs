@@ -3,9 +3,12 @@
 #![forbid(unsafe_code)]
 
 pub mod ptx;
+mod simulator;
 pub mod thread;
 
 use rutile_ir::{CompileError, Function, GpuTarget};
+
+pub use simulator::simulate;
 
 /// Compiles one program of a grid into what each of its threads does.
 pub fn compile(_function: &Function, _target: &GpuTarget) -> Result<thread::Kernel, CompileError> {
