@@ -5,10 +5,9 @@ A kernel appends to its first argument with `log = record(log, value)`, and `run
 
 import math
 
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 
 from .dtypes import DTYPES, FLOATS, SIGNED, bits
 
@@ -40,10 +39,7 @@ def record(log, value):
     else:
         kind = 0
     tl.store(log, header * 512 + kind * 128 + value.dtype.primitive_bitwidth)
-    if value.dtype.is_floating():
-        words = value.to(tl.float64).to(tl.int64, bitcast=True)
-    else:
-        words = value.to(tl.int64)
+    words = value.to(tl.float64).to(tl.int64, bitcast=True) if value.dtype.is_floating() else value.to(tl.int64)
     tl.store(log + 1 + places(value.shape), words)
     return log + 1 + value.numel
 

@@ -2,9 +2,8 @@
 
 import math
 
-import torch
-
 import rutile.language as tl
+import torch
 
 SIGNED = [torch.int8, torch.int16, torch.int32, torch.int64]
 UNSIGNED = [torch.uint8, torch.uint16, torch.uint32, torch.uint64]

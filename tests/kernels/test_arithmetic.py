@@ -3,10 +3,9 @@
 import operator
 
 import pytest
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 
 from .checks import assert_all_same, assert_same, assert_within, record, run
 from .dtypes import DTYPES, FLOATS, INTEGERS, SIGNED, bits, bounds, edge_pairs, edges, name, wrapped

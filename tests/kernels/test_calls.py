@@ -3,10 +3,9 @@
 import importlib.util
 
 import pytest
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 
 from .checks import assert_all_same, assert_same, i32, record, run
 from .dtypes import sample

@@ -3,10 +3,9 @@
 import math
 
 import pytest
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 
 from .checks import assert_all_same, assert_same, record, run
 from .dtypes import DTYPES, FLOATS, INTEGERS, bits, bounds, edges, language_dtype, name, wrapped

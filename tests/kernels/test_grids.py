@@ -4,10 +4,9 @@ import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 
 from .checks import assert_all_same, assert_same, i32, places, record, run
 from .dtypes import name, sample

@@ -1,10 +1,9 @@
 """Loads and stores with masks, strides and any alignment. Nothing outside a mask may be touched."""
 
 import pytest
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 
 from .checks import assert_all_same, assert_same, places, record, run
 from .dtypes import DTYPES, ONE_OF_EACH_WIDTH, edges, name, sample

@@ -3,10 +3,9 @@
 import math
 
 import pytest
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 from rutile.language.extra import libdevice
 
 from .checks import assert_all_same, assert_same, assert_within, record, run

@@ -1,10 +1,9 @@
 """Each load and store acts on its whole tile, in source order, whatever the pointers share."""
 
 import pytest
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 
 from .checks import assert_all_same, assert_same, i32, places, record, run
 from .dtypes import sample

@@ -1,10 +1,9 @@
 """The type in which operands of different types meet, by Triton 3.6's rules."""
 
 import pytest
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 
 from .checks import assert_all_same, assert_within, i32, record, run
 from .dtypes import DTYPES, FLOATS, UNSIGNED, bits, edges, name, sample, wrapped

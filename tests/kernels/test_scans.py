@@ -4,10 +4,9 @@ import itertools
 import math
 
 import pytest
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 
 from .checks import assert_all_same, assert_same, i32, places, record, run
 from .dtypes import DTYPES, FLOATS, SIGNED, bits, edges, name, sample, wrapped

@@ -3,10 +3,9 @@
 import itertools
 
 import pytest
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 
 from .checks import assert_all_same, assert_same, i32, places, record, run
 from .dtypes import ONE_OF_EACH_WIDTH, name, sample

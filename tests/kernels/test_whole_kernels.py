@@ -1,11 +1,10 @@
 """Kernels as libraries write them, against PyTorch's operators."""
 
 import pytest
-import torch
-import torch.nn.functional as F
-
 import rutile as triton
 import rutile.language as tl
+import torch
+import torch.nn.functional as F
 from rutile.language.extra import libdevice
 
 from .checks import assert_same

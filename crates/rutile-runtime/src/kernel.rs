@@ -63,7 +63,7 @@ impl Kernel {
                 Code::Interpreted => {
                     rutile_ir::interpret(&self.function, grid, arguments, &mut Storages::new(storages))
                 }
-                Code::Simulated(_) => return Err(Error::Device("the simulator is not built".to_owned())),
+                Code::Simulated(code) => rutile_gpu::simulate(code, grid, arguments, &mut Storages::new(storages)),
             }
         };
         outcome.map_err(|error| Error::running(&self.function, error))
