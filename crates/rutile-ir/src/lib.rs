@@ -5,12 +5,14 @@
 
 #![forbid(unsafe_code)]
 
+pub mod analysis;
 mod builder;
 mod error;
 mod function;
 mod interpreter;
 mod memory;
 mod op;
+pub mod passes;
 mod scalar;
 mod target;
 pub mod text;

@@ -79,6 +79,12 @@ named! {
     }
 }
 
+impl BinaryOp {
+    pub fn commutes(self) -> bool {
+        !matches!(self, Self::Sub | Self::Div | Self::Rem | Self::Shl | Self::Shr)
+    }
+}
+
 named! {
     /// With a NaN, only `Ne` holds.
     Comparison {
@@ -345,6 +351,15 @@ impl Op {
     pub fn map_blocks(&mut self, mut map: impl FnMut(BlockId) -> BlockId) {
         let mut visit = |block: &mut BlockId| *block = map(*block);
         each_block!(self, visit);
+    }
+
+    /// Whether the operation itself, apart from its blocks, must take place even if its results go unused. A loop
+    /// that may never end counts.
+    pub fn has_effect(&self) -> bool {
+        match self {
+            Op::Load { access, .. } => access.volatile,
+            _ => matches!(self, Op::Store { .. } | Op::Assert { .. } | Op::While { .. }),
+        }
     }
 
     /// Whether each lane of the result is a function of the same lane of the operands, and of nothing else.

@@ -1,0 +1,93 @@
+//! A function in; out, the parameters that each pointer comes from and those that are read and written.
+
+use smallvec::SmallVec;
+
+use super::dataflow::{Known, Rules, solve};
+use crate::*;
+
+/// The indices of the parameters that a pointer may come from, in order. `None` for one made from an integer.
+type Origins = Option<SmallVec<[usize; 2]>>;
+
+pub struct Effects {
+    origins: Known<Origins>,
+    storages: Vec<StorageId>,
+    reads: Vec<bool>,
+    writes: Vec<bool>,
+}
+
+impl Effects {
+    pub fn of(function: &Function) -> Effects {
+        let origins = solve(function, &OriginRules(function));
+        let (mut reads, mut writes) = (vec![false; function.params.len()], vec![false; function.params.len()]);
+        function.walk(function.body, &mut |inst| {
+            let (touched, pointer) = match function[inst].op {
+                Op::Load { pointer, .. } => (&mut reads, pointer),
+                Op::Store { pointer, .. } => (&mut writes, pointer),
+                _ => return,
+            };
+            match &origins[pointer] {
+                Some(params) => params.iter().for_each(|&param| touched[param] = true),
+                None => {
+                    let pointers = function.params.iter().map(|param| function.ty(param.value).is_pointer());
+                    *touched = pointers.collect();
+                }
+            }
+        });
+        Effects { origins, storages: function.params.iter().map(|param| param.facts.storage).collect(), reads, writes }
+    }
+
+    /// Whether a load may go through the parameter with this index. One of unknown origin counts for every pointer.
+    pub fn reads(&self, param: usize) -> bool {
+        self.reads[param]
+    }
+
+    /// As [`Effects::reads`], for stores.
+    pub fn writes(&self, param: usize) -> bool {
+        self.writes[param]
+    }
+
+    /// The indices of the parameters that `pointer` may come from, or `None` if it may point anywhere.
+    pub fn params_of(&self, pointer: ValueId) -> Option<&[usize]> {
+        self.origins[pointer].as_deref()
+    }
+
+    pub fn may_overlap(&self, a: ValueId, b: ValueId) -> bool {
+        let (Some(a), Some(b)) = (self.params_of(a), self.params_of(b)) else { return true };
+        a.iter().any(|&a| b.iter().any(|&b| self.storages[a] == self.storages[b]))
+    }
+}
+
+struct OriginRules<'a>(&'a Function);
+
+impl Rules for OriginRules<'_> {
+    type Fact = Origins;
+
+    fn unknown(&self, _: &Type) -> Origins {
+        None
+    }
+
+    fn param(&self, index: usize) -> Origins {
+        self.0.ty(self.0.params[index].value).is_pointer().then(|| SmallVec::from_slice(&[index]))
+    }
+
+    fn result(&self, op: &Op, result: ValueId, known: &Known<Origins>) -> Origins {
+        match *op {
+            _ if !self.0.ty(result).is_pointer() => None,
+            Op::Select(_, a, b) => self.join(&known[a], &known[b]),
+            // Whatever else gives a pointer moves, retypes or reshapes its first operand.
+            _ => known[op.operands()[0]].clone(),
+        }
+    }
+
+    fn counter(&self, _: [ValueId; 3], _: &Known<Origins>) -> Origins {
+        None
+    }
+
+    fn join(&self, a: &Origins, b: &Origins) -> Origins {
+        let mut both = a.clone()?;
+        both.extend_from_slice(b.as_ref()?);
+        both.sort_unstable();
+        both.dedup();
+        Some(both)
+    }
+}

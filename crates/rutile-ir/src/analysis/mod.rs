@@ -1,0 +1,11 @@
+//! What can be proved of a function's values without running it. Every claim holds on every launch that keeps the
+//! parameters' facts and the author's hints.
+
+mod axes;
+mod dataflow;
+mod effects;
+mod ranges;
+
+pub use axes::Axes;
+pub use effects::Effects;
+pub use ranges::{Bounds, Ranges};

@@ -1,0 +1,26 @@
+//! A function in; out, a smaller one that does the same for every input, NaN, infinity, -0 and overflow included.
+//!
+//! A round copies the function (`copy`), passing each operation through the rewrite rules (`rules`) and placing it
+//! once, outside all the loops it can leave (`emit`); then it removes what is dead (`prune`). A round takes linear
+//! time, and there are a few at most.
+
+mod copy;
+mod emit;
+mod prune;
+mod rules;
+
+use crate::Function;
+
+const MAX_ROUNDS: usize = 5;
+
+pub fn simplify(mut function: Function) -> Function {
+    let mut size = usize::MAX;
+    for _ in 0..MAX_ROUNDS {
+        function = copy::copy(&function);
+        let before = std::mem::replace(&mut size, prune::prune(&mut function));
+        if size == before {
+            break;
+        }
+    }
+    function
+}
