@@ -2,7 +2,9 @@
 
 mod devices;
 mod errors;
+mod graph;
 mod runtime;
+mod tensors;
 
 use pyo3::prelude::*;
 
@@ -12,5 +14,6 @@ use crate::runtime::runtime;
 fn _rutile(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(devices::set_host_executor, module)?)?;
+    graph::register(module)?;
     Ok(())
 }

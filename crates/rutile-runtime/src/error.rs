@@ -20,6 +20,9 @@ pub enum Error {
     OutOfBounds { access: OutOfBounds, trace: Vec<Location> },
     #[error("the grid {grid:?} is too large: this device allows {limits:?}, and 2^63 programs in all")]
     Grid { grid: [u32; 3], limits: [u32; 3] },
+    /// An operator's result, or a plan's input, is not what the graph was compiled for.
+    #[error("{0} as traced; a custom operator's fake implementation must agree with its real one")]
+    Untraced(String),
     #[error("{0}")]
     Device(String),
     #[error("a bug in Rutile: {0}")]

@@ -11,6 +11,7 @@ mod device;
 mod error;
 mod kernel;
 mod listing;
+mod plan;
 mod runtime;
 
 pub use cpu::{Assembler, Linked, Threads};
@@ -19,4 +20,5 @@ pub use device::{Device, Stream};
 pub use error::{Error, HostError, Result};
 pub use kernel::Kernel;
 pub use listing::assembly;
+pub use plan::{Executable, Extents, Framework, Inputs, Layout, Literal};
 pub use runtime::Runtime;

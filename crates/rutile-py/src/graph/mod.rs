@@ -1,0 +1,15 @@
+//! Graphs from `torch.compile`: Python builds one here, and gets back a plan to call.
+
+mod builder;
+mod plan;
+mod pytorch;
+mod size;
+
+use pyo3::prelude::*;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<builder::GraphBuilder>()?;
+    module.add_class::<builder::Value>()?;
+    module.add_class::<plan::CompiledPlan>()?;
+    module.add_class::<size::SymbolicSize>()
+}

@@ -1,0 +1,65 @@
+//! PyTorch's tensor class and dtypes, looked up once.
+
+use std::ops::Range;
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PyType;
+use rutile_ir::DType;
+
+/// Commonest first, since a launch searches it.
+const DTYPES: [(&str, DType); 13] = [
+    ("float32", DType::F32),
+    ("bfloat16", DType::BF16),
+    ("float16", DType::F16),
+    ("int64", DType::I64),
+    ("int32", DType::I32),
+    ("bool", DType::Bool),
+    ("float64", DType::F64),
+    ("int8", DType::I8),
+    ("uint8", DType::U8),
+    ("int16", DType::I16),
+    ("uint16", DType::U16),
+    ("uint32", DType::U32),
+    ("uint64", DType::U64),
+];
+
+pub struct Torch {
+    tensor: Py<PyType>,
+    dtypes: Vec<(Py<PyAny>, DType)>,
+}
+
+impl Torch {
+    pub fn get(py: Python<'_>) -> PyResult<&'static Torch> {
+        static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
+        TORCH.get_or_try_init(py, || {
+            let torch = py.import("torch")?;
+            let dtypes = DTYPES.iter().map(|&(name, dtype)| Ok((torch.getattr(name)?.unbind(), dtype)));
+            Ok(Torch { tensor: torch.getattr("Tensor")?.extract()?, dtypes: dtypes.collect::<PyResult<_>>()? })
+        })
+    }
+
+    pub fn is_tensor(&self, value: &Bound<'_, PyAny>) -> bool {
+        // SAFETY: both are live objects, and the second is a type. Unlike `isinstance`, this runs no Python code.
+        unsafe { pyo3::ffi::PyObject_TypeCheck(value.as_ptr(), self.tensor.as_ptr().cast()) != 0 }
+    }
+
+    /// `None` if the object is no `torch.dtype`, or one that kernels do not know.
+    pub fn dtype(&self, object: &Bound<'_, PyAny>) -> Option<DType> {
+        self.dtypes.iter().find(|(known, _)| known.is(object)).map(|&(_, dtype)| dtype)
+    }
+
+    pub fn dtype_object(&self, dtype: DType) -> Option<&Py<PyAny>> {
+        self.dtypes.iter().find(|(_, known)| *known == dtype).map(|(object, _)| object)
+    }
+
+    /// The addresses of all the memory that a tensor is a view of.
+    pub fn storage(tensor: &Bound<'_, PyAny>) -> PyResult<Range<u64>> {
+        let py = tensor.py();
+        let storage = tensor.call_method0(intern!(py, "untyped_storage"))?;
+        let start: u64 = storage.call_method0(intern!(py, "data_ptr"))?.extract()?;
+        let bytes: u64 = storage.call_method0(intern!(py, "nbytes"))?.extract()?;
+        Ok(start..start + bytes)
+    }
+}

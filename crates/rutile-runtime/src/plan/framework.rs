@@ -1,0 +1,88 @@
+//! What running a plan needs of the program that owns the tensors.
+
+use std::ops::Range;
+
+use rutile_graph::{DeviceId, Handle, Operator};
+use rutile_ir::DType;
+use smallvec::SmallVec;
+
+use crate::{Device, Result, Stream};
+
+/// One number for each axis of a tensor.
+pub type Extents = SmallVec<[i64; 6]>;
+
+/// A tensor as it really is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// `None` for one that kernels do not know.
+    pub dtype: Option<DType>,
+    /// `None` for one that the graph does not name.
+    pub device: Option<DeviceId>,
+    pub sizes: Extents,
+    pub strides: Extents,
+}
+
+/// What the framework can make an object of.
+#[derive(Clone, Copy, Debug)]
+pub enum Literal<'a> {
+    None,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(&'a str),
+    DType(DType),
+    /// Sizes or strides.
+    Extents(&'a [i64]),
+    Handle(Handle),
+}
+
+pub trait Framework {
+    /// A counted reference to a tensor or any other value.
+    type Object: Send + Sync;
+
+    fn share(&self, object: &Self::Object) -> Self::Object;
+    fn literal(&self, literal: Literal<'_>) -> Result<Self::Object>;
+    fn list(&self, items: Vec<Self::Object>) -> Result<Self::Object>;
+    fn as_int(&self, object: &Self::Object) -> Result<i64>;
+    fn as_float(&self, object: &Self::Object) -> Result<f64>;
+
+    /// A new tensor at a multiple of 16 bytes.
+    fn allocate(
+        &self,
+        device: DeviceId,
+        dtype: DType,
+        sizes: Self::Object,
+        strides: Self::Object,
+    ) -> Result<Self::Object>;
+    /// `offset` counts elements from the tensor's first.
+    fn view(
+        &self,
+        tensor: &Self::Object,
+        sizes: Self::Object,
+        strides: Self::Object,
+        offset: i64,
+    ) -> Result<Self::Object>;
+    /// A new tensor at a multiple of 16 bytes, with the same elements under these strides.
+    fn copy(&self, tensor: &Self::Object, strides: &[i64]) -> Result<Self::Object>;
+    /// `None` if the object is not a tensor.
+    fn layout(&self, object: &Self::Object) -> Result<Option<Layout>>;
+    /// Of the first element. It is an error if the tensor has elements but no memory.
+    fn address(&self, tensor: &Self::Object) -> Result<u64>;
+    /// The addresses of all the memory that the tensor is a view of.
+    fn storage(&self, tensor: &Self::Object) -> Result<Range<u64>>;
+
+    /// Gives a callee for an operator and the count of leading arguments that it takes. It has absorbed the rest.
+    /// `arguments` has those that are the same on every run.
+    fn bind(&self, operator: &Operator, arguments: &[Option<&Self::Object>]) -> Result<(Self::Object, usize)>;
+    fn call(&self, callee: &Self::Object, arguments: Vec<Self::Object>) -> Result<Self::Object>;
+    /// Appends what is in nested tuples and lists, or else the object itself.
+    fn flatten(&self, object: Self::Object, leaves: &mut Vec<Self::Object>);
+
+    /// This thread's current stream.
+    fn stream(&self, device: Device) -> Result<Stream>;
+    /// Waits for this thread's current streams, so that any other may read what they wrote. Gives false if they only
+    /// record their work, as while a CUDA graph is captured.
+    fn finish_queued_work(&self) -> Result<bool>;
+    /// Lets the framework's other threads run during `work`.
+    fn unlocked<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T;
+}

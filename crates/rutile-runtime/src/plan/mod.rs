@@ -1,0 +1,104 @@
+//! Runs the graph compiler's plans.
+//!
+//! [`Executable::new`] compiles a plan's kernels and builds ahead every object that is the same on each run.
+//! [`Executable::run`] then takes the steps, and reaches tensors and operators only through a [`Framework`].
+
+mod framework;
+mod prepare;
+mod run;
+
+use std::sync::OnceLock;
+
+pub use framework::{Extents, Framework, Layout, Literal};
+use prepare::{Inlet, Prepared, Preparer, Template};
+use run::Run;
+use rutile_graph::{DeviceId, Plan, Slot};
+
+use crate::{Device, Error, Kernel, Result, Runtime};
+
+/// Whether a run may take its arguments to be laid out as they were traced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inputs {
+    /// The host has checked them before each run.
+    Guarded,
+    /// They are checked and mended as a call's results are.
+    Unguarded,
+}
+
+/// A plan that is ready to run, on any number of threads at once. `O` is the framework's object.
+pub struct Executable<O> {
+    symbols: usize,
+    slots: usize,
+    kernels: Vec<Kernel>,
+    inputs: Vec<Inlet>,
+    constants: Vec<(Slot, O)>,
+    setup: Vec<Prepared<O>>,
+    /// The slots as `setup` left them.
+    folded: OnceLock<Vec<(Slot, O)>>,
+    steps: Vec<Prepared<O>>,
+    outputs: Vec<Template<O>>,
+}
+
+impl<O: Send + Sync> Executable<O> {
+    /// `devices` has the executor of each [`DeviceId`], where there is one.
+    pub fn new(
+        plan: &Plan,
+        devices: &[Option<Device>],
+        inputs: Inputs,
+        runtime: &Runtime,
+        framework: &impl Framework<Object = O>,
+    ) -> Result<Self> {
+        let preparer = Preparer::new(plan, framework);
+        let constant = |&(slot, handle)| Ok((slot, framework.literal(Literal::Handle(handle))?));
+        Ok(Executable {
+            symbols: plan.symbols,
+            slots: plan.slots,
+            kernels: framework.unlocked(|| compile_kernels(plan, devices, runtime))?,
+            inputs: plan.inputs.iter().map(|input| preparer.input(input, inputs)).collect(),
+            constants: plan.constants.iter().map(constant).collect::<Result<_>>()?,
+            setup: plan.setup.iter().map(|step| preparer.step(step)).collect::<Result<_>>()?,
+            folded: OnceLock::new(),
+            steps: plan.steps.iter().map(|step| preparer.step(step)).collect::<Result<_>>()?,
+            outputs: plan.outputs.iter().map(|output| preparer.template(output)).collect::<Result<_>>()?,
+        })
+    }
+
+    /// Takes the arguments by value, so that each is released after its last use.
+    ///
+    /// # Safety
+    /// The plan must be the graph compiler's, and guarded inputs must be as they were traced.
+    pub unsafe fn run(&self, arguments: Vec<O>, framework: &impl Framework<Object = O>) -> Result<Vec<O>> {
+        if arguments.len() != self.inputs.len() {
+            return Err(Error::Bug(format!("a plan of {} inputs was given {}", self.inputs.len(), arguments.len())));
+        }
+        // SAFETY: the caller vouches for the plan and its inputs.
+        let mut run = unsafe { Run::new(framework, &self.kernels, self.symbols, self.slots) };
+        if let Some(folded) = self.folded.get() {
+            run.fill(folded);
+        } else if !self.setup.is_empty() {
+            run.take(&self.setup)?;
+            if framework.finish_queued_work()? {
+                // Threads that raced here made equal tensors, and any one's will do.
+                let _ = self.folded.set(run.filled());
+            }
+        }
+        run.fill(&self.constants);
+        for (inlet, argument) in self.inputs.iter().zip(arguments) {
+            run.receive(inlet, argument, &"an input")?;
+        }
+        run.take(&self.steps)?;
+        self.outputs.iter().map(|output| run.build(output)).collect()
+    }
+}
+
+/// Each device's kernels go to the runtime together, so that they compile in parallel or as one module.
+fn compile_kernels(plan: &Plan, devices: &[Option<Device>], runtime: &Runtime) -> Result<Vec<Kernel>> {
+    let mut compiled = Vec::new();
+    for (index, device) in devices.iter().enumerate() {
+        let own = plan.kernels.iter().filter(|kernel| kernel.device == DeviceId(index));
+        let functions: Vec<_> = own.map(|kernel| kernel.function.clone()).collect();
+        compiled.push(device.map_or(Ok(Vec::new()), |device| runtime.compile(&functions, device))?.into_iter());
+    }
+    let in_order = plan.kernels.iter().map(|kernel| compiled.get_mut(kernel.device.0)?.next());
+    in_order.collect::<Option<_>>().ok_or_else(|| Error::Bug("a plan has a kernel that no device runs".to_owned()))
+}

@@ -1,0 +1,189 @@
+//! One run of a plan: its symbols and slots, and what each step does to them.
+
+use std::fmt::Display;
+
+use rutile_graph::{KernelArgument, Launch, Measure, Size, Slot, TensorType};
+use rutile_ir::Grid;
+use smallvec::SmallVec;
+
+use super::prepare::{Inlet, Prepared, Returns, Template, Use};
+use super::{Extents, Framework, Layout, Literal};
+use crate::{Device, Error, Kernel, Result};
+
+const ALIGNMENT_BYTES: u64 = 16;
+
+pub(super) struct Run<'a, F: Framework> {
+    framework: &'a F,
+    kernels: &'a [Kernel],
+    symbols: Vec<i64>,
+    slots: Vec<Option<F::Object>>,
+}
+
+impl<'a, F: Framework> Run<'a, F> {
+    /// # Safety
+    /// Every launch that this run takes must stay within its tensors, if they have their traced types. The objects
+    /// that it receives unchecked must have them.
+    pub unsafe fn new(framework: &'a F, kernels: &'a [Kernel], symbols: usize, slots: usize) -> Self {
+        Run { framework, kernels, symbols: vec![0; symbols], slots: (0..slots).map(|_| None).collect() }
+    }
+
+    pub fn fill(&mut self, objects: &[(Slot, F::Object)]) {
+        for (slot, object) in objects {
+            self.set(*slot, Some(self.framework.share(object)));
+        }
+    }
+
+    pub fn filled(&self) -> Vec<(Slot, F::Object)> {
+        let slots = (0..).map(Slot::from_u32).zip(&self.slots);
+        slots.filter_map(|(slot, object)| Some((slot, self.framework.share(object.as_ref()?)))).collect()
+    }
+
+    pub fn take(&mut self, steps: &[Prepared<F::Object>]) -> Result<()> {
+        for step in steps {
+            match step {
+                Prepared::Allocate { slot, device, dtype, sizes, strides } => {
+                    let tensor = self.framework.allocate(*device, *dtype, self.build(sizes)?, self.build(strides)?)?;
+                    self.set(*slot, Some(tensor));
+                }
+                Prepared::Launch(launch) => self.launch(launch)?,
+                Prepared::Call { operator, callee, arguments, results, returns } => {
+                    let returned = self.framework.call(callee, self.build_all(arguments)?)?;
+                    self.receive_all(results, *returns, returned, operator)?;
+                }
+                Prepared::Free(slot) => self.set(*slot, None),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn build(&self, template: &Template<F::Object>) -> Result<F::Object> {
+        let framework = self.framework;
+        match template {
+            Template::Fixed(object) => Ok(framework.share(object)),
+            Template::Slot(slot) => Ok(framework.share(self.get(*slot)?)),
+            Template::Int(size) => framework.literal(Literal::Int(size.evaluate(&self.symbols))),
+            Template::Extents(sizes) => framework.literal(Literal::Extents(&self.evaluate(sizes))),
+            Template::List(items) => framework.list(self.build_all(items)?),
+            Template::View { slot, sizes, strides, offset } => {
+                let offset = offset.evaluate(&self.symbols);
+                framework.view(self.get(*slot)?, self.build(sizes)?, self.build(strides)?, offset)
+            }
+        }
+    }
+
+    fn build_all(&self, templates: &[Template<F::Object>]) -> Result<Vec<F::Object>> {
+        templates.iter().map(|template| self.build(template)).collect()
+    }
+
+    fn receive_all(&mut self, inlets: &[Inlet], returns: Returns, object: F::Object, from: &dyn Display) -> Result<()> {
+        let mut leaves = Vec::with_capacity(inlets.len());
+        match returns {
+            Returns::Nothing => {}
+            Returns::Itself => leaves.push(object),
+            Returns::Leaves => self.framework.flatten(object, &mut leaves),
+        }
+        if leaves.len() != inlets.len() {
+            return Err(Error::Untraced(format!("{from} gave {} results, not {}", leaves.len(), inlets.len())));
+        }
+        inlets.iter().zip(leaves).try_for_each(|(inlet, leaf)| self.receive(inlet, leaf, from))
+    }
+
+    /// Reads the symbols that an object defines, and puts it in its slot with the strides that were traced.
+    pub fn receive(&mut self, inlet: &Inlet, mut object: F::Object, from: &dyn Display) -> Result<()> {
+        let measured = inlet.bindings.iter().any(|(_, measure)| *measure != Measure::Itself);
+        let layout = if measured || inlet.expected.is_some() { self.framework.layout(&object)? } else { None };
+        for (symbol, measure) in &inlet.bindings {
+            let number = match *measure {
+                Measure::Itself => Some(self.framework.as_int(&object)?),
+                Measure::Size(axis) => layout.as_ref().and_then(|layout| layout.sizes.get(axis).copied()),
+                Measure::Stride(axis) => layout.as_ref().and_then(|layout| layout.strides.get(axis).copied()),
+            };
+            self.symbols[symbol.index] = number
+                .ok_or_else(|| Error::Untraced(format!("{from} gave {}, which is not", describe(layout.as_ref()))))?;
+        }
+        if let Some(expected) = &inlet.expected {
+            let expected = self.layout_of(expected);
+            match layout.as_ref().filter(|layout| has_same_elements(layout, &expected)) {
+                Some(layout) if has_same_strides(layout, &expected) => {}
+                Some(_) => object = self.framework.copy(&object, &expected.strides)?,
+                None if inlet.usage == Use::Addressed => {
+                    let (real, traced) = (describe(layout.as_ref()), describe(Some(&expected)));
+                    return Err(Error::Untraced(format!("{from} gave {real}, not {traced}")));
+                }
+                // Some of PyTorch's operators are traced with placeholders for what only their derivatives read.
+                None => {}
+            }
+        }
+        self.set(inlet.slot, (inlet.usage != Use::Unused).then_some(object));
+        Ok(())
+    }
+
+    fn launch(&self, launch: &Launch) -> Result<()> {
+        let (framework, kernel) = (self.framework, &self.kernels[launch.kernel]);
+        let programs = launch.programs.evaluate(&self.symbols);
+        if programs <= 0 {
+            return Ok(());
+        }
+        let grid = Grid([u32::try_from(programs).unwrap_or(u32::MAX), 1, 1]);
+        let checked = matches!(kernel.device(), Device::Interpreter | Device::Simulator(_));
+        let (mut words, mut storages, mut copies) = (SmallVec::<[u64; 16]>::new(), Vec::new(), Vec::new());
+        for argument in &launch.arguments {
+            words.push(match *argument {
+                KernelArgument::Int(ref size) => size.evaluate(&self.symbols) as u64,
+                KernelArgument::Float(slot) => framework.as_float(self.get(slot)?)?.to_bits(),
+                KernelArgument::Pointer { slot, offset, aligned } => {
+                    let mut tensor = self.get(slot)?;
+                    let mut address = framework.address(tensor)?;
+                    if aligned && address % ALIGNMENT_BYTES != 0 {
+                        let strides = framework.layout(tensor)?.map(|layout| layout.strides).unwrap_or_default();
+                        copies.push(framework.copy(tensor, &strides)?);
+                        tensor = &copies[copies.len() - 1];
+                        address = framework.address(tensor)?;
+                    }
+                    if checked {
+                        storages.push(framework.storage(tensor)?);
+                    }
+                    address.wrapping_add_signed(offset)
+                }
+            });
+        }
+        let stream = framework.stream(kernel.device())?;
+        // SAFETY: each tensor was allocated, checked or vouched for as having its traced type, and is aligned where
+        // the kernel assumes so. It lives through this call, and its memory is reused only later on the same stream.
+        let start = || unsafe { kernel.launch(grid, &words, stream, &storages) };
+        if let Device::Cuda(_) = kernel.device() { start() } else { framework.unlocked(start) }
+    }
+
+    fn evaluate(&self, sizes: &[Size]) -> Extents {
+        sizes.iter().map(|size| size.evaluate(&self.symbols)).collect()
+    }
+
+    fn layout_of(&self, ty: &TensorType) -> Layout {
+        let (sizes, strides) = (self.evaluate(&ty.sizes), self.evaluate(&ty.strides));
+        Layout { dtype: ty.dtype, device: Some(ty.device), sizes, strides }
+    }
+
+    fn get(&self, slot: Slot) -> Result<&F::Object> {
+        self.slots[slot.as_u32() as usize].as_ref().ok_or_else(|| Error::Bug(format!("a plan read the empty {slot}")))
+    }
+
+    fn set(&mut self, slot: Slot, object: Option<F::Object>) {
+        self.slots[slot.as_u32() as usize] = object;
+    }
+}
+
+fn has_same_elements(real: &Layout, traced: &Layout) -> bool {
+    real.sizes == traced.sizes && real.device == traced.device && (traced.dtype.is_none() || real.dtype == traced.dtype)
+}
+
+/// A stride that no index is multiplied by does not count.
+fn has_same_strides(real: &Layout, traced: &Layout) -> bool {
+    let mut axes = real.sizes.iter().zip(real.strides.iter().zip(&traced.strides));
+    axes.all(|(&size, (real, traced))| size == 1 || real == traced) || real.sizes.contains(&0)
+}
+
+fn describe(layout: Option<&Layout>) -> String {
+    let Some(Layout { dtype, device, sizes, .. }) = layout else { return "no tensor".to_owned() };
+    let place = device.map_or("another device".to_owned(), |device| format!("the graph's device {}", device.0));
+    format!("a tensor {}{sizes:?} on {place}", dtype.map_or("", |dtype| dtype.name()))
+}

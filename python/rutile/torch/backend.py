@@ -1,0 +1,82 @@
+"""The entry point of `torch.compile(backend="rutile")`: Dynamo's graph in, a callable that runs plans out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+from torch._dynamo.utils import flatten_graph_inputs
+from torch._functorch.aot_autograd import aot_module_simplified
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule
+
+from rutile.torch import attention
+from rutile.torch.importer import Importer
+
+__all__ = ["compile_graph"]
+
+_MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
+
+class CompiledGraph:
+    """One of AOTAutograd's graphs, called as it calls them: with a list of inputs, which is emptied."""
+
+    def __init__(self, module: GraphModule, example_inputs: list[Any], *, is_backward: bool) -> None:
+        imported = Importer(module, example_inputs)
+        # Dynamo guards neither what hooks return for saved tensors, nor the common base that AOTAutograd passes in
+        # place of inputs that overlap and are written.
+        self.plan = imported.graph.compile(imported.host, guarded=not (is_backward or imported.mutates))
+        self._gpu = next((gpu.index for gpu in imported.host.gpus()), None)
+        self._boxed_call = True
+
+    def __call__(self, inputs: list[Any]) -> list[Any]:
+        if torch._C._is_any_autocast_enabled() or (self._gpu is not None and self._gpu != torch._C._cuda_getDevice()):
+            with ExitStack() as stack:
+                # The graph already holds autocast's casts.
+                stack.enter_context(torch._C._DisableAutocast())
+                if self._gpu is not None:
+                    stack.enter_context(torch.cuda.device(self._gpu))
+                return self.plan.run(inputs)
+        return self.plan.run(inputs)
+
+
+def compile_graph(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: Mapping[str, object] | None = None,
+    name: str | None = None,
+) -> Callable[..., Any]:
+    """Compiles a graph that Dynamo captured. Every mode compiles alike, and `name` is only a label."""
+    if mode is not None and mode not in _MODES:
+        raise ValueError(f"Rutile has no mode {mode!r}; expected one of {', '.join(map(repr, _MODES))}")
+    if options:
+        unknown = ", ".join(map(repr, options))
+        raise ValueError(f"Rutile has no option {unknown}; it takes no options, only the modes {', '.join(_MODES)}")
+    return capture(module, example_inputs, CompiledGraph)
+
+
+def capture(module: GraphModule, example_inputs: Sequence[Any], compiler: type[CompiledGraph]) -> Callable[..., Any]:
+    """Has AOTAutograd make the graph functional, and split off its derivative if one is needed."""
+
+    def compile_backward(*graph: Any) -> Any:
+        # This runs inside `backward`, where Dynamo may be watching for frames to compile.
+        compiled = torch.compiler.disable(partial(compiler, is_backward=True))(*graph)
+        run = torch.compiler.disable(compiled.__call__)
+        run._boxed_call = True
+        return run
+
+    # Dynamo's own wrapper of this imports Inductor, which takes most of a second.
+    trace = partial(
+        aot_module_simplified,
+        fw_compiler=partial(compiler, is_backward=False),
+        bw_compiler=compile_backward,
+        partition_fn=min_cut_rematerialization_partition,
+        keep_inference_input_mutations=True,
+    )
+    attention.keep_whole(module)
+    if any(isinstance(example, list | tuple | dict) for example in example_inputs):
+        return flatten_graph_inputs(module, example_inputs, trace)
+    return trace(module, example_inputs)
