@@ -1,0 +1,171 @@
+"""The back end as `torch.compile` meets it: modes, gradients, autocast, threads, memory and the cache."""
+
+import os
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+def perceptron(device):
+    return nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.LayerNorm(16), nn.Linear(16, 4)).to(device)
+
+
+@pytest.mark.parametrize("mode", list(torch._inductor.list_mode_options()))
+def test_every_mode_is_accepted(mode):
+    x = torch.randn(3)
+    torch.testing.assert_close(torch.compile(lambda x: x + 1, backend="rutile", mode=mode)(x), x + 1)
+
+
+@pytest.mark.parametrize("choice", [{"mode": "fastest"}, {"options": {"fastest": True}}], ids=["mode", "option"])
+def test_an_unknown_choice_lists_the_known_ones(choice):
+    with pytest.raises(RuntimeError, match=r"Rutile has no \w+ 'fastest'.*reduce-overhead"):
+        torch.compile(lambda x: x + 1, backend="rutile", **choice)(torch.randn(3))
+
+
+def test_weights_may_change_between_calls(device):
+    model, x = perceptron(device), torch.randn(3, 8, device=device)
+    compiled = torch.compile(lambda x: model(x), backend="rutile")
+    with torch.no_grad():
+        compiled(x)
+        model[2].weight.mul_(3)
+        model[0].bias.data = torch.randn(16, device=device)
+        model[3].weight.data = torch.randn(16, 4, device=device).t()
+        torch.testing.assert_close(compiled(x), model(x))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_gradients(device, dynamic):
+    model = perceptron(device)
+
+    def loss(x):
+        hidden = checkpoint(model, x, use_reentrant=False)[None, None]
+        return F.scaled_dot_product_attention(hidden, hidden, hidden, is_causal=True).flatten()[1:].square().sum()
+
+    compiled = torch.compile(loss, backend="rutile", dynamic=dynamic)
+    for rows in (3, 5)[: 1 + dynamic]:
+        x = torch.randn(rows, 8, device=device, requires_grad=True)
+        got, want = (torch.autograd.grad(fn(x), [x, *model.parameters()]) for fn in (compiled, loss))
+        torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-5)
+
+
+def test_a_hook_may_restride_saved_tensors(native):
+    x = torch.randn(4, 6, device=native, requires_grad=True)
+    with torch.autograd.graph.saved_tensors_hooks(lambda saved: saved.t().contiguous(), torch.t):
+        y = torch.compile(lambda x: x.sin() * x, backend="rutile")(x)
+    torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], x.sin() + x * x.cos())
+
+
+def test_autocast_applies_once(check, native):
+    def fn(x, w):
+        attended = F.scaled_dot_product_attention(*[x[None, None]] * 3)
+        with torch.autocast(native.type, enabled=False):
+            exact = x @ w
+        return x @ w, attended, exact
+
+    x, w = torch.randn(4, 8, device=native), torch.randn(8, 8, device=native)
+    with torch.autocast(native.type, dtype=torch.bfloat16):
+        check(fn, x, w)
+    check(torch.autocast(native.type, dtype=torch.bfloat16)(lambda x, w: fn(x, w)), x, w)
+
+
+def test_folded_constants_outlive_inference_mode(native):
+    def fn(x):
+        angles = torch.arange(4.0, device=x.device)[:, None] @ torch.ones(1, 4, device=x.device)
+        return x @ angles.cos(), angles.sin()
+
+    compiled, x = torch.compile(fn, backend="rutile"), torch.randn(4, 4, device=native)
+    for mode in (torch.inference_mode, torch.no_grad, torch.no_grad):
+        with mode():
+            got = compiled(x)
+            torch.testing.assert_close(got, fn(x))
+            got[1].zero_()
+
+
+def test_threads_run_one_plan_at_once(native, plans):
+    def fn(x):
+        return (x @ x.t() * torch.arange(8, device=x.device)).softmax(-1).sum(0)
+
+    compiled = torch.compile(fn, backend="rutile", dynamic=True)
+    inputs = [torch.randn(8, 9 + index, device=native) / 8 for index in range(64)]
+    compiled(inputs[0])
+    with ThreadPoolExecutor(4) as pool:
+        torch.testing.assert_close(list(pool.map(compiled, inputs)), [fn(x) for x in inputs])
+    assert len(plans) == 1
+
+
+SEEN = []
+
+
+@torch.library.custom_op("rutile_tests::count_live", mutates_args=())
+def count_live(x: torch.Tensor) -> torch.Tensor:
+    live = sum(storage() is not None for storage in SEEN)
+    SEEN.append(weakref.ref(x.untyped_storage()))
+    return torch.full_like(x, live)
+
+
+count_live.register_fake(torch.empty_like)
+
+
+def test_tensors_are_released_after_their_last_use(native):
+    def fn(x):
+        for _ in range(6):
+            x = count_live(x.cos())
+        return x
+
+    compiled = torch.compile(fn, backend="rutile")
+    for _ in range(2):
+        SEEN.clear()
+        assert compiled(torch.zeros(4, device=native)).max() <= 1
+        assert not any(storage() for storage in SEEN)
+
+
+def test_a_second_process_finds_its_kernels_on_disk(tmp_path):
+    program = """
+import sys, torch
+x = torch.randn(5, 7)
+torch.testing.assert_close(torch.compile(lambda x: x.exp().sum(1), backend="rutile")(x), x.exp().sum(1))
+assert "torch._inductor.ir" not in sys.modules
+"""
+    entries = []
+    for _ in range(2):
+        subprocess.run(
+            [sys.executable, "-c", program], check=True, env=os.environ | {"RUTILE_CACHE_DIR": str(tmp_path)}
+        )
+        entries.append({path: path.stat().st_ino for path in tmp_path.rglob("*") if path.is_file()})
+    assert entries[0] and entries[0] == entries[1]
+
+
+def shifted_product(x):
+    return (x @ torch.arange(64.0, device=x.device).view(8, 8).cos()).relu() + 1
+
+
+@needs_gpu
+@pytest.mark.parametrize("warmed", [True, False])
+def test_capture_in_a_cuda_graph(warmed):
+    compiled, x = torch.compile(shifted_product, backend="rutile"), torch.randn(8, 8, device="cuda")
+    (compiled if warmed else shifted_product)(x)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        captured = compiled(x)
+    torch.testing.assert_close(compiled(x.normal_()), shifted_product(x))
+    graph.replay()
+    torch.testing.assert_close(captured, shifted_product(x))
+
+
+@needs_gpu
+def test_a_plan_runs_on_the_current_stream():
+    compiled, x = torch.compile(shifted_product, backend="rutile"), torch.zeros(8, 8, device="cuda")
+    compiled(x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)
+        torch.testing.assert_close(compiled(x.normal_()), shifted_product(x))
