@@ -163,6 +163,6 @@ def test_a_failed_check_raises(native):
 
 
 def test_an_operators_exception_comes_through(native):
-    compiled = torch.compile(lambda x: torch.histc(x.log()), backend="rutile")
-    with pytest.raises(RuntimeError, match="not finite"):
+    compiled = torch.compile(lambda x: torch.linalg.cholesky(x - 1), backend="rutile")
+    with pytest.raises(torch.linalg.LinAlgError):
         compiled(torch.zeros(2, 2, device=native))

@@ -13,12 +13,12 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from rutile.torch import versions
 
-_LIBRARY = torch.library.Library("rutile", "FRAGMENT")  # type: ignore[no-untyped-call]
-_LIBRARY.define(  # type: ignore[no-untyped-call]
+_LIBRARY = torch.library.Library("rutile", "FRAGMENT")
+_LIBRARY.define(
     "attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0,"
     " bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor"
 )
-_LIBRARY.impl("attention", scaled_dot_product_attention, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+_LIBRARY.impl("attention", scaled_dot_product_attention, "CompositeExplicitAutograd")
 torch.library.register_fake("rutile::attention", scaled_dot_product_attention, lib=_LIBRARY)
 
 STAND_IN = torch.ops.rutile.attention.default
@@ -66,7 +66,7 @@ def _attend(
 
 def _autocast(device_type: str, tensor: torch.Tensor) -> torch.Tensor:
     """What autocast does to an argument of attention."""
-    enabled = torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
+    enabled = torch.amp.autocast_mode.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
     if enabled and tensor.is_floating_point() and tensor.dtype != torch.float64:
         return tensor.to(torch.get_autocast_dtype(device_type))
     return tensor

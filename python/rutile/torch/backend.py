@@ -61,9 +61,9 @@ def compile_graph(
 def capture(module: GraphModule, example_inputs: Sequence[Any], compiler: type[CompiledGraph]) -> Callable[..., Any]:
     """Has AOTAutograd make the graph functional, and split off its derivative if one is needed."""
 
-    def compile_backward(*graph: Any) -> Any:
+    def compile_backward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:
         # This runs inside `backward`, where Dynamo may be watching for frames to compile.
-        compiled = torch.compiler.disable(partial(compiler, is_backward=True))(*graph)
+        compiled = torch.compiler.disable(partial(compiler, is_backward=True))(gm, example_inputs)
         run = torch.compiler.disable(compiled.__call__)
         run._boxed_call = True
         return run

@@ -50,7 +50,8 @@ class Importer:
         return traced if isinstance(example, torch.SymInt) else value
 
     def _call(self, node: Node) -> object:
-        example, target = node.meta.get("val"), node.target
+        example: Any = node.meta.get("val")
+        target = node.target
         if target is operator.getitem and isinstance(items := self._translate(node.args[0]), list):
             return items[self._translate(node.args[1])]
         is_arithmetic = target in _MEASURES or not isinstance(target, OpOverload | HigherOrderOperator)
@@ -82,14 +83,12 @@ class Importer:
         target: Any = node.target
         function = _method(target) if node.op == "call_method" else target
         name = f"{_describe(node)}#{len(self.host.callables)}"
-        inputs = node.all_input_nodes
-        args, kwargs = map_arg((node.args, node.kwargs), lambda used: _Hole(inputs.index(used)))
+        inputs, written = node.all_input_nodes, (node.args, node.kwargs)
+        places = {used: place for place, used in enumerate(inputs)}
 
-        def call(*given: object) -> object:
-            def fill(item: Any) -> Any:
-                return given[item.index] if isinstance(item, _Hole) else item
-
-            return function(*torch.fx.node.map_aggregate(args, fill), **torch.fx.node.map_aggregate(kwargs, fill))
+        def call(*given: Any) -> object:
+            args, kwargs = map_arg(written, lambda used: given[places[used]])
+            return function(*args, **kwargs)
 
         self.host.callables[name] = call
         return name, self._translate(inputs)
@@ -111,13 +110,6 @@ class Importer:
         if isinstance(example, torch.SymInt):
             return self._sizes.define(example)
         return float if isinstance(example, float | torch.SymFloat) else None
-
-
-class _Hole:
-    """Where the argument of this index goes."""
-
-    def __init__(self, index: int) -> None:
-        self.index = index
 
 
 def _method(name: str) -> Callable[..., object]:

@@ -11,12 +11,15 @@ from torch._dynamo import eval_frame, pgo
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.utils._sympy.symbol import SymT, symbol_is_type
 
+# Without this, 2.11 drops the check as dead code, and `cholesky` of an indefinite matrix returns nonsense.
+torch.fx.node.has_side_effect(torch.ops.aten._linalg_check_errors.default)
+
 
 def attention_settings() -> tuple[object, ...]:
     """All that `torch.nn.attention.sdpa_kernel` sets."""
     cuda = torch.backends.cuda
-    switches = (cuda.flash_sdp_enabled, cuda.mem_efficient_sdp_enabled, cuda.math_sdp_enabled, cuda.cudnn_sdp_enabled)
-    return (*(enabled() for enabled in switches), torch._C._get_sdp_priority_order())
+    fused = (cuda.flash_sdp_enabled(), cuda.mem_efficient_sdp_enabled(), cuda.cudnn_sdp_enabled())
+    return (*fused, cuda.math_sdp_enabled(), torch._C._get_sdp_priority_order())
 
 
 def is_plain_while_traced(tensor: torch.Tensor) -> bool:
