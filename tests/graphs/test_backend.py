@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -55,6 +56,19 @@ def test_gradients(device, dynamic):
         x = torch.randn(rows, 8, device=device, requires_grad=True)
         got, want = (torch.autograd.grad(fn(x), [x, *model.parameters()]) for fn in (compiled, loss))
         torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-5)
+
+
+def test_forward_mode_tangents_are_kept(native):
+    x, tangent = torch.randn(2, 3, 4, device=native)
+    with forward_ad.dual_level():
+        y = torch.compile(lambda x: x.t().sin(), backend="rutile")(forward_ad.make_dual(x.clone(), tangent))
+        torch.testing.assert_close(forward_ad.unpack_dual(y).tangent, (x.cos() * tangent).t())
+
+
+def test_a_subclass_is_compiled_as_its_inner_tensors(native):
+    x = torch.nested.nested_tensor([torch.randn(2, 3), torch.randn(4, 3)], layout=torch.jagged, device=native)
+    got = torch.compile(lambda x: (x * 2).sin(), backend="rutile", fullgraph=True)(x)
+    torch.testing.assert_close(got.unbind(), (x * 2).sin().unbind())
 
 
 def test_a_hook_may_restride_saved_tensors(native):

@@ -7,9 +7,11 @@ from typing import Any
 import torch
 from torch._ops import HigherOrderOperator, OpOverload
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import is_nested_int
 from torch.fx.node import map_arg
 
-from rutile._rutile import Graph, Value
+from rutile._rutile import Graph, Size, Value
+from rutile.torch import versions
 from rutile.torch.attention import ATTENTION, STAND_IN
 from rutile.torch.host import Host
 from rutile.torch.sizes import Sizes
@@ -44,10 +46,8 @@ class Importer:
                 self._meanings[node] = self._call(node)
 
     def _input(self, example: object) -> object:
-        # A plain number here is only an example: nothing guards it.
-        traced = None if isinstance(example, int) else self._type(example)
-        value = self.graph.input(traced)
-        return traced if isinstance(example, torch.SymInt) else value
+        traced = self._type(example)
+        return _meaning(traced, self.graph.input(traced))
 
     def _call(self, node: Node) -> object:
         example: Any = node.meta.get("val")
@@ -68,7 +68,7 @@ class Importer:
         effect = _effect(node, defines_symbols=self._sizes.symbols > symbols)
         self.mutates |= effect == "mutates"
         values = self.graph.node(name, arguments, types, effect)
-        return _nest(example, zip(types, values, strict=True))
+        return _nest(example, map(_meaning, types, values))
 
     def _operator(self, node: Node) -> tuple[str, list[object]]:
         """The name, and every argument in the schema's order."""
@@ -103,11 +103,13 @@ class Importer:
     def _type(self, example: Any) -> object:
         """In the form that `Graph` takes."""
         if _is_strided(example):
-            is_lazy = example.is_neg() or example.is_conj() or example._is_zerotensor()
+            # Kernels see only memory, which is not all there is to these.
+            hidden = example.is_neg() or example.is_conj() or example._is_zerotensor() or versions.may_carry_tangents()
             sizes = [self._sizes.define(size, least=0) for size in example.shape]
             strides = [self._sizes.define(stride, least=0) for stride in example.stride()]
-            return None if is_lazy else example.dtype, self.host.place_of(example.device), sizes, strides
-        if isinstance(example, torch.SymInt):
+            return None if hidden else example.dtype, self.host.place_of(example.device), sizes, strides
+        # The ragged extent of a nested tensor is symbolic, but is no number.
+        if isinstance(example, torch.SymInt) and not is_nested_int(example):
             return self._sizes.define(example)
         return float if isinstance(example, float | torch.SymFloat) else None
 
@@ -153,9 +155,11 @@ def _leaves(example: object) -> Iterator[object]:
         yield example
 
 
-def _nest(example: object, leaves: Iterator[tuple[object, Value]]) -> object:
-    """Undoes `_leaves`. An integer means its size, so that lowerings see through it."""
-    if isinstance(example, list | tuple):
-        return [_nest(item, leaves) for item in example]
-    traced, value = next(leaves)
-    return traced if isinstance(example, torch.SymInt) else value
+def _nest(example: object, leaves: Iterator[object]) -> object:
+    """Undoes `_leaves`."""
+    return [_nest(item, leaves) for item in example] if isinstance(example, list | tuple) else next(leaves)
+
+
+def _meaning(traced: object, value: Value) -> object:
+    """An integer means its size, so that lowerings see through it."""
+    return traced if isinstance(traced, Size | int) else value

@@ -25,7 +25,12 @@ def attention_settings() -> tuple[object, ...]:
 def is_plain_while_traced(tensor: torch.Tensor) -> bool:
     """Whether AOTAutograd holds this as a dense tensor, under no subclass, `vmap` or forward-mode derivative."""
     plain = type(tensor) is FunctionalTensor and tensor.layout == torch.strided and not tensor.is_nested
-    return plain and torch.autograd.forward_ad._current_level < 0
+    return plain and not may_carry_tangents()
+
+
+def may_carry_tangents() -> bool:
+    """Whether forward-mode differentiation is on. Dynamo guards this, but does not show which tensors are dual."""
+    return torch.autograd.forward_ad._current_level >= 0
 
 
 def is_backed(symbol: sympy.Symbol) -> bool:
