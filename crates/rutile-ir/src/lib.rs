@@ -13,6 +13,7 @@ mod interpreter;
 mod memory;
 mod op;
 pub mod passes;
+pub mod routines;
 mod scalar;
 mod target;
 pub mod text;

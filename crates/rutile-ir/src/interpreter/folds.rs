@@ -9,12 +9,23 @@ use super::lanes::{Lanes, each, evaluate_in};
 use crate::*;
 
 /// Runs a combiner on `arguments`, the left side's and then the right side's, all of one length.
-pub(crate) fn combine(
+pub(super) fn combine(
     function: &Function,
     combiner: BlockId,
     arguments: Vec<Lanes>,
     outside: &dyn Fn(ValueId) -> u64,
 ) -> Vec<Lanes> {
+    let values = trace_combiner(function, combiner, arguments, outside);
+    function[combiner].yields.iter().map(|value| values[value].clone()).collect()
+}
+
+/// As [`combine`], but gives every value that the combiner defines or reads.
+pub(crate) fn trace_combiner(
+    function: &Function,
+    combiner: BlockId,
+    arguments: Vec<Lanes>,
+    outside: &dyn Fn(ValueId) -> u64,
+) -> FxHashMap<ValueId, Lanes> {
     let (block, count) = (&function[combiner], arguments[0].len());
     let mut values: FxHashMap<ValueId, Lanes> = block.params.iter().copied().zip(arguments).collect();
     for Inst { op, results, .. } in block.insts.iter().map(|&inst| &function[inst]) {
@@ -29,8 +40,10 @@ pub(crate) fn combine(
         };
         values.insert(results[0], lanes);
     }
-    let yielded = |&value| values.get(&value).cloned().unwrap_or_else(|| vec![outside(value); count]);
-    block.yields.iter().map(yielded).collect()
+    for &value in &block.yields {
+        values.entry(value).or_insert_with(|| vec![outside(value); count]);
+    }
+    values
 }
 
 /// A tile seen as `outer` × `extent` × `inner` lanes, of which the middle is folded.

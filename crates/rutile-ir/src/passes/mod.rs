@@ -1,11 +1,15 @@
 //! Rewrites of a whole function. Each takes one that the verifier accepts and gives another, with the same
 //! parameters, locations and faults.
 
+mod expand_math;
 mod fuse_multiply_add;
+mod order_reductions;
 mod replace;
 mod simplify;
 mod widen_narrow_floats;
 
+pub use expand_math::expand_math;
 pub use fuse_multiply_add::fuse_multiply_add;
+pub use order_reductions::order_reductions;
 pub use simplify::simplify;
 pub use widen_narrow_floats::widen_narrow_floats;

@@ -20,4 +20,16 @@
 //! An instruction is its results, name, attributes, operands, result types and blocks. The text holds all that
 //! affects code and nothing else: no locations, and no trace of the arenas' order or of their dead entries.
 
+mod parse;
 mod print;
+mod tokens;
+
+pub use parse::parse;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ParseError {
+    #[error("line {line}: expected {expected}, found {found:?}")]
+    Syntax { line: usize, expected: &'static str, found: String },
+    #[error(transparent)]
+    Invalid(#[from] crate::CompileError),
+}
