@@ -1,3 +1,53 @@
 //! Kernels in Triton's language to tile IR.
+//!
+//! [`translate`] is a partial evaluator. It walks a function's syntax tree (`syntax`), works out all that is known at
+//! compile time, and builds IR for the rest (`eval`). `tensor` holds Triton's rules for run-time values, and
+//! `builtins` the tables of `tl`. The Python program around the kernel is reached only through a [`Host`].
 
 #![forbid(unsafe_code)]
+
+mod builtins;
+mod diagnostic;
+mod eval;
+mod host;
+mod limits;
+mod syntax;
+mod tensor;
+mod value;
+
+use rutile_ir::{Element, Facts, Function, passes, verify};
+
+pub use builtins::{Builtin, builtins};
+pub use diagnostic::{Error, ErrorKind};
+pub use host::{Host, HostResult, Object, ObjectKind, Source};
+pub use syntax::{Definition, Definitions};
+pub use value::{Range, Tuple, Value};
+
+use crate::diagnostic::Diagnostic;
+
+/// What a launch gives one of the kernel's parameters.
+#[derive(Clone, Debug)]
+pub enum Argument {
+    /// A run-time value, which becomes the IR's next parameter.
+    Value(Element, Facts),
+    Constant(Value),
+    Tuple(Vec<Argument>),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Whether a product and a sum may be rounded once, together.
+    pub fuse_multiply_add: bool,
+}
+
+/// Compiles a jitted function, given one argument for each of its parameters. The result is verified.
+pub fn translate(
+    host: &mut dyn Host,
+    kernel: Object,
+    arguments: &[Argument],
+    options: Options,
+) -> Result<Function, Error> {
+    let function = syntax::with_stack(|| eval::evaluate(host, kernel, arguments)).map_err(Diagnostic::render)?;
+    verify(&function).map_err(|error| Diagnostic::from(error.to_string()).render())?;
+    Ok(if options.fuse_multiply_add { passes::fuse_multiply_add(function) } else { function })
+}

@@ -3,6 +3,7 @@
 mod devices;
 mod errors;
 mod graph;
+mod host;
 mod runtime;
 mod tensors;
 
@@ -15,5 +16,6 @@ fn _rutile(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(devices::set_host_executor, module)?)?;
     graph::register(module)?;
+    host::register(module)?;
     Ok(())
 }

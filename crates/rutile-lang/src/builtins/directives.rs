@@ -1,0 +1,76 @@
+//! Functions that compute nothing: assertions, printing, and promises to the compiler.
+
+use ruff_python_ast::{Operator, UnaryOp};
+use rutile_ir::{DType, HintKind, Op};
+
+use super::{Builtin, Call, function};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::eval::Evaluator;
+use crate::{ErrorKind, Value};
+
+pub(super) const ROWS: &[Builtin] = &[
+    function("tl.multiple_of", "input, values", |e, call| hint(e, call, HintKind::MultipleOf)),
+    function("tl.max_contiguous", "input, values", |e, call| hint(e, call, HintKind::Contiguous)),
+    function("tl.max_constancy", "input, values", |e, call| hint(e, call, HintKind::Constant)),
+    // A promise that no analysis uses changes no result.
+    function("tl.assume", "cond", |e, call| call[0].ty(e).map(|_| Value::None)),
+    function("tl.condition", "arg1, disable_licm?", |_, call| Ok(call[0].value().clone())),
+    // A program's accesses take place in source order anyway.
+    function("tl.debug_barrier", "", |_, _| Ok(Value::None)),
+    function("tl.static_assert", "cond, msg?", static_assert),
+    function("tl.device_assert", "cond, msg?, mask?", device_assert),
+    function("tl.static_print", "*values, sep?, end?, file?, flush?", static_print),
+];
+
+/// The IR takes powers of two, and each figure implies the greatest that divides it.
+fn hint(e: &mut Evaluator, call: &Call, kind: HintKind) -> Result<Value> {
+    let (ty, figures) = (call[0].ty(e)?, call[1].ints(e)?);
+    if figures.len() != ty.rank().max(1) || figures.iter().any(|&figure| figure < 1) {
+        return Err(call[1].expected(e, &format!("one positive figure for each of {} axes", ty.rank().max(1))));
+    }
+    let value = match *call[0].value() {
+        Value::Tensor(value) if ty.dtype().is_int() && ty.dtype() != DType::Bool => value,
+        ref other => return Ok(other.clone()),
+    };
+    let figures = figures.iter().map(|figure| 1 << figure.trailing_zeros().min(30)).collect();
+    let hinted = e.ir.value(Op::Hint(kind, figures, value), ty);
+    // Kernels also write a hint as a statement of its own, and expect the variable to carry it.
+    e.rebind(value, hinted);
+    Ok(Value::Tensor(hinted))
+}
+
+fn text(e: &mut Evaluator, call: &Call, name: &str, default: &str) -> Result<String> {
+    call.get(name).map_or_else(|| Ok(default.to_owned()), |argument| argument.read(e, Evaluator::display))
+}
+
+fn static_assert(e: &mut Evaluator, call: &Call) -> Result<Value> {
+    let help = "check it at run time with `tl.device_assert`".to_owned();
+    if call[0].read(e, Evaluator::truth).map_err(|error| error.help(help))? {
+        return Ok(Value::None);
+    }
+    let message = text(e, call, "msg", "")?;
+    let separator = if message.is_empty() { "" } else { ": " };
+    Err(Diagnostic::from(format!("a static assertion failed{separator}{message}")).kind(ErrorKind::Assertion))
+}
+
+fn device_assert(e: &mut Evaluator, call: &Call) -> Result<Value> {
+    let mut holds = call[0].read(e, |e, condition| e.convert(condition, DType::Bool.into()))?;
+    if let Some(mask) = call.get("mask") {
+        let is_off = mask.read(e, |e, mask| e.unary_operator(UnaryOp::Not, mask))?;
+        holds = e.operator(Operator::BitOr, &holds, &is_off)?;
+    }
+    let message = text(e, call, "msg", "`tl.device_assert` failed")?;
+    e.assertion(&holds, &message).map(|()| Value::None)
+}
+
+fn static_print(e: &mut Evaluator, call: &Call) -> Result<Value> {
+    if let Some(file) = call.get("file") {
+        return Err(file.expected(e, "`None`"));
+    }
+    let values = e.items(call[0].value())?;
+    let texts = values.iter().map(|value| e.display(value)).collect::<Result<Vec<_>>>()?;
+    let (separator, end) = (text(e, call, "sep", " ")?, text(e, call, "end", "\n")?);
+    e.spend(texts.iter().map(|text| (text.len() + separator.len() + end.len()) / 16).sum())?;
+    e.printed += &(texts.join(&separator) + &end);
+    Ok(Value::None)
+}

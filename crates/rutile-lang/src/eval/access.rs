@@ -1,0 +1,173 @@
+//! Names, attributes and subscripts to values.
+
+use std::rc::Rc;
+
+use ruff_python_ast::{ExprAttribute, ExprSubscript};
+use ruff_text_size::Ranged;
+use rutile_ir::{Axis, Element, Type};
+
+use super::{Evaluator, Variable};
+use crate::diagnostic::{Diagnostic, Result, did_you_mean, refuse};
+use crate::{Object, ObjectKind, Tuple, Value, builtins};
+
+const TENSOR_FIELDS: [&str; 5] = ["dtype", "type", "shape", "numel", "T"];
+
+impl Evaluator<'_> {
+    pub(super) fn name(&mut self, name: &str) -> Result<Value> {
+        match self.frame.state.variables.get(name) {
+            Some(Variable::Bound(value)) => return Ok(value.clone()),
+            Some(Variable::Lost(reason)) => refuse!("`{name}` {reason}";
+                help "give it one type and shape on every path, such as with `tl.zeros` or `.to(...)`"),
+            None => {}
+        }
+        if let Some(value) = self.host.global(self.frame.function, name)? {
+            return Ok(value);
+        }
+        if let Some(builtin) = builtins::find(name) {
+            return Ok(Value::Builtin(builtin));
+        }
+        let mut known = self.host.names(self.frame.function);
+        known.extend(self.frame.state.variables.keys().map(ToString::to_string));
+        known.extend(builtins::builtins().map(|builtin| builtin.name.to_owned()).filter(|name| !name.contains('.')));
+        let in_tl = builtins::find(&format!("tl.{name}")).map(|builtin| format!("did you mean `{}`?", builtin.name));
+        Err(Diagnostic::from(format!("`{name}` is not defined")).help(in_tl.or_else(|| did_you_mean(name, known))))
+    }
+
+    pub(super) fn attribute_expression(&mut self, access: &ExprAttribute) -> Result<Value> {
+        let owner = self.expression(&access.value)?;
+        if owner.is_tensor() {
+            self.locate(access.range());
+        }
+        let found = self.attribute(&owner, &access.attr)?;
+        found.ok_or_else(|| self.no_attribute(&owner, &access.attr).at(access.attr.range()))
+    }
+
+    pub fn attribute(&mut self, owner: &Value, name: &str) -> Result<Option<Value>> {
+        let own = match owner {
+            _ if owner.is_numeric() => self.tensor_attribute(owner, name)?,
+            Value::Type(ty) => type_attribute(ty, name).map(Value::Type),
+            Value::Tuple(tuple) => {
+                tuple.fields.iter().zip(&tuple.items).find(|(field, _)| ***field == *name).map(|(_, item)| item.clone())
+            }
+            _ => None,
+        };
+        if own.is_some() || owner.is_dynamic() {
+            return Ok(own);
+        }
+        // A `tl.constexpr` was unwrapped on its way in, so its `.value` is the value itself.
+        let unwraps = name == "value" && !matches!(owner, Value::Object(Object { kind: ObjectKind::Module, .. }));
+        Ok(self.host.attribute(owner, name)?.or_else(|| unwraps.then(|| owner.clone())))
+    }
+
+    fn tensor_attribute(&mut self, tensor: &Value, name: &str) -> Result<Option<Value>> {
+        if let Some(method) = builtins::method(name) {
+            return Ok(Some(match method {
+                Value::Builtin(builtin) => Value::Method(builtin, Rc::new(tensor.clone())),
+                unsupported => unsupported,
+            }));
+        }
+        if !TENSOR_FIELDS.contains(&name) {
+            return Ok(None);
+        }
+        let ty = self.type_of(tensor)?;
+        Ok(Some(match name {
+            "dtype" => Value::Type(Type::scalar(ty.element)),
+            "shape" => Value::tuple(ty.shape.iter().map(|&extent| Value::Int(extent.into())))?,
+            "numel" => Value::Int(ty.lanes().into()),
+            "T" => self.transpose(tensor)?,
+            _ => Value::Type(ty),
+        }))
+    }
+
+    pub fn no_attribute(&mut self, owner: &Value, name: &str) -> Diagnostic {
+        let known: Vec<String> = match owner {
+            Value::Object(object) => self.host.names(*object),
+            Value::Type(_) => vec!["element_ty".to_owned(), "primitive_bitwidth".to_owned()],
+            Value::Tuple(tuple) => tuple.fields.iter().map(ToString::to_string).collect(),
+            _ if owner.is_tensor() => builtins::method_names().chain(TENSOR_FIELDS).map(str::to_owned).collect(),
+            _ => Vec::new(),
+        };
+        let as_function = builtins::find(&format!("tl.{name}")).filter(|_| owner.is_tensor());
+        let help = as_function.map(|builtin| format!("call it as a function: `{}(...)`", builtin.name));
+        Diagnostic::from(format!("{} has no attribute `{name}`", self.describe(owner)))
+            .help(help.or_else(|| did_you_mean(name, known)))
+    }
+
+    pub(super) fn subscript_expression(&mut self, access: &ExprSubscript) -> Result<Value> {
+        let (owner, index) = (self.expression(&access.value)?, self.expression(&access.slice)?);
+        self.locate(access.range());
+        let item = match &owner {
+            Value::Tuple(tuple) => self.tuple_item(tuple, &index),
+            _ if owner.is_numeric() => self.add_axes(&owner, &index),
+            _ => return self.python("getitem", &[owner, index]),
+        };
+        item.map_err(|error| error.at(access.slice.range()))
+    }
+
+    fn tuple_item(&mut self, tuple: &Tuple, index: &Value) -> Result<Value> {
+        let length = tuple.items.len() as i128;
+        if let Value::Slice(bounds) = index {
+            let mut known = [None; 3];
+            for (known, bound) in known.iter_mut().zip(bounds.iter()).filter(|(_, bound)| !matches!(bound, Value::None))
+            {
+                *known = Some(self.known_int(bound, "a slice's bound")?);
+            }
+            return Value::tuple(slice_places(length, known)?.map(|place| tuple.items[place].clone()));
+        }
+        let index = self.known_int(index, "a tuple's index")?;
+        if !(-length..length).contains(&index) {
+            refuse!("index {index} is outside a tuple of {length} items");
+        }
+        Ok(tuple.items[index.rem_euclid(length) as usize].clone())
+    }
+
+    /// Indexes a tile with `None`, `:` and `...`. As in Triton, a `:` beyond the last axis does nothing.
+    fn add_axes(&mut self, tensor: &Value, index: &Value) -> Result<Value> {
+        let indices = if let Value::Tuple(tuple) = index { &tuple.items[..] } else { std::slice::from_ref(index) };
+        let is_whole =
+            |index: &Value| matches!(index, Value::Slice(all) if all.iter().all(|at| matches!(at, Value::None)));
+        let (ty, mut value, mut axis) = (self.type_of(tensor)?, self.materialize(tensor)?, 0);
+        for index in indices {
+            match index {
+                Value::None if axis > self.ir.ty(value).rank() && !ty.is_scalar() => {
+                    refuse!("there are more `:` here than {} has axes", self.describe(tensor));
+                }
+                Value::None => {
+                    value = self.expand_dims(value, Axis(axis))?;
+                    axis += 1;
+                }
+                Value::Ellipsis => axis += ty.rank().saturating_sub(indices.iter().filter(|at| is_whole(at)).count()),
+                _ if is_whole(index) => axis += 1,
+                _ if ty.is_pointer() => refuse!("a pointer cannot be indexed"; help "use `tl.load(pointer + index)`"),
+                Value::Slice(_) => refuse!("slicing a tile is not supported yet"; help "load the part that you need"),
+                _ => refuse!("a tile can be indexed only with `None` and `:`, found {}", self.describe(index);
+                    help "pick one lane with `tl.sum(tl.where(places == i, tile, 0))`"),
+            }
+        }
+        Ok(Value::Tensor(value))
+    }
+}
+
+/// The attributes that kernels read most. The host's own class answers the rest.
+fn type_attribute(ty: &Type, name: &str) -> Option<Type> {
+    match (name, ty.element) {
+        ("scalar", _) => Some(Type::scalar(ty.element)),
+        ("element_ty", _) if !ty.is_scalar() => Some(Type::scalar(ty.element)),
+        ("element_ty", Element::Pointer(pointee)) => Some(Type::scalar(pointee)),
+        _ => None,
+    }
+}
+
+/// The places that Python's slice picks of a sequence.
+fn slice_places(length: i128, [start, stop, step]: [Option<i128>; 3]) -> Result<impl Iterator<Item = usize>> {
+    let step = step.unwrap_or(1).clamp(-length - 1, length + 1);
+    if step == 0 {
+        refuse!("a slice's step cannot be zero");
+    }
+    let (least, greatest) = if step > 0 { (0, length) } else { (-1, length - 1) };
+    let place = |at: i128| (if at < 0 { at + length } else { at }).clamp(least, greatest);
+    let (first, last) = if step > 0 { (least, greatest) } else { (greatest, least) };
+    let (start, stop) = (start.map_or(first, place), stop.map_or(last, place));
+    let places = (0..).map(move |count| start + count * step);
+    Ok(places.take_while(move |&at| (stop - at).signum() == step.signum()).map(|at| at as usize))
+}

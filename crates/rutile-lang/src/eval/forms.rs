@@ -1,0 +1,116 @@
+//! Where paths meet, a value's *form* says which of its parts stay as they are and which pass through the IR's block.
+
+use std::rc::Rc;
+
+use rutile_ir::{DType, Element, Scalar, Type, ValueId, Values};
+
+use super::Evaluator;
+use crate::Value;
+use crate::diagnostic::Result;
+use crate::tensor::{Kind, common_dtype};
+
+#[derive(Clone)]
+pub(super) enum Form {
+    /// The same on every path.
+    Fixed(Value),
+    Dynamic(Type),
+    /// With the names of its fields.
+    Tuple(Vec<Form>, Vec<Rc<str>>),
+}
+
+impl Form {
+    /// The types of the parts that pass through the block, in order.
+    pub fn types(&self) -> Vec<Type> {
+        match self {
+            Form::Fixed(_) => Vec::new(),
+            Form::Dynamic(ty) => vec![ty.clone()],
+            Form::Tuple(items, _) => items.iter().flat_map(Form::types).collect(),
+        }
+    }
+
+    /// The value whose run-time parts are the next of `passed`.
+    pub fn rebuild(&self, passed: &mut impl Iterator<Item = ValueId>) -> Result<Value> {
+        Ok(match self {
+            Form::Fixed(value) => value.clone(),
+            Form::Dynamic(_) => passed.next().map_or(Value::None, Value::Tensor),
+            Form::Tuple(items, fields) => {
+                let items = items.iter().map(|item| item.rebuild(passed)).collect::<Result<_>>()?;
+                Value::named_tuple(items, fields.clone())?
+            }
+        })
+    }
+}
+
+/// Whether a known number can take `element` as its type without becoming another number or a lesser kind of one.
+fn fits(constant: &Value, element: Element) -> bool {
+    let (Element::Number(dtype), Some(own)) = (element, constant.own_dtype()) else { return false };
+    let keeps = |scalar: Scalar| scalar.cast(own) == constant.as_scalar(own).unwrap_or(scalar);
+    let exact = constant.as_scalar(dtype).is_some_and(|scalar| match constant.as_int() {
+        Some(value) => scalar.as_int() == value,
+        None => keeps(scalar) || constant.is_python_number(),
+    });
+    exact && Kind::of(own) <= Kind::of(dtype)
+}
+
+impl Evaluator<'_> {
+    /// The form of `value` in which just the tensors that `passes` picks are run-time parts. There is none if such a
+    /// tensor is held by something other than a tuple.
+    pub(super) fn form_of(&self, value: &Value, passes: &impl Fn(&Value) -> bool) -> Option<Form> {
+        Some(match value {
+            Value::Tuple(tuple) => {
+                let items = tuple.items.iter().map(|item| self.form_of(item, passes)).collect::<Option<_>>()?;
+                Form::Tuple(items, tuple.fields.clone())
+            }
+            Value::Tensor(id) if passes(value) => Form::Dynamic(self.ir.ty(*id).clone()),
+            Value::Scalar(scalar) if passes(value) => Form::Dynamic(Type::scalar(scalar.dtype())),
+            _ if value.is_dynamic() && !value.is_tensor() => return None,
+            _ => Form::Fixed(value.clone()),
+        })
+    }
+
+    /// A form that both values have. A known number takes the type of the tensor that it meets.
+    pub(super) fn common_form(&self, a: &Value, b: &Value) -> Option<Form> {
+        let ty = match (a, b) {
+            _ if a.is_same(b) => return Some(Form::Fixed(a.clone())),
+            (Value::Tuple(a), Value::Tuple(b)) if a.items.len() == b.items.len() => {
+                let items = a.items.iter().zip(&b.items).map(|(a, b)| self.common_form(a, b)).collect::<Option<_>>()?;
+                return Some(Form::Tuple(items, a.fields.clone()));
+            }
+            (Value::Tensor(id), _) | (_, Value::Tensor(id)) => self.ir.ty(*id).clone(),
+            _ => {
+                let promoted = common_dtype(a.own_dtype()?, b.own_dtype()?);
+                let candidates = [promoted, if promoted.is_float() { DType::F64 } else { DType::I64 }];
+                Type::scalar(candidates.into_iter().find(|&dtype| fits(a, dtype.into()) && fits(b, dtype.into()))?)
+            }
+        };
+        Some(Form::Dynamic(ty)).filter(|form| self.has_form(a, form) && self.has_form(b, form))
+    }
+
+    pub(super) fn has_form(&self, value: &Value, form: &Form) -> bool {
+        match (form, value) {
+            (Form::Fixed(fixed), _) => fixed.is_same(value),
+            (Form::Dynamic(ty), Value::Tensor(id)) => self.ir.ty(*id) == ty,
+            (Form::Dynamic(ty), _) => fits(value, ty.element),
+            (Form::Tuple(forms, _), Value::Tuple(tuple)) => {
+                forms.len() == tuple.items.len() && tuple.items.iter().zip(forms).all(|(a, b)| self.has_form(a, b))
+            }
+            (Form::Tuple(..), _) => false,
+        }
+    }
+
+    /// Appends the run-time parts of a value of this form. A path on which nothing will read it gives no value.
+    pub(super) fn flatten(&mut self, form: &Form, value: Option<&Value>, parts: &mut Values) -> Result<()> {
+        match (form, value) {
+            (Form::Fixed(_), _) => {}
+            (Form::Dynamic(ty), _) => {
+                let part = self.lanes(value.unwrap_or(&Value::Int(0)), ty.element)?;
+                parts.push(self.ir.broadcast_to(part, &ty.shape));
+            }
+            (Form::Tuple(forms, _), _) => {
+                let items = if let Some(Value::Tuple(tuple)) = value { &tuple.items[..] } else { &[] };
+                forms.iter().enumerate().try_for_each(|(index, form)| self.flatten(form, items.get(index), parts))?;
+            }
+        }
+        Ok(())
+    }
+}

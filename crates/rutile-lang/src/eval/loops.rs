@@ -1,0 +1,232 @@
+//! `for` and `while` statements to `Op::For` and `Op::While`, or to copies of their bodies.
+//!
+//! What a loop carries is found by trial. The body is evaluated under a guess at each assigned variable's form, and
+//! again under a wider guess if it ends with a value that the form does not cover. Tensors are guessed to keep their
+//! types, and other values to stay as they are, so one evaluation is the rule.
+
+use std::rc::Rc;
+
+use ruff_python_ast::{Expr, Stmt, StmtFor, StmtWhile};
+use ruff_text_size::Ranged;
+use rutile_ir::{BlockId, DType, Op, Type, ValueId, Values};
+
+use super::forms::Form;
+use super::{Evaluator, State, Variable};
+use crate::diagnostic::{Diagnostic, Result, refuse};
+use crate::syntax::assigned_names;
+use crate::tensor::common_dtype;
+use crate::{Range, Value};
+
+/// How often one variable's form may widen before the variable is given up.
+const WIDENINGS: usize = 4;
+
+/// A variable that has a value before the loop, and that the loop may assign.
+struct Carried<'a> {
+    name: &'a str,
+    initial: Value,
+    /// The form at the start of each trip, or why there is none.
+    form: Result<Form, Rc<str>>,
+    widenings: usize,
+}
+
+struct Plan<'a> {
+    before: State,
+    carried: Vec<Carried<'a>>,
+}
+
+impl Plan<'_> {
+    fn forms(&self) -> impl Iterator<Item = (&Carried<'_>, &Form)> {
+        self.carried.iter().filter_map(|carried| Some((carried, carried.form.as_ref().ok()?)))
+    }
+
+    fn types(&self) -> Vec<Type> {
+        self.forms().flat_map(|(_, form)| form.types()).collect()
+    }
+
+    /// The state in which the carried variables hold `values`.
+    fn state(&self, values: &[ValueId]) -> Result<State> {
+        let (mut state, mut values) = (self.before.clone(), values.iter().copied());
+        for carried in &self.carried {
+            let variable = match &carried.form {
+                Ok(form) => Variable::Bound(form.rebuild(&mut values)?),
+                Err(reason) => Variable::Lost(reason.clone()),
+            };
+            state.variables.insert(carried.name.into(), variable);
+        }
+        Ok(state)
+    }
+}
+
+impl Evaluator<'_> {
+    pub(super) fn for_statement(&mut self, repeat: &StmtFor) -> Result<()> {
+        no_else(&repeat.orelse)?;
+        let iterable = self.expression(&repeat.iter)?;
+        self.locate(repeat.range());
+        if let Value::Range(range) = &iterable
+            && !range.unrolled
+        {
+            return self.counted_loop(repeat, range);
+        }
+        for item in self.items(&iterable).map_err(|error| error.at(repeat.iter.range()))? {
+            self.unless_returned(|this| {
+                this.assign(&repeat.target, item)?;
+                this.statements(&repeat.body)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn counted_loop(&mut self, repeat: &StmtFor, range: &Range) -> Result<()> {
+        let counter = self.counter_dtype(range)?;
+        let mut bounds = Values::new();
+        for bound in &range.bounds {
+            let lanes = self.lanes(bound, counter.into())?;
+            bounds.push(self.ir.reshape(lanes, &[]));
+        }
+        self.carry(&repeat.target, &repeat.body, |this, plan| {
+            let body = this.ir.new_block([Type::scalar(counter)].into_iter().chain(plan.types()));
+            let params = this.ir.function()[body].params.clone();
+            this.frame.state = plan.state(&params[1..])?;
+            this.assign(&repeat.target, Value::Tensor(params[0]))?;
+            this.within(body, |this| this.statements(&repeat.body))?;
+            let [start, stop, step] = [bounds[0], bounds[1], bounds[2]];
+            Ok((body, move |initial| Op::For { start, stop, step, initial, body }))
+        })
+    }
+
+    fn counter_dtype(&mut self, range: &Range) -> Result<DType> {
+        let mut dtype = DType::I32;
+        for bound in &range.bounds {
+            dtype = common_dtype(dtype, self.type_of(bound)?.dtype());
+        }
+        let has_negative = range.bounds.iter().any(|bound| bound.as_int().is_some_and(|known| known < 0));
+        Ok(if has_negative && !dtype.is_signed() { DType::I64 } else { dtype })
+    }
+
+    pub(super) fn while_statement(&mut self, repeat: &StmtWhile) -> Result<()> {
+        no_else(&repeat.orelse)?;
+        self.locate(repeat.range());
+        self.carry(&repeat.test, &repeat.body, |this, plan| {
+            let [test, body] = [(); 2].map(|()| this.ir.new_block(plan.types()));
+            this.frame.state = plan.state(&this.ir.function()[test].params)?;
+            let condition = this.within(test, |this| this.loop_condition(&repeat.test))?;
+            this.ir.function_mut()[test].yields.push(condition);
+            this.frame.state = plan.state(&this.ir.function()[body].params)?;
+            if this.ir.function().constant(condition).is_none() {
+                this.within(body, |this| this.statements(&repeat.body))?;
+            }
+            Ok((body, move |initial| Op::While { initial, test, body }))
+        })
+    }
+
+    /// A condition that is constant is false.
+    fn loop_condition(&mut self, test: &Expr) -> Result<ValueId> {
+        let value = self.expression(test)?;
+        let condition = match self.known_truth(&value)? {
+            Some(truth) => self.condition(&Value::Bool(truth), test)?,
+            None => self.condition(&value, test)?,
+        };
+        if self.ir.function().constant(condition).is_some_and(|constant| constant.bits() != 0) {
+            let error = Diagnostic::from("this loop never ends, since its condition is always true".to_owned());
+            return Err(error.help("test a variable that the loop's body changes".to_owned()).at(test.range()));
+        }
+        Ok(condition)
+    }
+
+    /// Builds a run-time loop. `attempt` evaluates it under a plan, and gives its body and how to make its operation
+    /// from the initial values.
+    fn carry<Finish: FnOnce(Values) -> Op>(
+        &mut self,
+        header: &Expr,
+        body: &[Stmt],
+        mut attempt: impl FnMut(&mut Self, &Plan) -> Result<(BlockId, Finish)>,
+    ) -> Result<()> {
+        let assigned = assigned_names(header, body);
+        let mut plan = self.first_plan(&assigned);
+        let (location, printed) = (self.ir.location, self.printed.len());
+        let (block, finish) = loop {
+            self.printed.truncate(printed);
+            self.frame.loops += 1;
+            let outcome = attempt(self, &plan);
+            self.frame.loops -= 1;
+            self.ir.location = location;
+            match outcome {
+                Ok(built) if !self.widen(&mut plan) => break built,
+                // The refusal may have come of taking a variable for a constant.
+                Err(error) if !self.carry_constants(&mut plan) => return Err(error),
+                _ => {}
+            }
+        };
+
+        let (end, mut initial, mut yields) = (std::mem::take(&mut self.frame.state), Values::new(), Values::new());
+        for (carried, form) in plan.forms() {
+            let last =
+                if let Some(Variable::Bound(last)) = end.variables.get(carried.name) { Some(last) } else { None };
+            self.flatten(form, Some(&carried.initial), &mut initial)?;
+            self.within(block, |this| this.flatten(form, last, &mut yields))?;
+        }
+        self.ir.function_mut()[block].yields = yields;
+        let results = self.ir.inst(finish(initial), plan.types());
+        self.frame.state = plan.state(&results)?;
+        for name in assigned.into_iter().filter(|&name| end.variables.contains_key(name)) {
+            let lost = || Variable::Lost("is assigned only inside a loop, which may make no trip".into());
+            self.frame.state.variables.entry(name.into()).or_insert_with(lost);
+        }
+        Ok(())
+    }
+
+    fn first_plan<'a>(&self, assigned: &[&'a str]) -> Plan<'a> {
+        let before = self.frame.state.clone();
+        let carried = assigned.iter().filter_map(|&name| {
+            let Some(Variable::Bound(initial)) = before.variables.get(name) else { return None };
+            let form = self.form_of(initial, &|_| true).unwrap_or_else(|| Form::Fixed(initial.clone()));
+            Some(Carried { name, initial: initial.clone(), form: Ok(form), widenings: 0 })
+        });
+        Plan { carried: carried.collect(), before }
+    }
+
+    /// Widens each form that does not cover its variable at the end of the body, and tells whether there was one.
+    fn widen(&mut self, plan: &mut Plan) -> bool {
+        let mut widened = false;
+        for carried in &mut plan.carried {
+            let (Ok(form), Some(last)) = (&carried.form, self.frame.state.variables.get(carried.name)) else {
+                continue;
+            };
+            carried.form = match last.clone() {
+                Variable::Bound(last) if self.has_form(&last, form) => continue,
+                Variable::Lost(reason) => Err(reason),
+                Variable::Bound(last) => {
+                    let wider = self.common_form(&carried.initial, &last).filter(|_| carried.widenings < WIDENINGS);
+                    wider.ok_or_else(|| {
+                        let (before, after) = (self.describe(&carried.initial), self.describe(&last));
+                        format!("is {before} before the loop, but {after} after a trip of it").into()
+                    })
+                }
+            };
+            carried.widenings += 1;
+            widened = true;
+        }
+        widened
+    }
+
+    /// Carries the Python numbers that were guessed to stay as they are, and tells whether there was one.
+    fn carry_constants(&mut self, plan: &mut Plan) -> bool {
+        let mut changed = false;
+        for carried in plan.carried.iter_mut().filter(|carried| carried.widenings == 0) {
+            let typed = carried.initial.clone().typed();
+            if !typed.is_same(&carried.initial)
+                && let Some(form) = self.form_of(&typed, &|_| true)
+            {
+                (carried.form, carried.widenings, changed) = (Ok(form), 1, true);
+            }
+        }
+        changed
+    }
+}
+
+fn no_else(clause: &[Stmt]) -> Result<()> {
+    if !clause.is_empty() {
+        refuse!("a loop in a kernel cannot have an `else`"; help "put those statements after the loop");
+    }
+    Ok(())
+}

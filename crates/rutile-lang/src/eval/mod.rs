@@ -1,0 +1,225 @@
+//! The partial evaluator: a kernel's syntax tree and arguments in, a function of the IR out.
+//!
+//! Calls are inlined, and a branch that a constant rules out is never looked at.
+
+mod access;
+mod branches;
+mod calls;
+mod constants;
+mod expressions;
+mod forms;
+mod loops;
+mod operators;
+mod statements;
+mod text;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use ruff_text_size::{Ranged, TextRange, TextSize};
+use rustc_hash::FxHashMap;
+use rutile_ir::{BlockId, Builder, Function, LocationId, MAX_NESTING, Op, ValueId};
+
+pub(crate) use calls::{Arguments, Given, Parameter, Passing, bind};
+
+use crate::diagnostic::{Result, refuse};
+use crate::syntax::{self, Parsed, with_stack};
+use crate::{Argument, Host, Object, Value, limits};
+
+pub(crate) struct Evaluator<'h> {
+    pub host: &'h mut dyn Host,
+    pub ir: Builder,
+    /// What `tl.static_print` has printed. It is held back, since a loop's body may be evaluated more than once.
+    pub printed: String,
+    frame: Frame,
+    functions: FxHashMap<Object, Rc<Parsed>>,
+    locations: FxHashMap<(Object, TextSize, Option<LocationId>), LocationId>,
+    /// Within a combiner only lane-wise operations on scalars may be built.
+    in_combiner: bool,
+    /// The IR blocks that are open.
+    regions: usize,
+    depth: usize,
+    steps: usize,
+}
+
+/// One call of a jitted function.
+struct Frame {
+    function: Object,
+    parsed: Rc<Parsed>,
+    caller: Option<LocationId>,
+    /// The calls around this one: none for the kernel.
+    calls: usize,
+    /// The run-time loops of this function that are open.
+    loops: usize,
+    state: State,
+}
+
+/// What the statements so far have left behind. The two arms of a branch each start from a copy.
+#[derive(Clone, Default)]
+struct State {
+    variables: BTreeMap<Rc<str>, Variable>,
+    exit: Exit,
+}
+
+#[derive(Clone)]
+enum Variable {
+    Bound(Value),
+    /// Control flow left it without one value, for this reason. Only reading it is an error.
+    Lost(Rc<str>),
+}
+
+#[derive(Clone, Default)]
+enum Exit {
+    #[default]
+    Running,
+    Returned(Value),
+    /// The function has returned `result` if `returned` holds at run time.
+    Maybe {
+        returned: ValueId,
+        result: Value,
+    },
+}
+
+pub(crate) fn evaluate(host: &mut dyn Host, kernel: Object, arguments: &[Argument]) -> Result<Function> {
+    let parsed = Rc::new(syntax::parse(host.source(kernel)?)?);
+    let mut evaluator = Evaluator {
+        host,
+        ir: Builder::new(parsed.definition.name.as_str()),
+        printed: String::new(),
+        frame: Frame {
+            function: kernel,
+            parsed: parsed.clone(),
+            caller: None,
+            calls: 0,
+            loops: 0,
+            state: State::default(),
+        },
+        functions: FxHashMap::default(),
+        locations: FxHashMap::default(),
+        in_combiner: false,
+        regions: 0,
+        depth: 0,
+        steps: 0,
+    };
+    let outcome = evaluator.bind_launch(arguments).and_then(|()| evaluator.statements(&parsed.definition.body));
+    if !evaluator.printed.is_empty() {
+        evaluator.host.print(&evaluator.printed);
+    }
+    outcome.map_err(|error| error.at(parsed.definition.name.range()).leaving(&parsed.text))?;
+    Ok(evaluator.ir.finish())
+}
+
+impl Evaluator<'_> {
+    fn bind_launch(&mut self, arguments: &[Argument]) -> Result<()> {
+        let parsed = self.frame.parsed.clone();
+        let parameters = &parsed.definition.parameters;
+        if parameters.len() != arguments.len() {
+            refuse!(
+                "the kernel's source has {} parameters, and the launch gives {}",
+                parameters.len(),
+                arguments.len()
+            );
+        }
+        for (parameter, argument) in parameters.iter().zip(arguments) {
+            let value = self.launch_value(parameter.name(), argument).map_err(|error| error.at(parameter.range()))?;
+            self.set(parameter.name(), value);
+        }
+        Ok(())
+    }
+
+    fn launch_value(&mut self, name: &str, argument: &Argument) -> Result<Value> {
+        match argument {
+            Argument::Value(element, facts) => Ok(Value::Tensor(self.ir.param(name, *element, facts.clone()))),
+            Argument::Constant(value) => Ok(value.clone()),
+            Argument::Tuple(items) => {
+                let item = |(index, item)| with_stack(|| self.launch_value(&format!("{name}.{index}"), item));
+                Value::tuple(items.iter().enumerate().map(item).collect::<Result<Vec<_>>>()?)
+            }
+        }
+    }
+
+    fn set(&mut self, name: &str, value: Value) {
+        self.frame.state.variables.insert(name.into(), Variable::Bound(value));
+    }
+
+    /// Makes each variable that holds `old` hold `new`, which must be equal to it.
+    pub fn rebind(&mut self, old: ValueId, new: ValueId) {
+        for variable in self.frame.state.variables.values_mut() {
+            if matches!(variable, Variable::Bound(Value::Tensor(held)) if *held == old) {
+                *variable = Variable::Bound(Value::Tensor(new));
+            }
+        }
+    }
+
+    /// Evaluates one statement or expression, within the limits, and points its refusals at it.
+    fn step<T>(&mut self, span: TextRange, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let first_new = self.ir.function().insts.len();
+        self.depth += 1;
+        let outcome = self.spend(1).and_then(|()| with_stack(|| run(self)));
+        self.depth -= 1;
+        outcome.and_then(|value| self.check_combiner(first_new).map(|()| value)).map_err(|error| error.at(span))
+    }
+
+    pub fn spend(&mut self, steps: usize) -> Result<()> {
+        self.steps += steps;
+        if self.steps > limits::STEPS || self.ir.function().insts.len() > limits::INSTRUCTIONS {
+            refuse!("the kernel grows too large as its loops are unrolled and its calls inlined";
+                help "use `range` in place of `tl.static_range` for a long loop");
+        }
+        if self.depth > limits::EVALUATION_DEPTH {
+            refuse!("expressions and calls nest more than {} deep", limits::EVALUATION_DEPTH);
+        }
+        Ok(())
+    }
+
+    fn check_combiner(&self, first_new: usize) -> Result<()> {
+        let function = self.ir.function();
+        let allowed = |op: &Op| op.is_lanewise() || matches!(op, Op::Const(_));
+        let new = &function.insts.values().as_slice()[first_new..];
+        if self.in_combiner && !new.iter().all(|inst| allowed(&inst.op)) {
+            refuse!("a combiner may only compute with its scalars";
+                help "move memory accesses, tiles, program ids, loops and assertions out of the combiner");
+        }
+        Ok(())
+    }
+
+    /// Gives the instructions built from now on the place where `span` starts.
+    fn locate(&mut self, span: TextRange) {
+        let Frame { function, caller, ref parsed, .. } = self.frame;
+        let location = *self.locations.entry((function, span.start(), caller)).or_insert_with(|| {
+            let (line, column) = parsed.text.position(span.start());
+            let file = parsed.text.source.file.clone();
+            self.ir.function_mut().locations.push(rutile_ir::Location { file, line, column, caller })
+        });
+        self.ir.location = Some(location);
+    }
+
+    /// Builds at the end of `block`, and leaves it again whatever happens.
+    fn within<T>(&mut self, block: BlockId, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        // The deepest level is kept for the combiners of builtins.
+        if self.regions + 2 >= MAX_NESTING {
+            refuse!("run-time loops, branches and early returns nest more than {} deep", MAX_NESTING - 2);
+        }
+        let location = self.ir.location;
+        self.regions += 1;
+        self.ir.enter(block);
+        let outcome = run(self);
+        self.ir.leave();
+        self.regions -= 1;
+        self.ir.location = location;
+        outcome
+    }
+
+    /// Builds the body of a reduction's or a scan's combiner.
+    pub fn within_combiner<T>(&mut self, block: BlockId, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let (outer, first_new) = (std::mem::replace(&mut self.in_combiner, true), self.ir.function().insts.len());
+        let outcome = self.within(block, run).and_then(|value| self.check_combiner(first_new).map(|()| value));
+        self.in_combiner = outer;
+        outcome
+    }
+
+    /// Whether the code being evaluated runs in every program, whatever the launch's arguments are.
+    pub fn is_unconditional(&self) -> bool {
+        self.regions == 0
+    }
+}

@@ -1,0 +1,131 @@
+//! Statements: each changes the frame's variables, builds instructions, or returns.
+
+use ruff_python_ast::{Expr, Stmt, StmtAnnAssign, StmtAssert, StmtAugAssign, StmtReturn};
+use ruff_text_size::Ranged;
+
+use super::branches::Rest;
+use super::{Evaluator, Exit};
+use crate::Value;
+use crate::diagnostic::{Result, refuse};
+
+impl Evaluator<'_> {
+    /// Runs statements in order, as far as the function has not returned.
+    pub(super) fn statements(&mut self, statements: &[Stmt]) -> Result<()> {
+        for (index, statement) in statements.iter().enumerate() {
+            if !matches!(self.frame.state.exit, Exit::Running) {
+                return self.unless_returned(|this| this.statements(&statements[index..]));
+            }
+            let rest = &statements[index + 1..];
+            if self.step(statement.range(), |this| this.statement(statement, rest))? == Rest::Done {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, statement: &Stmt, rest: &[Stmt]) -> Result<Rest> {
+        match statement {
+            Stmt::If(branch) => return self.if_statement(&branch.test, &branch.body, &branch.elif_else_clauses, rest),
+            Stmt::For(repeat) => self.for_statement(repeat)?,
+            Stmt::While(repeat) => self.while_statement(repeat)?,
+            Stmt::Assign(assignment) => {
+                let value = self.expression(&assignment.value)?.typed();
+                assignment.targets.iter().try_for_each(|target| self.assign(target, value.clone()))?;
+            }
+            Stmt::AnnAssign(assignment) => self.annotated_assignment(assignment)?,
+            Stmt::AugAssign(assignment) => self.augmented_assignment(assignment)?,
+            Stmt::Return(exit) => self.return_statement(exit)?,
+            Stmt::Assert(assertion) => self.assert_statement(assertion)?,
+            // A docstring may be longer than a constant may.
+            Stmt::Expr(bare) if bare.value.is_string_literal_expr() => {}
+            Stmt::Expr(bare) => drop(self.expression(&bare.value)?),
+            Stmt::Pass(_) => {}
+            Stmt::Break(_) | Stmt::Continue(_) => refuse!("`break` and `continue` are not supported yet";
+                help "put the rest of the loop's body under an `if`, or use a `while` loop"),
+            Stmt::FunctionDef(_) | Stmt::ClassDef(_) => refuse!("a kernel cannot define a function or a class";
+                help "define a function outside the kernel, decorate it with @rutile.jit, and call it"),
+            Stmt::Import(_) | Stmt::ImportFrom(_) => {
+                refuse!("a kernel cannot import"; help "import outside the kernel")
+            }
+            Stmt::Raise(_) | Stmt::Try(_) => refuse!("a kernel cannot raise or catch exceptions";
+                help "use `tl.static_assert` or `tl.device_assert`"),
+            _ => refuse!("this kind of statement cannot be used in a kernel"),
+        }
+        Ok(Rest::ToRun)
+    }
+
+    pub(super) fn assign(&mut self, target: &Expr, value: Value) -> Result<()> {
+        self.step(target.range(), |this| match target {
+            Expr::Name(name) => {
+                this.set(&name.id, value);
+                Ok(())
+            }
+            Expr::Tuple(targets) => this.unpack(&targets.elts, &value),
+            Expr::List(targets) => this.unpack(&targets.elts, &value),
+            Expr::Starred(starred) => this.assign(&starred.value, value),
+            Expr::Subscript(_) => refuse!("tiles and tuples cannot be changed in place";
+                help "write to memory with `tl.store`, or make a new tile with `tl.where`"),
+            _ => refuse!("only a variable can be assigned to in a kernel"),
+        })
+    }
+
+    fn unpack(&mut self, targets: &[Expr], value: &Value) -> Result<()> {
+        let mut items = self.items(value)?;
+        if let Some(star) = targets.iter().position(Expr::is_starred_expr)
+            && let Some(spare) = (items.len() + 1).checked_sub(targets.len())
+        {
+            let gathered = Value::tuple(items.drain(star..star + spare))?;
+            items.insert(star, gathered);
+        }
+        if items.len() != targets.len() {
+            refuse!("expected {} values to unpack, found {}", targets.len(), items.len());
+        }
+        targets.iter().zip(items).try_for_each(|(target, item)| self.assign(target, item))
+    }
+
+    fn annotated_assignment(&mut self, assignment: &StmtAnnAssign) -> Result<()> {
+        let Some(value) = &assignment.value else { return Ok(()) };
+        let value = self.expression(value)?;
+        // Python never evaluates a local variable's annotation, so one that means nothing here is no error.
+        let is_constexpr = match self.expression(&assignment.annotation) {
+            Ok(Value::Builtin(builtin)) => builtin.name == "tl.constexpr",
+            Ok(Value::Str(text)) => text.ends_with("constexpr"),
+            _ => false,
+        };
+        self.assign(&assignment.target, if is_constexpr { value } else { value.typed() })
+    }
+
+    fn augmented_assignment(&mut self, assignment: &StmtAugAssign) -> Result<()> {
+        if !assignment.target.is_name_expr() {
+            return self.assign(&assignment.target, Value::None);
+        }
+        let (left, right) = (self.expression(&assignment.target)?, self.expression(&assignment.value)?);
+        self.locate(assignment.range());
+        let value = self.operator(assignment.op, &left, &right)?;
+        self.assign(&assignment.target, value.typed())
+    }
+
+    fn return_statement(&mut self, exit: &StmtReturn) -> Result<()> {
+        if self.frame.loops > 0 {
+            refuse!("`return` inside a run-time loop is not supported yet";
+                help "keep the result in a variable, and return it after the loop");
+        }
+        let value = self.optional(exit.value.as_deref())?;
+        // Nothing receives the kernel's own result, so its paths need not agree on one.
+        self.frame.state.exit = Exit::Returned(if self.frame.calls == 0 { Value::None } else { value.typed() });
+        Ok(())
+    }
+
+    fn assert_statement(&mut self, assertion: &StmtAssert) -> Result<()> {
+        let condition = self.expression(&assertion.test)?;
+        if self.known_truth(&condition)? == Some(true) {
+            return Ok(());
+        }
+        let message = match &assertion.msg {
+            Some(message) => self.expression(message).and_then(|message| self.display(&message))?,
+            None => self.frame.parsed.text.source.text[assertion.test.range()].to_owned(),
+        };
+        self.locate(assertion.range());
+        self.assertion(&condition, &message)
+    }
+}

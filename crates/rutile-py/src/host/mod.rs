@@ -1,0 +1,78 @@
+//! A jitted Python function and a launch's arguments in, tile IR out: `rutile-lang`'s host, over live Python objects.
+
+mod convert;
+mod read;
+mod scope;
+mod source;
+
+use pyo3::exceptions::{PyException, PyValueError};
+use pyo3::prelude::*;
+use rutile_ir::{Element, Facts, Function};
+use rutile_lang::{ErrorKind, Options, Value};
+
+pub use read::Read;
+use scope::PythonHost;
+
+/// What a launch gives one parameter.
+pub enum Argument {
+    /// A run-time value, which becomes the IR's next parameter.
+    Value(Element, Facts),
+    Constant(Py<PyAny>),
+    Tuple(Vec<Argument>),
+}
+
+pub struct Translation {
+    pub function: Function,
+    /// What the compile read of the program around the kernel. The function is good while all of these hold.
+    pub reads: Vec<Read>,
+}
+
+/// Compiles `kernel`, a `JITFunction`, for one argument to each of its parameters.
+pub fn translate(kernel: &Bound<PyAny>, arguments: &[Argument], fuse_multiply_add: bool) -> PyResult<Translation> {
+    let mut host = PythonHost::new(kernel.py())?;
+    let Value::Object(function) = host.import(kernel)? else {
+        return Err(PyValueError::new_err(format!("{kernel} is not a jitted function")));
+    };
+    let arguments = import_arguments(&mut host, arguments)?;
+    let outcome = rutile_lang::translate(&mut host, function, &arguments, Options { fuse_multiply_add });
+    match (outcome, host.raised) {
+        // An interrupt is not the kernel's fault.
+        (_, Some(raised)) if !raised.is_instance_of::<PyException>(host.py) => Err(raised),
+        (Ok(function), _) => Ok(Translation { function, reads: host.reads }),
+        (Err(error), raised) => {
+            let error = exception(host.py, error)?;
+            error.set_cause(host.py, raised);
+            Err(error)
+        }
+    }
+}
+
+fn import_arguments(host: &mut PythonHost, arguments: &[Argument]) -> PyResult<Vec<rutile_lang::Argument>> {
+    let import = |argument: &Argument| {
+        Ok(match argument {
+            Argument::Value(element, facts) => rutile_lang::Argument::Value(*element, facts.clone()),
+            Argument::Constant(object) => rutile_lang::Argument::Constant(host.import(object.bind(host.py))?),
+            Argument::Tuple(items) => rutile_lang::Argument::Tuple(import_arguments(host, items)?),
+        })
+    };
+    arguments.iter().map(import).collect()
+}
+
+fn exception(py: Python, error: rutile_lang::Error) -> PyResult<PyErr> {
+    let class = match error.kind {
+        ErrorKind::Refused => "CompilationError",
+        ErrorKind::Assertion => "CompileTimeAssertionFailure",
+    };
+    Ok(PyErr::from_value(py.import("rutile.errors")?.getattr(class)?.call1((error.message,))?))
+}
+
+/// The name and parameters of each of the compiler's builtins, with which the package's declarations must agree.
+#[pyfunction]
+fn builtin_signatures() -> Vec<(&'static str, &'static str)> {
+    rutile_lang::builtins().map(|builtin| (builtin.name, builtin.signature)).collect()
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<source::Definitions>()?;
+    module.add_function(wrap_pyfunction!(builtin_signatures, module)?)
+}

@@ -1,0 +1,220 @@
+//! Answers the evaluator's questions from Python's objects, and records each answer that could later change.
+
+use pyo3::exceptions::{PyException, PyTypeError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyCFunction, PyDict, PyFunction, PyList, PyString, PyTuple, PyType};
+use rustc_hash::{FxHashMap, FxHashSet};
+use rutile_lang::{Host, HostResult, Object, ObjectKind, Source, Value};
+
+use super::Read;
+use super::convert::{Classes, is_a};
+
+pub(super) struct PythonHost<'py> {
+    pub py: Python<'py>,
+    pub classes: &'static Classes,
+    /// The objects that the evaluator holds, by their ids, and the ids by their addresses.
+    pub objects: Vec<Bound<'py, PyAny>>,
+    pub ids: FxHashMap<usize, u32>,
+    pub builtins: FxHashMap<String, Bound<'py, PyAny>>,
+    pub reads: Vec<Read>,
+    places_read: FxHashSet<(usize, usize)>,
+    /// What the user's own code raised, or an interrupt.
+    pub raised: Option<PyErr>,
+}
+
+impl<'py> PythonHost<'py> {
+    pub fn new(py: Python<'py>) -> PyResult<Self> {
+        Ok(PythonHost {
+            py,
+            classes: Classes::get(py)?,
+            objects: Vec::new(),
+            ids: FxHashMap::default(),
+            builtins: FxHashMap::default(),
+            reads: Vec::new(),
+            places_read: FxHashSet::default(),
+            raised: None,
+        })
+    }
+
+    fn record(&mut self, read: Read) -> Option<Bound<'py, PyAny>> {
+        let found = read.found(self.py);
+        if self.places_read.insert(read.key()) {
+            self.reads.push(read);
+        }
+        found
+    }
+
+    /// Runs `ask`, and turns what it raises into a sentence.
+    fn answer<T>(&mut self, ask: impl FnOnce(&mut Self) -> PyResult<T>) -> HostResult<T> {
+        let py = self.py;
+        ask(self).map_err(|error| {
+            let from_python = error.traceback(py).is_some();
+            let sentence = if from_python { error.to_string() } else { error.value(py).to_string() };
+            let is_interrupt = |error: &PyErr| !error.is_instance_of::<PyException>(py);
+            if (from_python || is_interrupt(&error)) && !self.raised.as_ref().is_some_and(is_interrupt) {
+                self.raised = Some(error);
+            }
+            sentence
+        })
+    }
+
+    fn python_function(&self, jitted: Object) -> PyResult<Bound<'py, PyAny>> {
+        self.object(jitted).getattr(intern!(self.py, "fn"))
+    }
+
+    fn read_global(&self, jitted: Object, name: &str) -> PyResult<Read> {
+        let (py, function) = (self.py, self.python_function(jitted)?);
+        let closure = function.getattr(intern!(py, "__closure__"))?;
+        if !closure.is_none() {
+            let free: Vec<String> = function.getattr("__code__")?.getattr("co_freevars")?.extract()?;
+            if let Some(index) = free.iter().position(|free| free == name) {
+                return Ok(Read::cell(&closure.get_item(index)?));
+            }
+        }
+        Ok(Read::entry(function.getattr(intern!(py, "__globals__"))?.cast()?, name))
+    }
+
+    /// A launch compares globals by identity, which would miss a change made inside one.
+    fn refuse_mutable(&self, name: &str, object: &Bound<'py, PyAny>, value: &Value) -> PyResult<()> {
+        let classes = self.classes;
+        let is_opaque = matches!(value, Value::Object(Object { kind: ObjectKind::Other, .. }));
+        if !(is_opaque || object.is_instance_of::<PyList>())
+            || object.is_instance_of::<PyType>()
+            || object.is_instance_of::<PyCFunction>()
+            || is_a(object, &classes.constexpr)?
+            || is_a(object, &classes.constexpr_function)?
+            || is_a(object, &classes.enumeration)?
+        {
+            return Ok(());
+        }
+        Err(PyTypeError::new_err(if object.is_instance_of::<PyFunction>() {
+            format!(
+                "`{name}` is a plain Python function: decorate it with @rutile.jit, \
+                 or with @rutile.constexpr_function to run it at compile time"
+            )
+        } else {
+            format!(
+                "the global `{name}` is of type {}, which could change unseen after the kernel is compiled: \
+                 pass it as an argument, or promise that it stays as it is with `{name} = tl.constexpr(...)`",
+                object.get_type().name()?
+            )
+        }))
+    }
+
+    fn read_attribute(&mut self, of: &Value, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let object = self.export(of)?;
+        let found = object.getattr_opt(name)?;
+        match of {
+            Value::Object(Object { kind: ObjectKind::Module, .. }) => {
+                let entries = object.getattr(intern!(self.py, "__dict__"))?.cast_into::<PyDict>()?;
+                let module = entries.get_item(intern!(self.py, "__name__"))?.map(|name| name.to_string());
+                // Each read costs every launch, and nobody rebinds the language's own names.
+                if !module.is_some_and(|module| module.starts_with("rutile.language") || module == "math") {
+                    self.record(Read::entry(&entries, name));
+                }
+            }
+            Value::Object(Object { kind: ObjectKind::Other, .. }) if !self.is_language_class(&object)? => {
+                // A method or a property may give a new object each time, which identity cannot follow.
+                let read = Read::attribute(&object, name);
+                if read.still_holds(self.py) {
+                    self.record(read);
+                }
+            }
+            _ => {}
+        }
+        Ok(found)
+    }
+
+    fn is_language_class(&self, object: &Bound<'py, PyAny>) -> PyResult<bool> {
+        Ok(object.getattr_opt("__module__")?.is_some_and(|module| module.to_string().starts_with("rutile.language")))
+    }
+
+    fn read_default(&self, jitted: Object, parameter: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let function = self.python_function(jitted)?;
+        let code = function.getattr("__code__")?;
+        let (names, count): (Vec<String>, usize) =
+            (code.getattr("co_varnames")?.extract()?, code.getattr("co_argcount")?.extract()?);
+        let Some(index) = names.iter().take(count).position(|name| name == parameter) else {
+            let keywords = function.getattr("__kwdefaults__")?;
+            return keywords.cast::<PyDict>().map_or(Ok(None), |keywords| keywords.get_item(parameter));
+        };
+        let Ok(defaults) = function.getattr("__defaults__")?.cast_into::<PyTuple>() else { return Ok(None) };
+        (index + defaults.len()).checked_sub(count).map(|index| defaults.get_item(index)).transpose()
+    }
+}
+
+impl Host for PythonHost<'_> {
+    fn source(&mut self, function: Object) -> HostResult<Source> {
+        self.answer(|host| {
+            let (py, jitted) = (host.py, host.object(function));
+            // The kernel is the first object met. Whoever replaces its text also drops what was compiled from it.
+            if function.id != 0 {
+                host.record(Read::attribute(&jitted, "src"));
+            }
+            let source = jitted.getattr(intern!(py, "_source"))?;
+            Ok(Source {
+                text: jitted.getattr(intern!(py, "src"))?.extract()?,
+                file: source.getattr(intern!(py, "file"))?.cast::<PyString>()?.to_string_lossy().into(),
+                first_line: source.getattr(intern!(py, "first_line"))?.extract()?,
+                indent: source.getattr(intern!(py, "indent"))?.extract()?,
+            })
+        })
+    }
+
+    fn global(&mut self, function: Object, name: &str) -> HostResult<Option<Value>> {
+        self.answer(|host| {
+            let read = host.read_global(function, name)?;
+            let Some(object) = host.record(read) else { return Ok(None) };
+            let value = host.import(&object)?;
+            host.refuse_mutable(name, &object, &value)?;
+            Ok(Some(value))
+        })
+    }
+
+    fn default(&mut self, function: Object, parameter: &str) -> HostResult<Option<Value>> {
+        self.answer(|host| host.read_default(function, parameter)?.map(|object| host.import(&object)).transpose())
+    }
+
+    fn attribute(&mut self, of: &Value, name: &str) -> HostResult<Option<Value>> {
+        self.answer(|host| host.read_attribute(of, name)?.map(|object| host.import(&object)).transpose())
+    }
+
+    fn call(&mut self, callee: &Value, positional: &[Value], keywords: &[(&str, Value)]) -> HostResult<Value> {
+        self.answer(|host| {
+            let named = PyDict::new(host.py);
+            for (name, value) in keywords {
+                named.set_item(name, host.export(value)?)?;
+            }
+            let result = host.export(callee)?.call(host.export_all(positional)?, Some(&named))?;
+            host.import(&result)
+        })
+    }
+
+    fn python(&mut self, function: &str, arguments: &[Value]) -> HostResult<Value> {
+        self.answer(|host| {
+            let function = match host.py.import("builtins")?.getattr_opt(function)? {
+                Some(builtin) => builtin,
+                None => host.py.import("operator")?.getattr(function)?,
+            };
+            let result = function.call1(host.export_all(arguments)?)?;
+            host.import(&result)
+        })
+    }
+
+    fn names(&mut self, scope: Object) -> Vec<String> {
+        let names = self.answer(|host| {
+            let listed = match scope.kind {
+                ObjectKind::Jitted => host.python_function(scope)?.getattr("__globals__")?,
+                _ => host.object(scope).dir()?.into_any(),
+            };
+            listed.try_iter()?.map(|name| Ok(name?.to_string())).collect()
+        });
+        names.unwrap_or_default()
+    }
+
+    fn print(&mut self, text: &str) {
+        // A closed stream is no reason to refuse the kernel.
+        let _ = self.answer(|host| host.py.import("sys")?.getattr("stdout")?.call_method1("write", (text,)).map(drop));
+    }
+}

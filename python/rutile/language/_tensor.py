@@ -1,0 +1,50 @@
+# mypy: disable-error-code="empty-body"
+"""What a kernel's run-time values offer. The class has no instances: it serves annotations and editors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from rutile.language import _types
+from rutile.language._constexpr import constexpr
+
+Operand: TypeAlias = "tensor | constexpr | bool | int | float"
+Int: TypeAlias = "int | constexpr"
+Flag: TypeAlias = "bool | constexpr"
+Shape: TypeAlias = "Sequence[Int]"
+
+
+class tensor:
+    """A scalar or a tile inside a kernel. Most functions of `tl` that take one first are also its methods."""
+
+    _rutile_builtin = "tl.tensor"
+
+    dtype: _types.dtype
+    """The type of one lane."""
+    type: _types.dtype
+    """The type of the whole value, with its shape."""
+    shape: tuple[int, ...]
+    numel: int
+    T: tensor
+    """The tile with its last two axes exchanged."""
+
+    def __init__(self, *args: object) -> None:
+        raise RuntimeError("a `tl.tensor` exists only inside a kernel: a function decorated with @rutile.jit")
+
+    if TYPE_CHECKING:
+
+        def to(self, dtype: _types.dtype, fp_downcast_rounding: str | None = None, bitcast: Flag = False) -> tensor: ...
+        def __getattr__(self, method: str) -> Callable[..., Any]: ...
+        def __getitem__(self, index: slice | tuple[slice | None, ...] | None) -> tensor: ...
+        def __neg__(self) -> tensor: ...
+        def __add__(self, other: Operand) -> tensor: ...
+        def __eq__(self, other: Operand) -> tensor: ...  # type: ignore[override]
+        def __ne__(self, other: Operand) -> tensor: ...  # type: ignore[override]
+
+        __pos__ = __invert__ = __neg__
+        __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __add__
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __add__
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __add__
+        __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = __add__
+        __lt__ = __le__ = __gt__ = __ge__ = __add__
