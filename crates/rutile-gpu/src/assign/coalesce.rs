@@ -1,0 +1,91 @@
+//! From what is known of a load's or a store's addresses to the layouts that suit it, and its cost in any layout.
+
+use std::cmp::Reverse;
+
+use rutile_ir::analysis::Axes;
+use rutile_ir::{Axis, Function, Op, Shape};
+use smallvec::SmallVec;
+
+use super::cost::{self, Cost};
+use crate::layout::linear::bits_of;
+use crate::layout::swizzle::MAX_VECTOR_BYTES;
+use crate::layout::{Layout, Threads, index};
+
+/// Global memory moves in sectors, and the first cache looks up one line at a time (Nsight Compute's Kernel Profiling
+/// Guide, "Memory Tables").
+const SECTOR_BYTES: u32 = 32;
+const LINE_BYTES: u32 = 128;
+
+pub struct Pattern {
+    shape: Shape,
+    /// The axes, from the one along which addresses most likely count up to the one along which they least do.
+    order: SmallVec<[Axis; 4]>,
+    /// Whether they are known to count up along the first of them.
+    is_proved: bool,
+    /// The index bits that one instruction may span.
+    vector: u32,
+    /// The index bits that do not change the address.
+    constant: u32,
+    element_bytes: u32,
+    is_store: bool,
+}
+
+impl Pattern {
+    /// Of a load or a store.
+    pub fn of(function: &Function, axes: &Axes, op: &Op) -> Option<Pattern> {
+        let (Op::Load { pointer, mask, .. } | Op::Store { pointer, mask, .. }) = *op else { return None };
+        let ty = function.ty(pointer);
+        let (shape, element_bytes) = (ty.shape.clone(), ty.element.pointee()?.bytes());
+        let mut order: SmallVec<[Axis; 4]> = index::axes(&shape).rev().filter(|axis| shape[axis.0] > 1).collect();
+        order.sort_by_key(|&axis| {
+            (Reverse(axes.contiguity(pointer, axis)), axes.constancy(pointer, axis) >= shape[axis.0])
+        });
+        let vector = order.first().map_or(0, |&axis| {
+            index::group_mask(&shape, axis, axes.vector_lanes(pointer, mask, axis, MAX_VECTOR_BYTES))
+        });
+        Some(Pattern {
+            is_proved: order.first().is_some_and(|&axis| axes.contiguity(pointer, axis) > 1),
+            constant: super::constant_bits(function, axes, pointer),
+            is_store: matches!(op, Op::Store { .. }),
+            shape,
+            order,
+            vector,
+            element_bytes,
+        })
+    }
+
+    /// The index bits that one instruction spans in `layout`.
+    pub fn vector_in(&self, layout: &Layout) -> u32 {
+        bits_of(self.vector).take_while(|bit| layout.register_mask() & bit != 0).sum()
+    }
+
+    /// The coalesced layouts: one whose warps go on along the addresses, and one that leaves each warp whole rows.
+    pub fn layouts(&self, threads: Threads) -> [Layout; 2] {
+        let index_bits = index::bits(&self.shape);
+        let vector_bits = self.vector.count_ones().min(index_bits.saturating_sub(threads.bits()));
+        let along = self.order.iter().flat_map(|&axis| bits_of(index::axis_mask(&self.shape, axis)));
+        let mut order: Vec<u32> = along.skip(vector_bits as usize).collect();
+        let streaming = Layout::new(threads, index_bits, order.iter().copied());
+        if let Some(beyond_lanes) = order.get_mut(threads.lane_bits as usize..) {
+            beyond_lanes.sort_by_key(|bit| bit & self.row() != 0);
+        }
+        [streaming, Layout::new(threads, index_bits, order)]
+    }
+
+    fn row(&self) -> u32 {
+        self.order.first().map_or(0, |&axis| index::axis_mask(&self.shape, axis))
+    }
+
+    pub fn cost(&self, layout: &Layout) -> Cost {
+        let repeated = if self.is_store { 0 } else { self.constant & layout.register_mask() };
+        let instructions = layout.registers() >> (self.vector_in(layout) | repeated).count_ones();
+        let pieces_of = |bytes: u32| -> Cost {
+            let within: u32 = bits_of(self.row()).take((bytes / self.element_bytes).ilog2() as usize).sum();
+            1 << (layout.lane_mask() & !within & !self.constant).count_ones()
+        };
+        let sector = if self.is_store { cost::STORED_SECTOR } else { cost::LOADED_SECTOR };
+        let traffic = pieces_of(LINE_BYTES) * cost::LINE + pieces_of(SECTOR_BYTES) * sector;
+        // A guess at the addresses gives way to an access whose addresses are known.
+        instructions as Cost * (cost::ACCESS + if self.is_proved { traffic } else { traffic / 4 })
+    }
+}
