@@ -2,7 +2,16 @@
 
 #![forbid(unsafe_code)]
 
-use rutile_ir::{CompileError, CpuTarget, Function};
+mod cost;
+mod emit;
+mod induction;
+mod llvm;
+mod machine;
+mod schedule;
+
+use rutile_ir::{CompileError, CpuTarget, Function, passes, verify};
+
+use machine::Machine;
 
 /// LLVM text, with one entry for each function that was given.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +34,48 @@ pub struct Entry {
     pub cost: u64,
 }
 
+/// Every kernel has these. LLVM would otherwise split 512-bit vectors on some processors.
+const ATTRIBUTES: &str = r#"attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }"#;
+
 pub fn compile(functions: &[Function], target: &CpuTarget) -> Result<Module, CompileError> {
-    let _ = (functions, target);
-    Err(CompileError::Bug("the CPU back end generates no code yet".into()))
+    let machine = Machine::of(target);
+    let triple: String = target.triple.bytes().map(escaped).collect();
+    let mut module = Module { llvm: format!("target triple = \"{triple}\"\n\n{ATTRIBUTES}\n"), kernels: Vec::new() };
+    for (index, function) in functions.iter().enumerate() {
+        let symbol = symbol(index, &function.name);
+        let function = prepare(function)?;
+        let schedule = schedule::schedule(&function, machine);
+        module.llvm += &format!("\n{}", emit::emit(&symbol, &function, &schedule, machine));
+        let cost = cost::estimate(&function, &schedule, &schedule.body);
+        module.kernels.push(Entry { symbol, scratch_bytes: schedule.scratch_bytes, cost });
+    }
+    Ok(module)
+}
+
+/// The loop nests that [`compile`] makes of a function, a line for each, for people to read.
+pub fn outline(function: &Function, target: &CpuTarget) -> Result<String, CompileError> {
+    let function = prepare(function)?;
+    Ok(schedule::schedule(&function, Machine::of(target)).outline(&function))
+}
+
+fn prepare(function: &Function) -> Result<Function, CompileError> {
+    verify(function)?;
+    let function = passes::simplify(function.clone());
+    let function = passes::widen_narrow_floats(function);
+    let function = passes::expand_math(function, |_, _| false);
+    Ok(induction::carry_scalars(function))
+}
+
+/// The prefix keeps a kernel called `floorf` from standing in for the C library's.
+fn symbol(index: usize, name: &str) -> String {
+    let name: String = name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+    format!("rutile{index}_{name}")
+}
+
+fn escaped(byte: u8) -> String {
+    if byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
+        char::from(byte).into()
+    } else {
+        format!("\\{byte:02X}")
+    }
 }

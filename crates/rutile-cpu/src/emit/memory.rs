@@ -1,0 +1,173 @@
+//! Loads and stores of one vector, in global memory or in scratch. A masked-off lane touches neither.
+
+use rutile_ir::{DType, Element};
+
+use super::Kernel;
+use super::lanes::{Lanes, Line};
+use crate::llvm::{Code, Kind, Node, Nodes, Ty};
+
+/// One access to `width` lanes.
+#[derive(Clone, Copy)]
+pub struct Access<'a> {
+    pub kernel: &'a Kernel<'a>,
+    pub element: Element,
+    pub width: u32,
+    pub pointer: Lanes,
+    pub mask: Lanes,
+    pub volatile: bool,
+}
+
+/// If `holds`, the lanes lie `stride` elements apart from `first` on.
+struct Run {
+    first: Node,
+    stride: i64,
+    holds: Node,
+}
+
+impl Access<'_> {
+    /// How a lane lies in memory.
+    fn kind(&self) -> Kind {
+        Kind::of(if self.element == DType::Bool.into() { DType::U8.into() } else { self.element })
+    }
+
+    fn to_memory(self, code: &mut Code, node: Node) -> Node {
+        code.cast("zext", node, self.kind())
+    }
+
+    fn run(&self, code: &mut Code, is_quick: impl Fn(i64) -> bool) -> Option<Run> {
+        let Line { first, step, holds } = self.pointer.line(code)?;
+        let bytes = i64::from(self.kind().bytes());
+        let Some(step) = code.known_signed(step) else {
+            let is_contiguous = code.compare_to("eq", step, bytes);
+            return Some(Run { first, stride: 1, holds: code.and(holds, is_contiguous) });
+        };
+        (step % bytes == 0 && is_quick(step / bytes)).then_some(Run { first, stride: step / bytes, holds })
+    }
+
+    pub fn load(&self, code: &mut Code, other: Option<Lanes>) -> Lanes {
+        let other = other.unwrap_or_else(|| code.constant(Kind::of(self.element).times(1), 0).into());
+        if code.is_zero(self.mask.node) {
+            return other;
+        }
+        let is_uniform = [self.pointer, self.mask, other].iter().all(|lanes| lanes.is_uniform(code));
+        let width = if is_uniform { 1 } else { self.width };
+        let (mask, other) = (self.mask.vector(code, width), other.vector(code, width));
+        let other = self.to_memory(code, other);
+        let run = self.run(code, |stride| stride.abs() <= 1 || self.kernel.machine.picks_stride(stride));
+        let holds = run.as_ref().map_or_else(|| code.truth(false), |run| run.holds);
+        let mut loaded = code.speculate(holds, |code, holds| {
+            let loaded = match run.as_ref().filter(|_| holds) {
+                Some(run) => self.load_run(code, run, mask, other),
+                None => self.call(code, code.ty(other), "gather(<POINTER>, #1, #2)", &[self.pointer.node, mask, other]),
+            };
+            Nodes::from_slice(&[loaded])
+        })[0];
+        if self.element == DType::Bool.into() {
+            loaded = code.compare_to("ne", loaded, 0);
+        }
+        // An index that was loaded from one place still leads to a run.
+        let line = run.filter(|run| run.stride == 0 && !is_uniform).map(|run| {
+            let (first, is_full) = (code.extract(loaded, 0), code.all(mask));
+            Line { holds: code.and(run.holds, is_full), ..Line::level(code, first) }
+        });
+        Lanes::with_line(code, loaded, line)
+    }
+
+    fn load_run(&self, code: &mut Code, run: &Run, mask: Node, other: Node) -> Node {
+        let width = code.lanes(mask);
+        match run.stride {
+            0 => {
+                let is_needed = code.any(mask);
+                let (pointer, always) = (code.select(is_needed, run.first, self.kernel.scratch), code.truth(true));
+                let unused = code.constant(self.kind().times(1), 0);
+                let loaded = self.load_adjacent(code, pointer, always, unused);
+                let loaded = code.splat(loaded, width);
+                code.select(mask, loaded, other)
+            }
+            1 => self.load_adjacent(code, run.first, mask, other),
+            -1 => {
+                let (lowest, mask, other) = (self.lowest(code, run), code.reverse(mask), code.reverse(other));
+                let loaded = self.load_adjacent(code, lowest, mask, other);
+                code.reverse(loaded)
+            }
+            stride => {
+                let (stride, none) = (stride as u32, code.like(mask, 0));
+                let spread =
+                    (0..(width * stride).next_power_of_two()).map(|at| (at % stride == 0).then_some(at / stride));
+                let spread: Vec<Option<u32>> = spread.map(|lane| lane.filter(|&lane| lane < width)).collect();
+                let wide_mask = if code.is_all_ones(mask) {
+                    code.sequence(Kind::Int(1), spread.iter().map(|lane| lane.is_some().into()))
+                } else {
+                    code.shuffle(mask, none, spread.iter().map(|lane| lane.unwrap_or(width)))
+                };
+                let unused = code.constant(self.kind().times(spread.len() as u32), 0);
+                let wide = self.load_adjacent(code, run.first, wide_mask, unused);
+                let loaded = code.shuffle(wide, wide, (0..width).map(|lane| lane * stride));
+                code.select(mask, loaded, other)
+            }
+        }
+    }
+
+    fn lowest(&self, code: &mut Code, run: &Run) -> Node {
+        code.advance_bytes(run.first, -i64::from((self.width - 1) * self.kind().bytes()))
+    }
+
+    fn load_adjacent(&self, code: &mut Code, pointer: Node, mask: Node, other: Node) -> Node {
+        let (ty, bytes) = (code.ty(other), self.kind().bytes());
+        match (code.is_all_ones(mask), self.volatile) {
+            (true, false) => code.read(ty, format!("load {ty}, #0, align {bytes}"), &[pointer]),
+            (true, true) => code.effect(ty, format!("load volatile {ty}, #0, align {bytes}"), &[pointer]),
+            (false, _) => self.call(code, ty, "load(<POINTER>, #1, #2)", &[pointer, mask, other]),
+        }
+    }
+
+    /// Calls one of LLVM's masked accesses. The first operand is the pointer, wherever the call has it.
+    fn call(&self, code: &mut Code, ty: Ty, call: &str, operands: &[Node]) -> Node {
+        let pointer = format!("{} align {} $0", code.ty(operands[0]), self.kind().bytes());
+        let template = format!("call {ty} @llvm.masked.{}", call.replace("<POINTER>", &pointer));
+        if ty == Ty::VOID || self.volatile {
+            code.effect(ty, template, operands)
+        } else {
+            code.read(ty, template, operands)
+        }
+    }
+
+    pub fn store(&self, code: &mut Code, value: Lanes) {
+        if code.is_zero(self.mask.node) {
+            return;
+        }
+        if [self.pointer, self.mask, value].iter().all(|lanes| lanes.is_uniform(code)) {
+            let (pointer, always) =
+                (code.select(self.mask.node, self.pointer.node, self.kernel.scratch), code.truth(true));
+            let value = self.to_memory(code, value.node);
+            return self.store_adjacent(code, pointer, always, value);
+        }
+        let (mask, value) = (self.mask.vector(code, self.width), value.vector(code, self.width));
+        let value = self.to_memory(code, value);
+        let run = self.run(code, |stride| stride.abs() == 1);
+        let holds = run.as_ref().map_or_else(|| code.truth(false), |run| run.holds);
+        code.speculate(holds, |code, holds| {
+            match run.as_ref().filter(|_| holds) {
+                Some(run) if run.stride == 1 => self.store_adjacent(code, run.first, mask, value),
+                Some(run) => {
+                    let (lowest, mask, value) = (self.lowest(code, run), code.reverse(mask), code.reverse(value));
+                    self.store_adjacent(code, lowest, mask, value);
+                }
+                None => {
+                    let pointers = self.pointer.vector(code, self.width);
+                    self.call(code, Ty::VOID, "scatter(#2, <POINTER>, #1)", &[pointers, mask, value]);
+                }
+            }
+            Nodes::new()
+        });
+    }
+
+    fn store_adjacent(&self, code: &mut Code, pointer: Node, mask: Node, value: Node) {
+        if code.is_all_ones(mask) {
+            let (volatile, bytes) = (if self.volatile { "volatile " } else { "" }, self.kind().bytes());
+            code.effect(Ty::VOID, format!("store {volatile}#1, #0, align {bytes}"), &[pointer, value]);
+        } else {
+            self.call(code, Ty::VOID, "store(#2, <POINTER>, #1)", &[pointer, mask, value]);
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! A nest in, its loops out. Each step runs in the outermost loop that has its indices.
+//!
+//! The innermost loop comes in up to three parts, any of which may be empty:
+//!
+//! 1. *Full* vectors, where every bound is known to be true, so accesses need no mask.
+//! 2. *Mixed* vectors, where nothing is assumed. This is usually the one vector in which a bound falls.
+//! 3. *Dead* vectors, where every mask is false. Stores vanish, and what is left is the same in every lane.
+
+use cranelift_entity::SecondaryMap;
+use rutile_ir::{Op, ValueId};
+
+use super::Kernel;
+use super::bounds::{self, Bounds};
+use super::folds::Combiner;
+use super::lanes::{Lanes, Lanewise};
+use super::memory::Access;
+use super::position::Position;
+use super::scalars::Scalars;
+use crate::llvm::{Code, Node, Nodes, Ty};
+use crate::schedule::{Home, Nest, Sink, Source, Step, StepId};
+
+/// The steps that have been computed so far.
+pub type Values = SecondaryMap<StepId, Option<Lanes>>;
+
+/// The scalars that a nest defines.
+type Defined = Vec<(ValueId, Node)>;
+
+/// How many sets of accumulators hide the latency of combining, in a body of at most `SHORT_BODY` steps.
+const ACCUMULATORS: u32 = 4;
+const SHORT_BODY: usize = 12;
+
+/// A body of more steps gains too little from losing its masks, where they are cheap, to be worth compiling twice.
+const LONG_BODY: usize = 100;
+
+struct Emitter<'a> {
+    kernel: &'a Kernel<'a>,
+    nest: &'a Nest,
+    /// The nest's scans, then its reductions.
+    folds: Vec<Combiner<'a>>,
+}
+
+/// What the innermost loop carries for each fold: accumulators, a scan's carry, or nothing.
+type State = Vec<Nodes>;
+
+fn flatten(states: &[State]) -> Nodes {
+    states.iter().flatten().flatten().copied().collect()
+}
+
+fn unflatten(like: &[State], nodes: &[Node]) -> Vec<State> {
+    let mut nodes = nodes.iter().copied();
+    like.iter().map(|state| state.iter().map(|fold| nodes.by_ref().take(fold.len()).collect()).collect()).collect()
+}
+
+fn assuming(code: &mut Code, values: &Values, steps: &[StepId], truth: bool) -> Values {
+    let mut values = values.clone();
+    steps.iter().for_each(|&step| values[step] = Some(code.truth(truth).into()));
+    values
+}
+
+pub fn emit(code: &mut Code, kernel: &Kernel, scalars: &mut Scalars, nest: &Nest) {
+    let folds =
+        nest.scans.iter().chain(nest.reductions()).map(|fold| Combiner::new(code, kernel, scalars, fold)).collect();
+    let mut values = Values::new();
+    for (id, step) in nest.steps.iter().filter(|(_, step)| matches!(step.source, Source::Scalar)) {
+        values[id] = Some(scalars.get(code, kernel, step.value).into());
+    }
+    let at = Position::outside(code, kernel, nest);
+    for (value, node) in (Emitter { kernel, nest, folds }).outer_loops(code, &at, values) {
+        scalars.set(value, node);
+    }
+}
+
+/// Loops.
+impl Emitter<'_> {
+    fn outer_loops(&self, code: &mut Code, at: &Position, mut values: Values) -> Defined {
+        let nest = self.nest;
+        self.steps(code, at, &mut values, &mut State::new());
+        let next = (0..nest.shape.len()).find(|&axis| at.counters[axis].is_none() && nest.vector_axis != Some(axis));
+        match (next, nest.vector_axis) {
+            (Some(axis), _) => {
+                let range = [0, nest.shape[axis]].map(|end| code.constant(Ty::I64, end.into()));
+                code.count(range, 1, &[], |code, counter, _| {
+                    self.outer_loops(code, &at.inside(axis, counter), values.clone());
+                    Nodes::new()
+                });
+                Defined::new()
+            }
+            (None, Some(axis)) => self.row(code, at, axis, &values),
+            (None, None) => self.sinks(code, at, &values, &mut State::new()),
+        }
+    }
+
+    fn is_along(&self, fold: &Combiner) -> bool {
+        self.nest.vector_axis == Some(fold.fold.axis)
+    }
+
+    fn row(&self, code: &mut Code, at: &Position, axis: usize, values: &Values) -> Defined {
+        let extent = self.nest.shape[axis];
+        let width = self.kernel.machine.width(extent);
+        let (bounds, end) = (bounds::find(code, at, axis, values), code.constant(Ty::I64, extent.into()));
+        let empty = |fold| if self.is_along(fold) { fold.empty(code, width) } else { Nodes::new() };
+        let state: State = self.folds.iter().map(empty).collect();
+        let dead_values = assuming(code, values, &bounds.masks, false);
+        let dead = if bounds.live == end { None } else { self.dead_inputs(code, at, axis, &dead_values, &state) };
+
+        let (start, state) = self.full_part(code, at, axis, values, &bounds, state);
+        let live = if dead.is_some() { bounds.live } else { end };
+        let mut state = self.part(code, at, axis, [start, live], values, state);
+        let dead_start = code.binary_by("add", live, (width - 1).into());
+        let dead_start = code.binary_by("and", dead_start, -i64::from(width));
+        if let Some(repeated) = &dead {
+            let after = self.part(code, at, axis, [dead_start, end], &dead_values, state.clone());
+            let is_looped = |&fold: &usize| fold >= self.nest.scans.len() && repeated[fold].is_none();
+            (0..state.len()).filter(is_looped).for_each(|fold| state[fold] = after[fold].clone());
+        }
+
+        let (mut defined, dead_lanes) = (Defined::new(), code.binary("sub", end, dead_start));
+        for (index, fold) in
+            self.folds.iter().enumerate().skip(self.nest.scans.len()).filter(|(_, fold)| self.is_along(fold))
+        {
+            let mut totals = fold.across_lanes(code, state[index].clone(), extent);
+            if let Some(value) = dead.as_ref().and_then(|repeated| repeated[index]) {
+                totals[0] = fold.repeated(code, totals[0], value, dead_lanes);
+            }
+            fold.fold
+                .totals
+                .iter()
+                .zip(totals)
+                .for_each(|(home, total)| keep(code, at, home, total.into(), &mut defined));
+        }
+        defined
+    }
+
+    /// Runs the full vectors, and gives where they end.
+    fn full_part(
+        &self,
+        code: &mut Code,
+        at: &Position,
+        axis: usize,
+        values: &Values,
+        bounds: &Bounds,
+        state: State,
+    ) -> (Node, State) {
+        let (extent, machine) = (self.nest.shape[axis], self.kernel.machine);
+        let (width, zero) = (machine.width(extent), code.constant(Ty::I64, 0));
+        let body = self.nest.steps.values().filter(|step| step.varies_along(axis)).count();
+        if body > LONG_BODY && machine.masks_freely() {
+            return (zero, state);
+        }
+        let copies = if self.interleaves(axis, extent / width) { ACCUMULATORS } else { 1 };
+        let end = code.binary_by("and", bounds.full, -i64::from(width * copies));
+        let (values, states) = (assuming(code, values, &bounds.bounds, true), vec![state; copies as usize]);
+        let results = code.count([zero, end], width * copies, &flatten(&states), |code, counter, carried| {
+            let mut states = unflatten(&states, carried);
+            for (copy, state) in (0..).zip(&mut states) {
+                let counter = code.binary_by("add", counter, (copy * width).into());
+                self.vector(code, &at.inside(axis, counter), values.clone(), state);
+            }
+            flatten(&states)
+        });
+        let merge = |left: State, right: State| {
+            let pairs = self.folds.iter().zip(left.into_iter().zip(right));
+            pairs
+                .map(|(fold, (left, right))| if left.is_empty() { left } else { fold.combine(code, &left, &right) })
+                .collect()
+        };
+        (end, unflatten(&states, &results).into_iter().reduce(merge).unwrap_or_default())
+    }
+
+    /// Whether the loop would wait on its accumulators, and may have several sets of them.
+    fn interleaves(&self, axis: usize, vectors: u32) -> bool {
+        let function = self.kernel.function;
+        let is_work = |step: &&Step| step.varies_along(axis) && function.ty(step.value).dtype().is_float();
+        let mut along = self.folds.iter().filter(|fold| self.is_along(fold)).peekable();
+        vectors >= 2 * ACCUMULATORS
+            && self.nest.scans.is_empty()
+            && along.peek().is_some()
+            && along.all(Combiner::has_identity)
+            && self.nest.steps.values().filter(is_work).count() <= SHORT_BODY
+    }
+
+    fn part(
+        &self,
+        code: &mut Code,
+        at: &Position,
+        axis: usize,
+        range: [Node; 2],
+        values: &Values,
+        state: State,
+    ) -> State {
+        let (width, states) = (self.kernel.machine.width(self.nest.shape[axis]), [state]);
+        let results = code.count(range, width, &flatten(&states), |code, counter, carried| {
+            let (mut states, at) = (unflatten(&states, carried), at.near_end(code, axis, counter));
+            self.vector(code, &at, values.clone(), &mut states[0]);
+            flatten(&states)
+        });
+        unflatten(&states, &results).remove(0)
+    }
+
+    /// If dead vectors leave almost nothing to do, the value that each fold with a closed form sees in all of them.
+    fn dead_inputs(
+        &self,
+        code: &mut Code,
+        at: &Position,
+        axis: usize,
+        values: &Values,
+        state: &State,
+    ) -> Option<Vec<Option<Node>>> {
+        let mut values = values.clone();
+        code.trial(|code| {
+            let counter = code.read(Ty::I64, "any counter", &[]);
+            self.steps(code, &at.inside(axis, counter), &mut values, &mut state.clone());
+        });
+        let uniform = |step: StepId| values[step].filter(|lanes| lanes.is_uniform(code)).map(|lanes| lanes.node);
+        let is_trivial = |sink: &Sink| match *sink {
+            Sink::Keep { step, .. } | Sink::Assert { condition: step, .. } => uniform(step).is_some(),
+            Sink::Store { mask, .. } => mask.and_then(uniform).is_some_and(|mask| code.is_zero(mask)),
+            Sink::Reduce(ref fold) => fold.inputs.iter().all(|&input| uniform(input).is_some()),
+        };
+        let repeated = |fold: &Combiner| {
+            uniform(fold.fold.inputs[0])
+                .filter(|&input| fold.has_closed_form() && self.is_along(fold) && code.is_visible(input))
+        };
+        let is_skipped = self.nest.scans.iter().all(|scan| scan.axis == axis) && self.nest.sinks.iter().all(is_trivial);
+        is_skipped.then(|| self.folds.iter().map(repeated).collect())
+    }
+}
+
+/// The body.
+impl Emitter<'_> {
+    fn vector(&self, code: &mut Code, at: &Position, mut values: Values, state: &mut State) {
+        self.steps(code, at, &mut values, state);
+        self.sinks(code, at, &values, state);
+    }
+
+    /// Computes the steps whose loops are all open.
+    fn steps(&self, code: &mut Code, at: &Position, values: &mut Values, state: &mut State) {
+        let (open, lanewise) = (at.open_axes(), Lanewise { kernel: self.kernel, width: at.width, reach: at.width });
+        let mut scanned = Nodes::new();
+        for (id, step) in self.nest.steps.iter().filter(|(_, step)| step.varies & !open == 0) {
+            let operands: Vec<Lanes> = step.operands.iter().filter_map(|&operand| values[operand]).collect();
+            if let Source::Scanned { scan, result: 0 } = step.source {
+                let (fold, inputs) = (&self.folds[scan], vectors(code, at, operands.iter().copied()));
+                if self.is_along(fold) {
+                    (scanned, state[scan]) = fold.scan_along(code, at, &state[scan], &inputs);
+                } else {
+                    scanned = fold.fold_across(code, at, &inputs);
+                }
+            }
+            values[id] = Some(match step.source {
+                _ if values[id].is_some() => continue,
+                Source::Scalar => continue,
+                Source::Index(Some(axis)) => at.index(code, axis),
+                Source::Index(None) => code.constant(Ty::I32, 0).into(),
+                Source::Read(ref place) => at.access(code, place).load(code, None),
+                Source::Scanned { result, .. } => scanned[result].into(),
+                Source::Inst(inst) => match &self.kernel.function[inst].op {
+                    Op::Load { access, .. } => {
+                        let access =
+                            self.access(code, at, step.value, operands[0], operands.get(1).copied(), access.volatile);
+                        access.load(code, operands.get(2).copied())
+                    }
+                    op => lanewise.apply(code, op, step.value, &operands),
+                },
+            });
+        }
+    }
+
+    fn access(
+        &self,
+        code: &mut Code,
+        at: &Position,
+        value: ValueId,
+        pointer: Lanes,
+        mask: Option<Lanes>,
+        volatile: bool,
+    ) -> Access<'_> {
+        let (kernel, mask) = (self.kernel, at.within(code, mask));
+        Access { kernel, element: kernel.function.ty(value).element, width: at.width, pointer, mask, volatile }
+    }
+
+    fn sinks(&self, code: &mut Code, at: &Position, values: &Values, state: &mut State) -> Defined {
+        let mut defined = Defined::new();
+        let mut reduction = self.nest.scans.len();
+        let get = |step: StepId| values[step].expect("every step is computed before the sinks");
+        for sink in &self.nest.sinks {
+            match *sink {
+                Sink::Keep { step, ref home } => keep(code, at, home, get(step), &mut defined),
+                Sink::Store { pointer, value, mask, volatile } => {
+                    let access =
+                        self.access(code, at, self.nest.steps[value].value, get(pointer), mask.map(get), volatile);
+                    access.store(code, get(value));
+                }
+                Sink::Assert { condition, fault } => {
+                    let fails = code.not(get(condition).node);
+                    let fails = at.within(code, Some(fails.into()));
+                    let any = code.any(fails.node);
+                    code.exit_if(any, fault.as_u32() + 1);
+                }
+                Sink::Reduce(ref fold) => {
+                    let (combiner, inputs) =
+                        (&self.folds[reduction], vectors(code, at, fold.inputs.iter().copied().map(get)));
+                    if self.is_along(combiner) {
+                        state[reduction] = combiner.accumulate(code, at, &state[reduction], &inputs);
+                    } else {
+                        combiner.fold_across(code, at, &inputs);
+                    }
+                    reduction += 1;
+                }
+            }
+        }
+        defined
+    }
+}
+
+fn vectors(code: &mut Code, at: &Position, values: impl Iterator<Item = Lanes>) -> Nodes {
+    values.map(|lanes| lanes.vector(code, at.width)).collect()
+}
+
+fn keep(code: &mut Code, at: &Position, home: &Home, value: Lanes, defined: &mut Defined) {
+    match home {
+        Home::Scalar(scalar) => defined.push((*scalar, value.node)),
+        Home::Buffer(place) => at.access(code, place).store(code, value),
+    }
+}

@@ -1,0 +1,130 @@
+//! Removes the buffers that are not needed, and gives the rest their places in scratch.
+
+use std::ops::Range;
+
+use cranelift_entity::SecondaryMap;
+use rutile_ir::{Function, Op, Shape, ValueId};
+
+use super::{BufferId, Home, Nest, Place, Schedule, Sink, Source, Statement, Step, Steps, each_nest};
+use crate::machine::Machine;
+
+/// Scratch begins with this many bytes that mean nothing, to which a masked-off scalar access is sent.
+const SPARE_BYTES: u64 = 64;
+const ALIGNMENT: u64 = 64;
+
+/// Makes a loop's body leave in `current` what it now writes to `next`: directly if `current` is done with by then.
+pub fn carry(body: &mut Vec<Statement>, value: ValueId, next: Place, current: Place, shape: Shape) {
+    let writes_next = |nest: &Nest| nest.writes().any(|place| place.buffer == next.buffer);
+    let writer = body.iter().position(|statement| matches!(statement, Statement::Nest(nest) if writes_next(nest)));
+    if let Some([Statement::Nest(writer), later @ ..]) = writer.map(|at| &mut body[at..]) {
+        let mut is_needed = writer.reads().any(|place| place.buffer == current.buffer && place.axes != current.axes);
+        each_nest(later, &mut |nest| is_needed |= nest.reads().any(|place| place.buffer == current.buffer));
+        for sink in writer.sinks.iter_mut().filter(|_| !is_needed) {
+            if let Sink::Keep { home: Home::Buffer(place), .. } = sink
+                && place.buffer == next.buffer
+            {
+                return *place = current;
+            }
+        }
+    }
+    let mut copy = Nest { shape, ..Nest::default() };
+    let varies = (1 << copy.shape.len()) - 1;
+    let step = copy.steps.push(Step { value, source: Source::Read(next), operands: Steps::new(), varies });
+    copy.sinks.push(Sink::Keep { step, home: Home::Buffer(current) });
+    body.push(Statement::Nest(copy));
+}
+
+/// A kept tile that only its own nest uses needs no buffer.
+pub fn drop_unread(function: &Function, schedule: &mut Schedule) {
+    let mut is_read = SecondaryMap::<BufferId, bool>::new();
+    each_nest(&schedule.body, &mut |nest| nest.reads().for_each(|place| is_read[place.buffer] = true));
+    retain_sinks(&mut schedule.body, &|steps, sink| match sink {
+        Sink::Keep { step, home: Home::Buffer(place) } => {
+            let op = function.defining_op(steps.steps[*step].value);
+            is_read[place.buffer] || matches!(op, Some(Op::Load { access, .. }) if access.volatile)
+        }
+        _ => true,
+    });
+}
+
+fn retain_sinks(statements: &mut Vec<Statement>, is_needed: &impl Fn(&Nest, &Sink) -> bool) {
+    statements.retain_mut(|statement| {
+        match statement {
+            Statement::Nest(nest) => {
+                nest.sinks = std::mem::take(&mut nest.sinks).into_iter().filter(|sink| is_needed(nest, sink)).collect();
+                return !nest.sinks.is_empty();
+            }
+            Statement::Control { blocks, .. } => blocks.iter_mut().for_each(|block| retain_sinks(block, is_needed)),
+            Statement::Transpose { .. } => {}
+        }
+        true
+    });
+}
+
+/// When each buffer is in use, counted in statements, and along which axes it is accessed in vectors.
+#[derive(Default)]
+struct Usage {
+    lives: SecondaryMap<BufferId, Range<u32>>,
+    vector_axes: Vec<(BufferId, usize)>,
+    clock: u32,
+}
+
+impl Usage {
+    fn touch(&mut self, buffer: BufferId, axes: impl IntoIterator<Item = usize>) {
+        let life = &mut self.lives[buffer];
+        *life = if life.end == 0 { self.clock } else { life.start }..self.clock + 1;
+        self.vector_axes.extend(axes.into_iter().map(|axis| (buffer, axis)));
+    }
+
+    fn record(&mut self, schedule: &Schedule, statements: &[Statement]) {
+        for statement in statements {
+            self.clock += 1;
+            match statement {
+                Statement::Nest(nest) => {
+                    nest.reads()
+                        .chain(nest.writes())
+                        .for_each(|place| self.touch(place.buffer, place.vector_axis(nest)));
+                }
+                &Statement::Transpose { from, to, .. } => {
+                    let axes = [from, to].map(|buffer| schedule.buffers[buffer].inner);
+                    [from, to].into_iter().for_each(|buffer| self.touch(buffer, axes.into_iter().flatten()));
+                }
+                Statement::Control { blocks, .. } => {
+                    let start = self.clock;
+                    blocks.iter().for_each(|block| self.record(schedule, block));
+                    // What comes from outside a loop and is used in it must last through every trip.
+                    for life in self.lives.values_mut().filter(|life| life.start < start && life.end > start) {
+                        life.end = self.clock + 1;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Pads the buffers to whole vectors, and puts each in the first gap that is free for all its life.
+pub fn allocate(schedule: &mut Schedule, machine: Machine) {
+    let mut usage = Usage::default();
+    usage.record(schedule, &schedule.body);
+    for &(buffer, axis) in &usage.vector_axes {
+        let buffer = &mut schedule.buffers[buffer];
+        if !buffer.dense {
+            buffer.padded[axis] = buffer.shape[axis].next_multiple_of(machine.width(buffer.shape[axis]));
+        }
+    }
+    let mut used: Vec<_> = usage.lives.iter().filter(|(_, life)| life.end > 0).collect();
+    used.sort_by_key(|(_, life)| life.start);
+    let mut taken: Vec<(Range<u64>, u32)> = Vec::new();
+    schedule.scratch_bytes = SPARE_BYTES;
+    for (id, life) in used {
+        let buffer = &mut schedule.buffers[id];
+        let elements: u64 = buffer.padded.iter().map(|&extent| u64::from(extent)).product();
+        let bytes = (elements * u64::from(buffer.element.dtype().bytes())).next_multiple_of(ALIGNMENT);
+        taken.retain(|(_, until)| *until > life.start);
+        let gap_start = |at: usize| at.checked_sub(1).map_or(SPARE_BYTES, |before| taken[before].0.end);
+        let at = (0..taken.len()).find(|&at| gap_start(at) + bytes <= taken[at].0.start).unwrap_or(taken.len());
+        buffer.offset = gap_start(at);
+        taken.insert(at, (buffer.offset..buffer.offset + bytes, life.end));
+        schedule.scratch_bytes = schedule.scratch_bytes.max(buffer.offset + bytes);
+    }
+}

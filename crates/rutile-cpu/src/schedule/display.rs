@@ -1,0 +1,58 @@
+//! A schedule in, an outline for people out: each nest with what it loads, reads and leaves behind.
+
+use rutile_ir::{Function, Op};
+
+use super::{Fold, Home, Nest, Place, Schedule, Sink, Source, Statement};
+
+impl Schedule {
+    pub fn outline(&self, function: &Function) -> String {
+        let mut lines = Vec::new();
+        self.statements(function, &self.body, "", &mut lines);
+        lines.push(format!("scratch {}", self.scratch_bytes));
+        lines.join("\n")
+    }
+
+    fn statements(&self, function: &Function, statements: &[Statement], indent: &str, lines: &mut Vec<String>) {
+        for statement in statements {
+            match statement {
+                Statement::Nest(nest) => lines.push(format!("{indent}{}", self.nest(function, nest))),
+                &Statement::Transpose { from, to, side } => {
+                    let [from, to] = [from, to].map(|buffer| self.buffers[buffer].offset);
+                    lines.push(format!("{indent}transpose @{from} to @{to} in squares of {side}"));
+                }
+                Statement::Control { inst, blocks } => {
+                    let headings: &[&str] = match function[*inst].op {
+                        Op::If { .. } => &["if", "else"],
+                        Op::For { .. } => &["for"],
+                        _ => &["while", "do"],
+                    };
+                    for (heading, block) in headings.iter().zip(blocks) {
+                        lines.push(format!("{indent}{heading}"));
+                        self.statements(function, block, &format!("{indent}  "), lines);
+                    }
+                }
+            }
+        }
+    }
+
+    fn nest(&self, function: &Function, nest: &Nest) -> String {
+        let place = |place: &Place| format!("@{}", self.buffers[place.buffer].offset);
+        let home = |home: &Home| home.place().map_or("a scalar".into(), place);
+        let totals = |fold: &Fold| fold.totals.iter().map(home).collect::<Vec<_>>().join(" and ");
+        let steps = nest.steps.values().filter_map(|step| match step.source {
+            Source::Inst(inst) if matches!(function[inst].op, Op::Load { .. }) => Some("load".into()),
+            Source::Read(ref from) => Some(format!("read {}", place(from))),
+            Source::Scanned { scan, result: 0 } => Some(format!("scan axis {}", nest.scans[scan].axis)),
+            _ => None,
+        });
+        let sinks = nest.sinks.iter().map(|sink| match sink {
+            Sink::Keep { home: to, .. } => format!("keep in {}", home(to)),
+            Sink::Store { .. } => "store".into(),
+            Sink::Assert { .. } => "assert".into(),
+            Sink::Reduce(fold) => format!("reduce axis {} to {}", fold.axis, totals(fold)),
+        });
+        let along = nest.vector_axis.map_or(String::new(), |axis| format!(" along {axis}"));
+        let mirrored = nest.mirrored.map_or(String::new(), |axis| format!(" with {axis} mirrored"));
+        format!("nest {:?}{along}{mirrored}: {}", nest.shape, steps.chain(sinks).collect::<Vec<_>>().join(", "))
+    }
+}

@@ -1,0 +1,198 @@
+//! Tile IR in, loop nests out.
+//!
+//! A tile is a function of its indices, which a nest computes where it needs it. Only a *kept* tile has a buffer in
+//! scratch. Axes of extent 1 play no part, so every shape and axis here leaves them out.
+
+mod buffers;
+mod display;
+mod fuse;
+mod hazards;
+mod keep;
+mod steps;
+mod strides;
+mod uses;
+mod vectorize;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use rutile_ir::{BlockId, Element, FaultId, Function, InstId, Shape, ValueId};
+use smallvec::SmallVec;
+
+use crate::machine::Machine;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct BufferId(u32);
+entity_impl!(BufferId, "buffer");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StepId(u32);
+entity_impl!(StepId, "s");
+
+pub type Steps = SmallVec<[StepId; 4]>;
+
+/// For each axis of a tile, the axis of the nest that runs along it.
+pub type AxisMap = SmallVec<[usize; 4]>;
+
+pub struct Schedule {
+    pub body: Vec<Statement>,
+    pub buffers: PrimaryMap<BufferId, Buffer>,
+    pub scratch_bytes: u64,
+}
+
+#[derive(Clone)]
+pub struct Buffer {
+    pub element: Element,
+    pub shape: Shape,
+    /// The extents with room for whole vectors.
+    pub padded: Shape,
+    /// The axis along which elements are adjacent. The others are in row-major order.
+    pub inner: Option<usize>,
+    /// Whether it is row-major with no padding, as a reshape needs.
+    pub dense: bool,
+    /// Its place in scratch, in bytes.
+    pub offset: u64,
+}
+
+pub enum Statement {
+    Nest(Nest),
+    /// Copies a buffer to one with another inner axis, in squares of `side` by `side` lanes.
+    Transpose {
+        from: BufferId,
+        to: BufferId,
+        side: u32,
+    },
+    /// An `If`, `For` or `While`, with the statements of each of its blocks. Its tiles pass through buffers.
+    Control {
+        inst: InstId,
+        blocks: Vec<Vec<Statement>>,
+    },
+}
+
+/// Loops over a shape. For each vector of lanes they compute all the steps, then run the sinks in order.
+#[derive(Default)]
+pub struct Nest {
+    pub shape: Shape,
+    /// The axis of the innermost loop, which alone works on vectors. A nest of one lane has none.
+    pub vector_axis: Option<usize>,
+    /// An axis that is walked from its end, for a reverse scan.
+    pub mirrored: Option<usize>,
+    pub steps: PrimaryMap<StepId, Step>,
+    pub scans: Vec<Fold>,
+    pub sinks: Vec<Sink>,
+}
+
+/// One value at the nest's current indices.
+pub struct Step {
+    pub value: ValueId,
+    pub source: Source,
+    pub operands: Steps,
+    /// A bit for each axis of the nest along which it may change.
+    pub varies: u32,
+}
+
+pub enum Source {
+    /// A scalar that was computed before the nest.
+    Scalar,
+    /// The index along an axis, or zero.
+    Index(Option<usize>),
+    /// A lane-wise operation or a load.
+    Inst(InstId),
+    Read(Place),
+    /// A result of one of the nest's scans. The steps for all its results follow one another.
+    Scanned {
+        scan: usize,
+        result: usize,
+    },
+}
+
+/// The element of a buffer at the nest's current indices.
+#[derive(Clone)]
+pub struct Place {
+    pub buffer: BufferId,
+    /// `None` takes the buffer as having the nest's shape, in row-major order.
+    pub axes: Option<AxisMap>,
+}
+
+pub enum Home {
+    Scalar(ValueId),
+    Buffer(Place),
+}
+
+pub struct Fold {
+    pub inputs: Steps,
+    pub axis: usize,
+    pub combiner: BlockId,
+    /// The results of a reduction. A fold across vectors, a scan too, accumulates in them.
+    pub totals: Vec<Home>,
+}
+
+pub enum Sink {
+    Keep { step: StepId, home: Home },
+    Store { pointer: StepId, value: StepId, mask: Option<StepId>, volatile: bool },
+    Assert { condition: StepId, fault: FaultId },
+    Reduce(Fold),
+}
+
+pub fn schedule(function: &Function, machine: Machine) -> Schedule {
+    let mut schedule = fuse::fuse(function, machine);
+    buffers::drop_unread(function, &mut schedule);
+    vectorize::lay_out(&mut schedule, machine);
+    buffers::allocate(&mut schedule, machine);
+    schedule
+}
+
+impl Step {
+    pub fn varies_along(&self, axis: usize) -> bool {
+        self.varies >> axis & 1 == 1
+    }
+}
+
+impl Home {
+    pub fn place(&self) -> Option<&Place> {
+        if let Home::Buffer(place) = self { Some(place) } else { None }
+    }
+}
+
+impl Nest {
+    pub fn lanes(&self) -> u64 {
+        self.shape.iter().map(|&extent| u64::from(extent)).product()
+    }
+
+    pub fn reductions(&self) -> impl Iterator<Item = &Fold> {
+        self.sinks.iter().filter_map(|sink| if let Sink::Reduce(fold) = sink { Some(fold) } else { None })
+    }
+
+    fn reads(&self) -> impl Iterator<Item = &Place> {
+        self.steps.values().filter_map(|step| if let Source::Read(place) = &step.source { Some(place) } else { None })
+    }
+
+    fn writes(&self) -> impl Iterator<Item = &Place> {
+        let kept =
+            self.sinks.iter().filter_map(|sink| if let Sink::Keep { home, .. } = sink { Some(home) } else { None });
+        let across = self.scans.iter().filter(|scan| Some(scan.axis) != self.vector_axis);
+        kept.chain(self.reductions().chain(across).flat_map(|fold| &fold.totals)).filter_map(Home::place)
+    }
+}
+
+impl Buffer {
+    /// In elements.
+    pub fn strides(&self) -> Vec<u64> {
+        let mut strides = vec![0; self.shape.len()];
+        let mut stride = 1;
+        for axis in self.inner.into_iter().chain((0..strides.len()).rev().filter(|&axis| Some(axis) != self.inner)) {
+            strides[axis] = stride;
+            stride *= u64::from(self.padded[axis]);
+        }
+        strides
+    }
+}
+
+/// Visits the nests in order, those inside control flow included.
+fn each_nest(statements: &[Statement], visit: &mut impl FnMut(&Nest)) {
+    for statement in statements {
+        match statement {
+            Statement::Nest(nest) => visit(nest),
+            Statement::Transpose { .. } => {}
+            Statement::Control { blocks, .. } => blocks.iter().for_each(|block| each_nest(block, visit)),
+        }
+    }
+}
