@@ -1,1 +1,60 @@
 """Rutile: one compiler for Triton kernels and `torch.compile`, on CPUs and GPUs."""
+
+import importlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from rutile import language, runtime
+from rutile._rutile import __version__ as __version__
+from rutile._stand_in import install
+from rutile.errors import CompilationError, OutOfResources, TritonError
+from rutile.runtime import Config, JITFunction, KernelInterface, autotune, heuristics
+from rutile.runtime.jit import constexpr_function, jit
+
+if TYPE_CHECKING:
+    from rutile.torch.explain import Report
+
+__all__ = [
+    "CompilationError",
+    "Config",
+    "JITFunction",
+    "KernelInterface",
+    "OutOfResources",
+    "TritonError",
+    "autotune",
+    "cdiv",
+    "constexpr_function",
+    "explain",
+    "heuristics",
+    "install",
+    "jit",
+    "language",
+    "next_power_of_2",
+    "runtime",
+]
+
+
+@constexpr_function
+def cdiv(x: int, y: int) -> int:
+    """How many blocks of `y` it takes to cover `x`."""
+    return (x + y - 1) // y
+
+
+@constexpr_function
+def next_power_of_2(n: int) -> int:
+    """The least power of two that is at least `n`, and 0 for 0."""
+    return 1 << (int(n) - 1).bit_length() if n > 0 else 0
+
+
+def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Report":
+    """Compiles and runs `fn` as `torch.compile` would, and reports its kernels, library calls and fallbacks."""
+    from rutile.torch.explain import explain
+
+    return explain(fn, *args, **kwargs)
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use the modules that `import triton` brings along, some of which import PyTorch."""
+    if name in ("backends", "compiler", "testing"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,9 +1,10 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, final
 
 import torch
 
 __version__: str
+BUILD: str
 
 @final
 class CompiledKernel:
@@ -26,6 +27,7 @@ class Definitions:
 class Launcher:
     def __init__(self, params: Sequence[object]) -> None: ...
     def launch(self, function: object, grid: object, /, *args: Any, **kwargs: Any) -> CompiledKernel: ...
+    def over(self, function: object, grid: object) -> Callable[..., CompiledKernel]: ...
     def compile(self, function: object, /, *args: Any, **kwargs: Any) -> CompiledKernel: ...
 
 @final

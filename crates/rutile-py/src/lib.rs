@@ -4,6 +4,7 @@ mod devices;
 mod errors;
 mod graph;
 mod host;
+mod launch;
 mod runtime;
 mod tensors;
 
@@ -14,8 +15,9 @@ use crate::runtime::runtime;
 #[pymodule]
 fn _rutile(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("BUILD", rutile_runtime::BUILD)?;
     module.add_function(wrap_pyfunction!(devices::set_host_executor, module)?)?;
     graph::register(module)?;
     host::register(module)?;
-    Ok(())
+    launch::register(module)
 }

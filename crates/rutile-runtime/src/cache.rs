@@ -15,6 +15,9 @@ use serde::de::DeserializeOwned;
 
 use crate::Result;
 
+/// A hash of the sources of all that lies between tile IR and machine code.
+pub const BUILD: &str = env!("RUTILE_BUILD");
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(blake3::Hash);
 
@@ -22,7 +25,7 @@ impl Key {
     /// `toolchain` is the target, and the version of whatever assembles for it.
     pub fn new(toolchain: &impl Debug, functions: &[Function]) -> Key {
         let mut hasher = blake3::Hasher::new();
-        let parts = [env!("RUTILE_BUILD").to_owned(), format!("{toolchain:?}")];
+        let parts = [BUILD.to_owned(), format!("{toolchain:?}")];
         for part in parts.into_iter().chain(functions.iter().map(Function::to_string)) {
             hasher.update(&part.len().to_le_bytes()).update(part.as_bytes());
         }

@@ -14,6 +14,7 @@ mod listing;
 mod plan;
 mod runtime;
 
+pub use cache::BUILD;
 pub use cpu::{Assembler, Linked, Threads};
 pub use cuda::Resources;
 pub use device::{Device, Stream};

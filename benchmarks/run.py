@@ -1,0 +1,89 @@
+"""Prints Rutile's figures beside those of PyTorch, Triton and Inductor.
+
+Each compiler runs in fresh processes with empty caches, and each result is checked against PyTorch in a wider type.
+"""
+
+import argparse
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+from measure import Figures
+
+KERNELS = "one_program swiglu rms_norm short_softmax column_sum rotary embedding argmax recurrence"
+MODELS = "distilbert qwen2 t5_encoder convnext"
+CASES = {"kernels": KERNELS.split(), "models": MODELS.split()}
+CACHES = ["RUTILE_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CACHE_PATH"]
+# PyTorch allocates its results and a kernel does not, so glibc keeps freed pages rather than fault them in again.
+ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
+
+
+def measure(suite: str, compiler: str, device: str, names: list[str]) -> dict[str, Figures]:
+    """Kernels share a process and a model has its own. A case that fails is left out."""
+    lines = []
+    for group in [names] if suite == "kernels" else [[name] for name in names]:
+        with tempfile.TemporaryDirectory() as scratch:
+            environment = os.environ | ALLOCATOR | {name: str(Path(scratch, name)) for name in CACHES}
+            command = [sys.executable, Path(__file__).with_name("measure.py"), suite, compiler, device, *group]
+            lines += subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    found = [Figures(**json.loads(line)) for line in lines if line.startswith('{"case"')]
+    return {figures.case: figures for figures in found}
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def cells(figures: Figures | None) -> list[str]:
+    if figures is None or not figures.right:
+        return ["failed" if figures is None else "WRONG"] * 3
+    return [duration(figures.first_call), duration(figures.run), f"{figures.pytorch / figures.run:.2f}"]
+
+
+def print_table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in [rows[0], ["-" * width for width in widths], *rows[1:]]:
+        print("|", " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)), "|")
+    print(flush=True)
+
+
+def peers(suite: str, device: str) -> list[str]:
+    if suite == "models":
+        return ["inductor"]
+    return ["triton"] if device == "cuda" and importlib.util.find_spec("triton") else []
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    known = [*CASES, *CASES["kernels"], *CASES["models"]]
+    parser.add_argument("cases", nargs="*", metavar="case", help=f"any of {', '.join(known)}; all by default")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--no-peers", action="store_true", help="leave out Triton and Inductor")
+    args = parser.parse_args()
+    if unknown := set(args.cases) - set(known):
+        parser.error(f"unknown case {', '.join(sorted(unknown))}")
+
+    machine = torch.cuda.get_device_name() if args.device == "cuda" else f"CPU, {torch.get_num_threads()} threads"
+    print(f"{machine}, PyTorch {torch.__version__}\n", flush=True)
+    all_right = True
+    for suite, cases in CASES.items():
+        names = [name for name in cases if not args.cases or {name, suite} & set(args.cases)]
+        if not names:
+            continue
+        compilers = ["rutile"] + ([] if args.no_peers else peers(suite, args.device))
+        results = [measure(suite, compiler, args.device, names) for compiler in compilers]
+        heading = [cell for name in compilers for cell in (f"{name}: first call", "run", "times PyTorch")]
+        rows = [[name, *(cell for result in results for cell in cells(result.get(name)))] for name in names]
+        print_table([[suite, *heading], *rows])
+        all_right &= all(name in results[0] and results[0][name].right for name in names)
+    return 0 if all_right else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

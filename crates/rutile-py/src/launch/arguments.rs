@@ -1,0 +1,281 @@
+//! Sorts a call's arguments into the words that the kernel gets and the traits that its code is specialised on.
+
+use std::ops::Range;
+
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString, PyTuple};
+use rutile_ir::{DType, Element, Facts, Scalar, StorageId};
+use rutile_runtime::Device;
+use smallvec::SmallVec;
+
+use super::refusal::{Refusal, type_name};
+use super::signature::{Parameter, items};
+use super::tensor::{Place, Tensor};
+use crate::tensors::Torch;
+use crate::{devices, host};
+
+const MOST_NESTING: usize = 16;
+
+/// All that compiled code may depend on of one argument. A tuple's is followed by those of its items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Trait {
+    Pointer { dtype: DType, aligned: bool, storage: StorageId },
+    Number { dtype: DType, is_one: bool, multiple_of_16: bool },
+    Tuple(u32),
+    Constant(Constant),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Constant {
+    None,
+    Bool(bool),
+    Int(i64),
+    /// By its bits, so that 0.0 and -0.0 differ and NaN equals itself.
+    Float(u64),
+    /// A number from the kernel's table of the objects that it has met.
+    Object(u32),
+    /// A tuple or a list, followed by its type and then its items.
+    Sequence(u32),
+}
+
+pub struct Arguments<'a, 'py> {
+    torch: &'static Torch,
+    parameters: &'a [Parameter],
+    /// From (type, object) to its number.
+    objects: &'a Bound<'py, PyDict>,
+    pub traits: SmallVec<[Trait; 32]>,
+    pub words: SmallVec<[u64; 24]>,
+    pub storages: SmallVec<[Range<u64>; 12]>,
+    /// The constant arguments, in order.
+    constants: SmallVec<[Bound<'py, PyAny>; 12]>,
+    /// The first tensor on each kind of device, by its parameter.
+    first_cuda: Option<(usize, u32)>,
+    on_host: SmallVec<[(usize, Bound<'py, PyAny>); 12]>,
+}
+
+impl<'a, 'py> Arguments<'a, 'py> {
+    pub fn new(parameters: &'a [Parameter], objects: &'a Bound<'py, PyDict>) -> PyResult<Self> {
+        Ok(Arguments {
+            torch: Torch::get(objects.py())?,
+            parameters,
+            objects,
+            traits: SmallVec::new(),
+            words: SmallVec::new(),
+            storages: SmallVec::new(),
+            constants: SmallVec::new(),
+            first_cuda: None,
+            on_host: SmallVec::new(),
+        })
+    }
+
+    /// Takes one value for each parameter, and gives the device that runs them.
+    pub fn take(&mut self, values: &[Bound<'py, PyAny>]) -> Result<Device, Refusal> {
+        for (index, (parameter, value)) in self.parameters.iter().zip(values).enumerate() {
+            if parameter.is_constexpr { self.constant(index, value) } else { self.value(index, value, 0) }?;
+        }
+        self.group_storages();
+        self.device()
+    }
+
+    fn mistyped(&self, index: usize, fault: impl std::fmt::Display) -> Refusal {
+        Refusal::Type(format!("the argument `{}` {fault}", self.parameters[index].name), Some(index))
+    }
+
+    fn value(&mut self, index: usize, value: &Bound<'py, PyAny>, depth: usize) -> Result<(), Refusal> {
+        if let Ok(flag) = value.cast_exact::<PyBool>() {
+            self.number(index, Scalar::bool(flag.is_true()))
+        } else if value.is_instance_of::<PyInt>() {
+            self.integer(index, value)
+        } else if self.torch.is_tensor(value) {
+            self.tensor(index, value)
+        } else if let Ok(float) = value.cast::<PyFloat>() {
+            self.float(index, float.value())
+        } else if let Some(tuple) = value.cast::<PyTuple>().ok().filter(|_| depth < MOST_NESTING) {
+            self.traits.push(Trait::Tuple(tuple.len() as u32));
+            tuple.iter().try_for_each(|item| self.value(index, &item, depth + 1))
+        } else if value.is_none() || value.is_instance_of::<PyString>() || is_compile_time_object(value)? {
+            self.constant(index, value)
+        } else if is_number(value, "Integral")? {
+            self.integer(index, value)
+        } else if is_number(value, "Real")? {
+            self.float(index, value.extract()?)
+        } else {
+            let expected = "a tensor, int, float, bool, None or tuple, or a parameter annotated tl.constexpr";
+            Err(self.mistyped(index, format_args!("is of type {}; expected {expected}", type_name(value))))
+        }
+    }
+
+    fn integer(&mut self, index: usize, value: &Bound<'py, PyAny>) -> Result<(), Refusal> {
+        let scalar = match value.extract::<i64>() {
+            Ok(int) => Scalar::int(if i32::try_from(int).is_ok() { DType::I32 } else { DType::I64 }, int),
+            Err(_) => {
+                let too_large = |_| self.mistyped(index, "is too large: an integer argument must fit in 64 bits");
+                Scalar::int(DType::U64, value.extract::<u64>().map_err(too_large)?)
+            }
+        };
+        self.number(index, scalar)
+    }
+
+    fn float(&mut self, index: usize, value: f64) -> Result<(), Refusal> {
+        match self.parameters[index].dtype.unwrap_or(DType::F32) {
+            dtype if dtype.is_float() => self.number(index, Scalar::float(dtype, value)),
+            dtype => Err(self.mistyped(index, format_args!("is the float {value:?}; its annotation expects {dtype}"))),
+        }
+    }
+
+    fn number(&mut self, index: usize, given: Scalar) -> Result<(), Refusal> {
+        let parameter = &self.parameters[index];
+        let scalar = parameter.dtype.map_or(given, |dtype| given.cast(dtype));
+        let dtype = scalar.dtype();
+        if dtype.is_int() && dtype != DType::Bool && scalar.as_int() != given.as_int() {
+            return Err(self.mistyped(index, format_args!("is {}; its annotation expects {dtype}", given.as_int())));
+        }
+        let counts = dtype.is_int() && dtype != DType::Bool;
+        let is_one = counts && parameter.specialize && scalar.bits() == 1;
+        let multiple_of_16 = counts && parameter.align && scalar.bits().is_multiple_of(16);
+        self.traits.push(Trait::Number { dtype, is_one, multiple_of_16 });
+        self.words.push(scalar.bits());
+        Ok(())
+    }
+
+    fn tensor(&mut self, index: usize, value: &Bound<'py, PyAny>) -> Result<(), Refusal> {
+        let tensor = Tensor::inspect(self.torch, value)?.map_err(|fault| self.mistyped(index, fault))?;
+        match (tensor.place, self.first_cuda) {
+            (Place::Host, _) => self.on_host.push((index, value.clone())),
+            (Place::Cuda(ordinal), None) => self.first_cuda = Some((index, ordinal)),
+            (Place::Cuda(ordinal), Some(first)) if ordinal != first.1 => {
+                return Err(self.apart(index, &format!("cuda:{ordinal}"), first));
+            }
+            (Place::Cuda(_), Some(_)) => {}
+        }
+        let aligned = self.parameters[index].align && tensor.address.is_multiple_of(16);
+        self.traits.push(Trait::Pointer { dtype: tensor.dtype, aligned, storage: StorageId(0) });
+        self.words.push(tensor.address);
+        self.storages.push(tensor.storage);
+        Ok(())
+    }
+
+    fn constant(&mut self, index: usize, value: &Bound<'py, PyAny>) -> Result<(), Refusal> {
+        self.constants.push(value.clone());
+        self.identify(index, value, 0)
+    }
+
+    /// Tells constants apart more finely than `==` does, under which 1, 1.0 and True are one value.
+    fn identify(&mut self, index: usize, value: &Bound<'py, PyAny>, depth: usize) -> Result<(), Refusal> {
+        let py = value.py();
+        let constant = if let Some(int) = value.cast_exact::<PyInt>().ok().and_then(|int| int.extract().ok()) {
+            Constant::Int(int)
+        } else if let Ok(flag) = value.cast_exact::<PyBool>() {
+            Constant::Bool(flag.is_true())
+        } else if value.is_none() {
+            Constant::None
+        } else if let Ok(float) = value.cast::<PyFloat>() {
+            Constant::Float(float.value().to_bits())
+        } else if depth >= MOST_NESTING {
+            return Err(self.mistyped(index, format_args!("is nested more than {MOST_NESTING} deep")));
+        } else if let Some(sequence) = items(value) {
+            self.traits.push(Trait::Constant(Constant::Sequence(sequence.len() as u32)));
+            self.identify(index, &value.get_type(), depth)?;
+            return sequence.iter().try_for_each(|item| self.identify(index, &item, depth + 1));
+        } else if value.is_instance(constexpr_class(py)?)? {
+            return self.identify(index, &value.getattr("value")?, depth + 1);
+        } else if self.torch.is_tensor(value) || value.hash().is_err() {
+            let expected = "a constexpr must be a number, string, dtype, function or tuple";
+            return Err(self.mistyped(index, format_args!("is of type {}; {expected}", type_name(value))));
+        } else {
+            let number = self.objects.call_method1("setdefault", ((value.get_type(), value), self.objects.len()))?;
+            Constant::Object(number.extract()?)
+        };
+        self.traits.push(Trait::Constant(constant));
+        Ok(())
+    }
+
+    /// Numbers each pointer by the first one whose storage it overlaps, directly or through others.
+    fn group_storages(&mut self) {
+        let mut groups: SmallVec<[u32; 12]> = (0..self.storages.len() as u32).collect();
+        for (later, a) in self.storages.iter().enumerate() {
+            for (earlier, b) in self.storages[..later].iter().enumerate() {
+                if a.start < b.end && b.start < a.end {
+                    let (kept, merged) = (groups[earlier].min(groups[later]), groups[earlier].max(groups[later]));
+                    groups.iter_mut().filter(|group| **group == merged).for_each(|group| *group = kept);
+                }
+            }
+        }
+        let storages = self.traits.iter_mut().filter_map(|each| match each {
+            Trait::Pointer { storage, .. } => Some(storage),
+            _ => None,
+        });
+        storages.zip(groups).for_each(|(storage, group)| *storage = StorageId(group));
+    }
+
+    fn device(&self) -> Result<Device, Refusal> {
+        let Some(first) = self.first_cuda else { return Ok(devices::host()) };
+        for (index, tensor) in &self.on_host {
+            // A GPU reaches pinned memory at the host's addresses.
+            if !tensor.call_method0("is_pinned")?.is_truthy()? {
+                return Err(self.apart(*index, "cpu", first));
+            }
+        }
+        Ok(Device::Cuda(first.1))
+    }
+
+    fn apart(&self, index: usize, device: &str, (other, ordinal): (usize, u32)) -> Refusal {
+        let (name, other) = (&self.parameters[index].name, &self.parameters[other].name);
+        let found = format!("`{name}` is on {device} and `{other}` is on cuda:{ordinal}");
+        Refusal::Value(format!("expected all tensors on one device, but {found}"), Some(index))
+    }
+
+    /// The arguments as the front end takes them.
+    pub fn for_front_end(&self) -> Vec<host::Argument> {
+        let (mut traits, mut constants) = (self.traits.iter(), self.constants.iter());
+        std::iter::from_fn(|| describe(&mut traits, &mut constants)).collect()
+    }
+}
+
+type Iter<'a, T> = std::slice::Iter<'a, T>;
+
+fn describe(traits: &mut Iter<'_, Trait>, constants: &mut Iter<'_, Bound<'_, PyAny>>) -> Option<host::Argument> {
+    let multiple = |of_16| if of_16 { 16 } else { 1 };
+    Some(match *traits.next()? {
+        Trait::Pointer { dtype, aligned, storage } => host::Argument::Value(
+            Element::Pointer(dtype),
+            Facts { multiple_of: multiple(aligned), range: None, storage },
+        ),
+        Trait::Number { dtype, is_one, multiple_of_16 } => {
+            let facts =
+                Facts { multiple_of: multiple(multiple_of_16), range: is_one.then_some(1..=1), ..Facts::default() };
+            host::Argument::Value(dtype.into(), facts)
+        }
+        Trait::Tuple(length) => host::Argument::Tuple((0..length).map_while(|_| describe(traits, constants)).collect()),
+        Trait::Constant(constant) => {
+            skip_items(constant, traits);
+            host::Argument::Constant(constants.next()?.clone().unbind())
+        }
+    })
+}
+
+fn skip_items(constant: Constant, traits: &mut Iter<'_, Trait>) {
+    let Constant::Sequence(length) = constant else { return };
+    for _ in 0..=length {
+        if let Some(&Trait::Constant(item)) = traits.next() {
+            skip_items(item, traits);
+        }
+    }
+}
+
+fn constexpr_class(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    CLASS.import(py, "rutile.language", "constexpr")
+}
+
+/// Whether this is a constant even where its parameter is not annotated so.
+fn is_compile_time_object(value: &Bound<'_, PyAny>) -> PyResult<bool> {
+    static CLASSES: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    value.is_instance(CLASSES.import(value.py(), "rutile.runtime.jit", "_COMPILE_TIME_CLASSES")?)
+}
+
+/// Whether this is of an abstract class in `numbers`, as NumPy's scalars are.
+fn is_number(value: &Bound<'_, PyAny>, class: &str) -> PyResult<bool> {
+    value.is_instance(&value.py().import("numbers")?.getattr(class)?)
+}

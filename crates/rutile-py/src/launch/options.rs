@@ -1,0 +1,54 @@
+//! The keywords of a launch that are no parameters of the kernel.
+
+use pyo3::prelude::*;
+
+use super::refusal::Refusal;
+
+const MOST_WARPS: u32 = 32;
+
+/// Triton's options that tune its own code generator and change no result.
+const IGNORED: [&str; 10] = [
+    "num_stages",
+    "num_ctas",
+    "maxnreg",
+    "debug",
+    "sanitize_overflow",
+    "enable_reflect_ftz",
+    "waves_per_eu",
+    "matrix_instr_nonkdim",
+    "kpack",
+    "launch_pdl",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    pub num_warps: u32,
+    pub fuse_multiply_add: bool,
+}
+
+#[derive(Default)]
+pub struct OptionValues {
+    num_warps: Option<u32>,
+    fuse_multiply_add: Option<bool>,
+}
+
+impl OptionValues {
+    /// Gives whether `keyword` is an option.
+    pub fn take(&mut self, keyword: &str, value: &Bound<'_, PyAny>) -> Result<bool, Refusal> {
+        match keyword {
+            "num_warps" if value.is_none() => {}
+            "num_warps" => {
+                let warps = value.extract::<u32>().ok().filter(|warps| warps.is_power_of_two() && *warps <= MOST_WARPS);
+                let expected = || format!("num_warps must be a power of two from 1 to {MOST_WARPS}, not {value:?}");
+                self.num_warps = Some(warps.ok_or_else(|| Refusal::Value(expected(), None))?);
+            }
+            "enable_fp_fusion" => self.fuse_multiply_add = Some(value.is_truthy()?),
+            _ => return Ok(IGNORED.contains(&keyword)),
+        }
+        Ok(true)
+    }
+
+    pub fn finish(self) -> Options {
+        Options { num_warps: self.num_warps.unwrap_or(4), fuse_multiply_add: self.fuse_multiply_add.unwrap_or(true) }
+    }
+}

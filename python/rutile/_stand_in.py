@@ -1,0 +1,62 @@
+"""Makes `import triton` mean Rutile."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Sequence
+from functools import partial
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+TRITON_VERSION = "3.6.0"
+
+
+def _is_triton(name: str) -> bool:
+    return name.partition(".")[0] == "triton"
+
+
+def _own_name(name: str) -> str:
+    return "rutile" + name.removeprefix("triton")
+
+
+class _Finder:
+    """Gives Rutile's modules under Triton's names. They are the same objects, so classes compare equal.
+
+    Only the top one is a module of its own, since it reports Triton's version.
+    """
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if not _is_triton(name):
+            return None
+        own = importlib.util.find_spec(_own_name(name))
+        if own is None:
+            return None
+        is_package = own.submodule_search_locations is not None
+        return ModuleSpec(name, self, origin=own.origin, is_package=is_package)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        own = importlib.import_module(_own_name(module.__name__))
+        if module.__name__ != "triton":
+            sys.modules[module.__name__] = own
+            return
+        vars(module).update({name: getattr(own, name) for name in own.__all__}, __all__=own.__all__)
+        vars(module).update(__version__=TRITON_VERSION, __file__=own.__file__, __getattr__=partial(getattr, own))
+
+
+_FINDER = _Finder()
+
+
+def install() -> None:
+    """From now on `import triton` gives Rutile, whether or not Triton is installed.
+
+    Call it first: a module that has imported Triton already keeps the one it got.
+    """
+    if _FINDER in sys.meta_path:
+        return
+    for name in [name for name in sys.modules if _is_triton(name)]:
+        del sys.modules[name]
+    sys.meta_path.insert(0, _FINDER)
+    importlib.import_module("triton")

@@ -1,0 +1,151 @@
+"""`@jit`: a Python function as a kernel. Binding, specialising and launching happen in Rust."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from types import FunctionType
+from typing import Any, Generic, NoReturn, TypeVar, overload
+
+from rutile import _rutile
+from rutile import language as tl
+from rutile.language.core import constexpr_function
+from rutile.runtime.source import find_source
+
+__all__ = ["JITFunction", "KernelInterface", "KernelParam", "constexpr_function", "jit"]
+
+T = TypeVar("T", covariant=True)
+
+Grid = tuple[int, ...] | list[int] | Callable[[dict[str, Any]], tuple[int, ...] | list[int]]
+
+# The tile IR's types, by the names that an annotation may give them.
+_ANNOTATED_TYPES = {
+    **dict.fromkeys(["bool", "int1", "u1", "i1"], "bool"),
+    **dict.fromkeys(["bfloat16", "bf16"], "bf16"),
+    "float": "f32",
+    **{f"{name}{bits}": f"{name[0]}{bits}" for name in ["int", "i", "uint", "u"] for bits in [8, 16, 32, 64]},
+    **{f"{name}{bits}": f"f{bits}" for name in ["float", "fp"] for bits in [16, 32, 64]},
+}
+
+
+class KernelParam:
+    """One parameter of a kernel."""
+
+    def __init__(
+        self, num: int, param: inspect.Parameter, do_not_specialize: bool, do_not_specialize_on_alignment: bool
+    ) -> None:
+        self.num = num
+        self.name = param.name
+        self.default = param.default
+        self.has_default = param.default is not param.empty
+        self.do_not_specialize = do_not_specialize
+        self.do_not_specialize_on_alignment = do_not_specialize_on_alignment
+        # An annotation is a class, a dtype or, under `from __future__ import annotations`, its own source text.
+        annotation = "" if param.annotation is param.empty else param.annotation
+        self.annotation: str = annotation.__name__ if isinstance(annotation, type) else str(annotation)
+        self.is_constexpr = "constexpr" in self.annotation
+        self._ir_name = _ANNOTATED_TYPES.get(re.sub(r"^[\w.]*\.", "", self.annotation.strip("'\"")))
+
+
+class KernelInterface(Generic[T]):
+    """Whatever is launched as `kernel[grid](*args)`."""
+
+    def run(self, *args: Any, grid: Grid, warmup: bool, **kwargs: Any) -> Any:
+        """Launches the kernel, or with `warmup` only compiles it."""
+        raise NotImplementedError(f"{type(self).__name__} must define run")
+
+    def warmup(self, *args: Any, grid: Grid, **kwargs: Any) -> Any:
+        """Compiles what a launch with these arguments would run. A dtype may stand for a tensor."""
+        import torch
+
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        device = next((str(arg.device) for arg in args if isinstance(arg, torch.Tensor)), device)
+        tensors = [torch.empty(0, dtype=arg, device=device) if isinstance(arg, torch.dtype) else arg for arg in args]
+        return self.run(*tensors, grid=grid, warmup=True, **kwargs)
+
+    def __getitem__(self, grid: Grid) -> Callable[..., Any]:
+        return partial(self.run, grid=grid, warmup=False)
+
+
+class JITFunction(KernelInterface[T]):
+    """A function in Triton's language. It is compiled at a launch, once for each kind of arguments."""
+
+    def __init__(
+        self,
+        fn: T,
+        version: object = None,
+        do_not_specialize: Iterable[int | str] | None = None,
+        do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+        debug: bool | None = None,
+        noinline: bool | None = None,
+        repr: Callable[..., str] | None = None,
+        launch_metadata: Callable[..., object] | None = None,
+    ) -> None:
+        if not isinstance(fn, FunctionType):
+            raise TypeError(f"jit takes a function made by def, not an object of type {type(fn).__name__}")
+        self.fn: FunctionType = fn
+        self._source = find_source(fn)
+        self._src = self._source.text
+        self.signature = inspect.signature(fn, follow_wrapped=False)
+        general, unaligned = set(do_not_specialize or ()), set(do_not_specialize_on_alignment or ())
+        self.params = [
+            KernelParam(num, param, bool({num, name} & general), bool({num, name} & unaligned))
+            for num, (name, param) in enumerate(self.signature.parameters.items())
+        ]
+        self.arg_names = [param.name for param in self.params]
+        self.constexprs = [param.num for param in self.params if param.is_constexpr]
+        self.__name__, self.__qualname__ = fn.__name__, fn.__qualname__
+        self.__module__, self.__doc__ = fn.__module__, fn.__doc__
+
+    @property
+    def src(self) -> str:
+        """The text that is compiled."""
+        return self._src
+
+    @cached_property
+    def _launcher(self) -> _rutile.Launcher:
+        for param in self.signature.parameters.values():
+            if param.kind in (param.VAR_POSITIONAL, param.VAR_KEYWORD):
+                raise TypeError(f"cannot launch {self.__name__}: only a function that a kernel calls may take {param}")
+        return _rutile.Launcher(self.params)
+
+    def run(self, *args: Any, grid: Grid, warmup: bool, **kwargs: Any) -> _rutile.CompiledKernel:
+        if warmup:
+            return self._launcher.compile(self, *args, **kwargs)
+        return self._launcher.launch(self, grid, *args, **kwargs)
+
+    def __getitem__(self, grid: Grid) -> Callable[..., _rutile.CompiledKernel]:
+        # Going through `run` costs as much as the rest of a launch, so that is done only if it has been replaced.
+        if getattr(self.run, "__func__", None) is _PLAIN_RUN:
+            return self._launcher.over(self, grid)
+        return super().__getitem__(grid)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        name = self.__name__
+        raise RuntimeError(f"{name} is a kernel: launch it as {name}[grid](...), or call it from another kernel")
+
+    def __repr__(self) -> str:
+        return f"JITFunction({self.__module__}:{self.__qualname__})"
+
+    def __deepcopy__(self, memo: object) -> "JITFunction[T]":
+        """A kernel is copied as a function is: not at all."""
+        return self
+
+
+_PLAIN_RUN = JITFunction.run
+
+# What a launch takes as a constant even where the parameter is not annotated so.
+_COMPILE_TIME_CLASSES = (JITFunction, tl.constexpr, tl.dtype)
+
+
+@overload
+def jit(fn: T) -> JITFunction[T]: ...
+@overload
+def jit(**options: Any) -> Callable[[T], JITFunction[T]]: ...
+def jit(fn: Any = None, **options: Any) -> Any:
+    """Makes a function a kernel, which runs on CPU tensors and on CUDA tensors.
+
+    `do_not_specialize` names the arguments whose values must not cause another compilation, and
+    `do_not_specialize_on_alignment` those for which being a multiple of 16 must not.
+    """
+    return partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)
