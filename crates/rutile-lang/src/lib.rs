@@ -48,6 +48,12 @@ pub fn translate(
     options: Options,
 ) -> Result<Function, Error> {
     let function = syntax::with_stack(|| eval::evaluate(host, kernel, arguments)).map_err(Diagnostic::render)?;
+    // Passes trust what they are given, so it is verified before them too.
+    let function = passes::order_reductions(verified(function)?);
+    verified(if options.fuse_multiply_add { passes::fuse_multiply_add(function) } else { function })
+}
+
+fn verified(function: Function) -> Result<Function, Error> {
     verify(&function).map_err(|error| Diagnostic::from(error.to_string()).render())?;
-    Ok(if options.fuse_multiply_add { passes::fuse_multiply_add(function) } else { function })
+    Ok(function)
 }

@@ -19,7 +19,7 @@ pub const CALLS: usize = 100;
 pub const EVALUATION_DEPTH: usize = 5000;
 
 /// Expressions and statements evaluated in all, which unrolling and inlining multiply.
-pub const STEPS: usize = 2_000_000;
+pub const STEPS: usize = 1_000_000;
 
 /// Instructions in a kernel.
 pub const INSTRUCTIONS: usize = 250_000;

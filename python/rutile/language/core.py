@@ -282,7 +282,7 @@ def clamp(x: Operand, min: Operand, max: Operand, propagate_nan: PropagateNan = 
 def reduce(input: tensor | Sequence[tensor], axis: Int | None, combine_fn: object, keep_dims: Flag = False) -> Any:
     """Folds one tile, or several together, along `axis` or along all axes.
 
-    `combine_fn` is a jitted function of two groups of scalars. It must be associative and commutative.
+    `combine_fn` is a jitted function of two groups of scalars. It must be associative.
     """
 
 

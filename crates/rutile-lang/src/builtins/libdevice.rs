@@ -217,7 +217,8 @@ fn hypot(ir: &mut Builder, x: &[ValueId]) -> ValueId {
 /// `log1p(small)`, or `log(2 * x)` where `x` is so large that `small` may have overflowed.
 fn log1p_or_log_of_twice(ir: &mut Builder, small: ValueId, x: ValueId) -> ValueId {
     let is_large = magnitude_is(ir, x, Comparison::Gt, LARGE);
-    let operand = ir.select(is_large, x, small);
+    let less_one = with_number(ir, BinaryOp::Sub, x, 1.0);
+    let operand = ir.select(is_large, less_one, small);
     let logarithm = ir.math(MathFn::Log1p, &[operand]);
     let doubled = with_number(ir, BinaryOp::Add, logarithm, LN_2);
     ir.select(is_large, doubled, logarithm)

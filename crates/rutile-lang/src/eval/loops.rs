@@ -2,7 +2,8 @@
 //!
 //! What a loop carries is found by trial. The body is evaluated under a guess at each assigned variable's form, and
 //! again under a wider guess if it ends with a value that the form does not cover. Tensors are guessed to keep their
-//! types, and other values to stay as they are, so one evaluation is the rule.
+//! types. So are Python's numbers that every trip assigns; one that only a branch assigns is guessed to stay as it
+//! is, since a constant may rule that branch out.
 
 use std::rc::Rc;
 
@@ -142,7 +143,7 @@ impl Evaluator<'_> {
         mut attempt: impl FnMut(&mut Self, &Plan) -> Result<(BlockId, Finish)>,
     ) -> Result<()> {
         let assigned = assigned_names(header, body);
-        let mut plan = self.first_plan(&assigned);
+        let (mut plan, mut first_error) = (self.first_plan(&assigned, body), None);
         let (location, printed) = (self.ir.location, self.printed.len());
         let (block, finish) = loop {
             self.printed.truncate(printed);
@@ -152,9 +153,10 @@ impl Evaluator<'_> {
             self.ir.location = location;
             match outcome {
                 Ok(built) if !self.widen(&mut plan) => break built,
+                Ok(_) => {}
                 // The refusal may have come of taking a variable for a constant.
-                Err(error) if !self.carry_constants(&mut plan) => return Err(error),
-                _ => {}
+                Err(error) if self.carry_constants(&mut plan) => first_error = first_error.or(Some(error)),
+                Err(error) => return Err(first_error.unwrap_or(error)),
             }
         };
 
@@ -175,11 +177,18 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    fn first_plan<'a>(&self, assigned: &[&'a str]) -> Plan<'a> {
+    fn first_plan<'a>(&self, assigned: &[&'a str], body: &[Stmt]) -> Plan<'a> {
+        let targets = body.iter().flat_map(|statement| match statement {
+            Stmt::Assign(assignment) => &assignment.targets[..],
+            Stmt::AugAssign(assignment) => std::slice::from_ref(&*assignment.target),
+            _ => &[],
+        });
+        let always: Vec<_> = targets.flat_map(|target| assigned_names(target, &[])).collect();
         let before = self.frame.state.clone();
         let carried = assigned.iter().filter_map(|&name| {
             let Some(Variable::Bound(initial)) = before.variables.get(name) else { return None };
-            let form = self.form_of(initial, &|_| true).unwrap_or_else(|| Form::Fixed(initial.clone()));
+            let guess = if always.contains(&name) { initial.clone().typed() } else { initial.clone() };
+            let form = self.form_of(&guess, &|_| true).unwrap_or_else(|| Form::Fixed(initial.clone()));
             Some(Carried { name, initial: initial.clone(), form: Ok(form), widenings: 0 })
         });
         Plan { carried: carried.collect(), before }
@@ -213,9 +222,8 @@ impl Evaluator<'_> {
     fn carry_constants(&mut self, plan: &mut Plan) -> bool {
         let mut changed = false;
         for carried in plan.carried.iter_mut().filter(|carried| carried.widenings == 0) {
-            let typed = carried.initial.clone().typed();
-            if !typed.is_same(&carried.initial)
-                && let Some(form) = self.form_of(&typed, &|_| true)
+            if let Some(form) = self.form_of(&carried.initial.clone().typed(), &|_| true)
+                && carried.form.as_ref().is_ok_and(|guess| guess.types().len() < form.types().len())
             {
                 (carried.form, carried.widenings, changed) = (Ok(form), 1, true);
             }

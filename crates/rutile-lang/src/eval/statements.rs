@@ -20,6 +20,10 @@ impl Evaluator<'_> {
                 break;
             }
         }
+        // Nothing reads a variable after the function's last statement, so no branch needs to yield one.
+        if statements.as_ptr_range().end == self.frame.parsed.definition.body.as_ptr_range().end {
+            self.frame.state.variables.clear();
+        }
         Ok(())
     }
 

@@ -1,0 +1,96 @@
+//! How refusals read. `cargo insta review` shows what a change does to them.
+
+use crate::mock::*;
+
+/// Compares the messages for kernels of these bodies with the test's snapshot.
+macro_rules! assert_refusals {
+    ($bodies:expr) => {
+        let messages = $bodies.map(|body| refusal(&kernel(body)));
+        insta::assert_snapshot!(messages.join("\n\n"));
+    };
+}
+
+#[test]
+fn names() {
+    assert_refusals!([
+        "offset = 1\ntl.store(out + ofset, 0)",
+        "arange(0, 4)",
+        "tl.laod(out)",
+        "n.shap",
+        "out.load()",
+        "tl.dot(n, n)",
+        "out.atomic_add(1)",
+    ]);
+}
+
+#[test]
+fn arguments() {
+    assert_refusals!([
+        "tl.load(out, maks=n > 0)",
+        "tl.store(out)",
+        "tl.exp(1.0, 2.0)",
+        "tl.load(n)",
+        "tl.load(out, n)",
+        "tl.load(out, other=0)",
+        "tl.load(out, eviction_policy='soon')",
+        "tl.store(out, tl.arange(0, 4))",
+        "tl.arange(0, n)",
+        "tl.zeros((4,), 'float32')",
+        "tl.sum(tl.arange(0, 4), axis=1)",
+        "tl.arange(0, 6).reshape(4, 2)",
+        "tl.sqrt(n)",
+    ]);
+}
+
+#[test]
+fn operators() {
+    assert_refusals!([
+        "tl.arange(0, 4) + tl.arange(0, 8)",
+        "n.to(tl.int8) + 300",
+        "n // n.to(tl.uint32)",
+        "out * 2",
+        "n ** 2",
+        "n + None",
+        "1 // (2 - 2)",
+        "tl.arange(0, 4)[1]",
+        "out[0] = 1",
+    ]);
+}
+
+#[test]
+fn control_flow() {
+    assert_refusals!([
+        "if tl.arange(0, 4) < n:\n    pass",
+        "if n:\n    x = 1\ntl.store(out, x)",
+        "x = n\nif n:\n    x = n * 0.5\ntl.store(out, x)",
+        "for i in range(n):\n    n = n * 0.5",
+        "for i in range(n):\n    x = i\ntl.store(out, x)",
+        "for i in range(n):\n    return",
+        "for i in range(n):\n    break",
+        "for i in tl.static_range(n):\n    pass",
+        "tl.static_assert(4 > 8, f'{4} is too small')",
+        "assert 4 > 8",
+    ]);
+}
+
+#[test]
+fn calls() {
+    let chain = "
+class Indented:
+    def inner(größe, x):
+        return größe + x.shape[2]
+
+def outer(x):
+    return inner(1,
+                 x)
+
+def kernel(out, n):
+    tl.store(out, outer(n))";
+    let combiner = |body: &str| {
+        refusal(&format!("def combine(a, b):\n    {body}\ndef kernel(out, n):\n    tl.reduce(n[None], 0, combine)"))
+    };
+    let returns = "def f(n):\n    if n:\n        return n\n    return n, n\ndef kernel(out, n):\n    f(n)";
+    let messages =
+        [refusal(chain), combiner("return a + tl.program_id(0)"), combiner("return a / b"), refusal(returns)];
+    insta::assert_snapshot!(messages.join("\n\n"));
+}
