@@ -128,9 +128,12 @@ impl Graph<'_> {
             }
             Op::Load { .. } | Op::Store { .. } | Op::Assert { .. } | Op::Scan { .. } | Op::Reduce { .. } => {
                 self.add(Node::Inst(inst), loops);
-                let alike = if matches!(op, Op::Reduce { .. }) { &[] } else { &results[..] };
-                for &value in op.operands().iter().chain(alike) {
-                    self.link(Node::Inst(inst), value, None);
+                for operand in op.operands() {
+                    self.link(Node::Inst(inst), operand, None);
+                }
+                for &result in results {
+                    let alike = if matches!(op, Op::Reduce { .. }) { Node::Value(results[0]) } else { Node::Inst(inst) };
+                    self.link(alike, result, None);
                 }
             }
             _ => self.pure(op, results[0]),
