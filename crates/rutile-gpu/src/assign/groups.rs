@@ -132,7 +132,8 @@ impl Graph<'_> {
                     self.link(Node::Inst(inst), operand, None);
                 }
                 for &result in results {
-                    let alike = if matches!(op, Op::Reduce { .. }) { Node::Value(results[0]) } else { Node::Inst(inst) };
+                    let alike =
+                        if matches!(op, Op::Reduce { .. }) { Node::Value(results[0]) } else { Node::Inst(inst) };
                     self.link(alike, result, None);
                 }
             }

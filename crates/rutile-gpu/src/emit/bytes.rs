@@ -32,6 +32,14 @@ impl Byte {
     }
 }
 
+/// One of the two 16-bit floats of a word.
+#[derive(Clone, Copy)]
+pub(super) struct Half {
+    dtype: DType,
+    word: Operand,
+    place: usize,
+}
+
 impl Emitter {
     fn trace(&self, byte: Byte) -> Byte {
         if self.ones(byte.word) >> (8 * byte.place) & 0xff == 0 {
@@ -105,19 +113,43 @@ impl Emitter {
 
     /// A 16-bit float as an `f32`.
     pub fn widen_float(&mut self, dtype: DType, lane: Operand) -> Operand {
-        let (word, half) = match [0, 1].map(|place| self.trace(Byte::of(lane, place))) {
+        let (word, place) = match [0, 1].map(|place| self.trace(Byte::of(lane, place))) {
             [low, high] if low == Byte::of(low.word, 0) && high == Byte::of(low.word, 1) => (low.word, 0),
             [low, high] if low == Byte::of(low.word, 2) && high == Byte::of(low.word, 3) => (low.word, 1),
             _ => (lane, 0),
         };
-        match (dtype, half) {
+        self.widen_half(Half { dtype, word, place })
+    }
+
+    /// The lesser or the greater of two `f32`s. Where both were widened it works on their whole words, so that the
+    /// neighbouring lanes get theirs from the same instruction.
+    pub fn float_extremum(&mut self, function: Arithmetic, a: Operand, b: Operand) -> Operand {
+        match (self.widened.get(&a).copied(), self.widened.get(&b).copied()) {
+            (Some(a), Some(b)) if (a.dtype, a.place) == (b.dtype, b.place) => {
+                let of_pairs = if function == Arithmetic::Min { Function::MinPair } else { Function::MaxPair };
+                let words = [a.word, b.word].map(|word| self.in_register(Class::B32, word).into());
+                let word = self.nvidia(of_pairs(a.dtype), &words);
+                self.widen_half(Half { word, ..a })
+            }
+            _ => self.arithmetic(function, DType::F32, &[a, b]),
+        }
+    }
+
+    fn widen_half(&mut self, half: Half) -> Operand {
+        let Half { dtype, word, place } = half;
+        let wide = match (dtype, place) {
             (DType::BF16, 0) => self.integer(Arithmetic::Shl, DType::U32, word, Operand::Imm(16)),
             (DType::BF16, _) => self.integer(Arithmetic::And, DType::U32, word, Operand::Imm(0xffff_0000)),
             _ => {
                 let word = self.in_register(Class::B32, word);
                 let halves = self.unpack(Class::B16, word);
-                self.convert(Rounding::Exact, DType::F32, dtype, halves[half])
+                self.convert(Rounding::Exact, DType::F32, dtype, halves[place])
             }
+        };
+        // Only then is the word sure to be visible wherever the result is.
+        if self.definition(wide).is_some_and(|op| dtype == DType::F16 || op.sources()[0] == word) {
+            self.widened.insert(wide, half);
         }
+        wide
     }
 }

@@ -59,6 +59,7 @@ impl Emitter {
                     (Arithmetic::Sub, _) => span((a | b).trailing_zeros(), None),
                     (Arithmetic::Mul, Imm(factor)) if factor.is_power_of_two() => a.wrapping_mul(factor),
                     (Arithmetic::Mul, _) => span(a.trailing_zeros() + b.trailing_zeros(), a.checked_mul(b)),
+                    (Arithmetic::MulWide, _) => span(a.trailing_zeros() + b.trailing_zeros(), None),
                     (Arithmetic::Shr, Imm(count)) => constant(*function, *ty, a, count).unwrap_or(u64::MAX),
                     _ => u64::MAX,
                 }
@@ -140,6 +141,7 @@ impl Emitter {
         };
         let folded = match function {
             Add | Sub => Some(self.sum(function, ty, a, b)),
+            Mul if matches!(b, Operand::Reg(_)) => Some(self.product(ty, a, b)),
             And | Or | Xor => self.bitwise(function, ty, a, b),
             _ => self.by_constant(function, ty, a, b),
         };
@@ -159,6 +161,22 @@ impl Emitter {
             base,
             if function == Arithmetic::Add { added.wrapping_add(more) } else { added.wrapping_sub(more) },
         )
+    }
+
+    /// A 64-bit product takes several instructions, unless its factors were widened from 32 bits.
+    fn product(&mut self, ty: DType, a: Operand, b: Operand) -> Operand {
+        let before_widening = |from: DType, factor: Operand| match (factor, self.definition(factor)) {
+            (Imm(bits), _) if ty.bits() == 64 && bits <= i32::MAX as u64 => Some(factor),
+            (_, Some(&Op::Convert { to: DType::I64 | DType::U64, from: source, src, .. })) if source == from => {
+                Some(src)
+            }
+            _ => None,
+        };
+        let narrow = |from| Some((from, [before_widening(from, a)?, before_widening(from, b)?]));
+        match narrow(DType::I32).or_else(|| narrow(DType::U32)) {
+            Some((from, factors)) => self.arithmetic(Arithmetic::MulWide, from, &factors),
+            None => self.arithmetic(Arithmetic::Mul, ty, &[a, b]),
+        }
     }
 
     fn bitwise(&mut self, function: Arithmetic, ty: DType, a: Operand, b: Operand) -> Option<Operand> {
@@ -192,7 +210,7 @@ impl Emitter {
             (Mul, 1) | (Shl | Shr, 0) => a,
             (Mul, _) => {
                 let (base, added) = self.split(a);
-                let base = self.arithmetic(Mul, ty, &[base, b]);
+                let base = self.product(ty, base, b);
                 self.plus(ty, base, added.wrapping_mul(k))
             }
             (Shl, _) if k < ty.bits().into() => self.integer(Mul, ty, a, Imm(1 << k)),
@@ -249,9 +267,9 @@ impl Emitter {
         }
         let near = added % REACH;
         let far = self.plus(DType::I32, base, added - near);
-        let (pointer, moved) = self.split(pointer);
-        let pointer = self.arithmetic(Arithmetic::MulAddWide, DType::I32, &[far, Imm(size.into()), pointer]);
-        self.plus(DType::I64, pointer, moved.wrapping_add(near * u64::from(size)))
+        let bytes = self.arithmetic(Arithmetic::MulWide, DType::I32, &[far, Imm(size.into())]);
+        let bytes = self.plus(DType::I64, bytes, near * u64::from(size));
+        self.integer(Arithmetic::Add, DType::I64, pointer, bytes)
     }
 
     pub fn address(&mut self, space: Space, pointer: Operand) -> Address {

@@ -45,6 +45,8 @@ pub struct Emitter {
     definitions: SecondaryMap<Reg, Option<Op>>,
     /// The bits of each register that are known to be zero.
     zeros: SecondaryMap<Reg, u64>,
+    /// For an `f32` that was widened from 16 bits, where those lie.
+    widened: FxHashMap<Operand, bytes::Half>,
 }
 
 /// A block that is set aside while one inside it is built.
@@ -64,6 +66,7 @@ impl Emitter {
             visible: Vec::new(),
             definitions: SecondaryMap::new(),
             zeros: SecondaryMap::new(),
+            widened: FxHashMap::default(),
         }
     }
 
@@ -162,7 +165,7 @@ impl Emitter {
     pub fn arithmetic(&mut self, function: Arithmetic, ty: DType, args: &[Operand]) -> Operand {
         let class = match function {
             Arithmetic::LeadingZeros | Arithmetic::CountOnes => Class::B32,
-            Arithmetic::MulAddWide => Class::B64,
+            Arithmetic::MulWide => Class::B64,
             _ => class_of(ty),
         };
         self.pure(class, |dst| Op::Arithmetic { function, ty, dst, args: args.into() }).into()

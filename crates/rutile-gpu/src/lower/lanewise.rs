@@ -119,6 +119,7 @@ impl Lowering<'_> {
         use BinaryOp::*;
         let (ty, function) = (register_type(dtype), binary_instruction(op));
         match (op, ty) {
+            (Min | Max, DType::F32) => self.emit.float_extremum(function, a, b),
             (MinNan, DType::F32) => self.emit.nvidia(Nvidia::MinNan, &[a, b]),
             (MaxNan, DType::F32) => self.emit.nvidia(Nvidia::MaxNan, &[a, b]),
             (MinNan | MaxNan, _) => {

@@ -50,10 +50,12 @@ impl Lowering<'_> {
         (Partials { layout: layout.without(folded & !layout.warp_mask()), each }, lanes)
     }
 
-    /// As a tree, whose branches can run side by side and whose rounding errors grow slowly.
+    /// As a tree, whose branches can run side by side and whose rounding errors grow slowly. Neighbours meet last,
+    /// so that two lanes of one word can go through it together.
     fn reduce_registers(&mut self, combiner: &Combiner, mut row: Vec<Partial>) -> Partial {
         while row.len() > 1 {
-            row = row.chunks(2).map(|pair| self.combine(combiner, &pair[0], &pair[1])).collect();
+            let (low, high) = row.split_at(row.len() / 2);
+            row = low.iter().zip(high).map(|(low, high)| self.combine(combiner, low, high)).collect();
         }
         row.remove(0)
     }

@@ -39,7 +39,7 @@ fn arithmetic_name(function: Arithmetic, ty: DType) -> String {
         Min => ("min", "min"),
         Max => ("max", "max"),
         MulAdd => ("mad.lo", "fma.rn"),
-        MulAddWide => ("mad.wide", ""),
+        MulWide => ("mul.wide", ""),
     };
     let name = if ty.is_float() { of_floats } else { of_integers };
     let is_bitwise = matches!(function, Not | LeadingZeros | CountOnes | And | Or | Xor | Shl);
@@ -109,10 +109,6 @@ impl Body<'_> {
                 format!("ld.param.{} {}, [$arg{index}]", self.kernel.params[*index], self.reg(*dst))
             }
             Op::Special { dst, special } => format!("mov.u32 {}, {}", self.reg(*dst), special_name(*special)),
-            Op::Arithmetic { function: function @ Arithmetic::MulAddWide, ty, dst, args } => {
-                let product = self.plain(&arithmetic_name(*function, *ty), *dst, &args[..2], *ty);
-                format!("{product}, {}", self.operand(args[2], DType::U64))
-            }
             Op::Arithmetic { function, ty, dst, args } => self.plain(&arithmetic_name(*function, *ty), *dst, args, *ty),
             Op::Compare { comparison, ty, dst, a, b } => {
                 let name = if *comparison == Comparison::Ne && ty.is_float() { "neu" } else { comparison.name() };

@@ -53,8 +53,8 @@ macro_rules! of_integers {
             Min => |a, b, _| if (a as $int) < b as $int { a } else { b },
             Max => |a, b, _| if (a as $int) > b as $int { a } else { b },
             MulAdd => |a, b, c| a.wrapping_mul(b).wrapping_add(c) & ALL,
-            MulAddWide if WIDTH == 32 => |a, b, c| ((a as $int as $wide * b as $int as $wide) as u64).wrapping_add(c),
-            Neg | Abs | Sqrt | MulAddWide => return None,
+            MulWide if WIDTH == 32 => |a, b, _| (a as $int as $wide * b as $int as $wide) as u64,
+            Neg | Abs | Sqrt | MulWide => return None,
         })
     }};
 }

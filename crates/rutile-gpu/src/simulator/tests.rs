@@ -63,12 +63,14 @@ impl Program {
     }
 
     fn word(&mut self, space: Space, index: Reg) -> Address {
-        let (class, function, start) = match space {
-            Global => (Class::B64, MulAddWide, self.define(Class::B64, |dst| Op::Param { dst, index: 0 })),
-            Shared => (Class::B32, MulAdd, self.special(Special::SharedBase)),
+        let (class, ty, scale, start) = match space {
+            Global => (Class::B64, U64, MulWide, self.define(Class::B64, |dst| Op::Param { dst, index: 0 })),
+            Shared => (Class::B32, U32, Mul, self.special(Special::SharedBase)),
         };
-        let args = smallvec![index.into(), Imm(4), start.into()];
-        Address { space, base: self.define(class, |dst| Op::Arithmetic { function, ty: U32, dst, args }), offset: 0 }
+        let args = smallvec![index.into(), Imm(4)];
+        let bytes = self.define(class, |dst| Op::Arithmetic { function: scale, ty: U32, dst, args });
+        let args = smallvec![start.into(), bytes.into()];
+        Address { space, base: self.define(class, |dst| Op::Arithmetic { function: Add, ty, dst, args }), offset: 0 }
     }
 
     /// The word of the thread whose number is this one's xor `flip`.
@@ -420,8 +422,8 @@ fn arithmetic_at_its_edges() {
         (Shr, U64, [u64::MAX, 64, 0], 0),
         (Min, I32, [minus(1), 1, 0], minus(1)),
         (Min, U32, [minus(1), 1, 0], 1),
-        (MulAddWide, I32, [minus(1), 4, 100], 96),
-        (MulAddWide, U32, [minus(1), 4, 4], 1 << 34),
+        (MulWide, I32, [minus(1), 4, 0], -4i64 as u64),
+        (MulWide, U32, [minus(1), 4, 0], (1 << 34) - 4),
         (LeadingZeros, U32, [0, 0, 0], 32),
         (Not, Bool, [1, 0, 0], 0),
         (Min, F32, [f(0.0), f(-0.0), 0], f(-0.0)),

@@ -108,7 +108,7 @@ fn arithmetic_signature(function: Arithmetic, class: Class) -> (Class, Classes) 
         Add | Sub | Mul | MulHigh | Div | Rem | And | Or | Xor | Min | Max => (class, smallvec![class; 2]),
         Shl | Shr => (class, smallvec![class, B32]),
         MulAdd => (class, smallvec![class; 3]),
-        MulAddWide => (B64, smallvec![class, class, B64]),
+        MulWide => (B64, smallvec![class; 2]),
     }
 }
 

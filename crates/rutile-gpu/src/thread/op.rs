@@ -51,8 +51,8 @@ pub enum Arithmetic {
     Max,
     /// `mad.lo`, `fma.rn`: `a * b + c`.
     MulAdd,
-    /// `mad.wide`: the full product of the 32-bit `a` and `b`, plus the 64-bit `c`. The result has 64 bits.
-    MulAddWide,
+    /// `mul.wide`: the full product of 32-bit integers, in 64 bits.
+    MulWide,
 }
 
 /// The rounding modifier of `cvt`.
