@@ -1,0 +1,13 @@
+import pytest
+
+from .random_kernels import PROGRAMS, RandomKernel
+
+SEEDS = {"host": range(150), "avx2": range(150, 200), "generic": range(200, 250)}
+
+
+@pytest.mark.parametrize("part", range(10))
+def test_random_kernels_agree_with_the_interpreter(part, processor, agree):
+    for seed in SEEDS[processor][part::10]:
+        print("seed", seed)
+        kernel = RandomKernel(seed)
+        agree(kernel.text(), (PROGRAMS,), kernel.arguments)
