@@ -117,7 +117,9 @@ fn compared(comparison: Comparison, a: Operand, b: Operand, ty: &Type) -> Patter
 fn binary_zeros(op: BinaryOp, a: u32, b: u32, right: Option<i128>) -> u32 {
     match (op, right) {
         (BinaryOp::Mul, _) => a + b,
+        (BinaryOp::And, Some(mask)) if mask >> a == 0 => ALL_ZEROS,
         (BinaryOp::And, _) => a.max(b),
+        (BinaryOp::Rem, Some(divisor)) if divisor.unsigned_abs().is_power_of_two() && a >= b => ALL_ZEROS,
         (BinaryOp::Shl, Some(count @ 0..64)) => a + count as u32,
         (BinaryOp::Shl, _) => a,
         (BinaryOp::Shr, Some(count @ 0..64)) => a.saturating_sub(count as u32),

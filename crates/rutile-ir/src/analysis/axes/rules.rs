@@ -80,8 +80,11 @@ fn hinted(kind: HintKind, figures: &[u32], a: &Pattern) -> Pattern {
     let promised = |axis: Axis| if figures[axis.0] == 0 { 0 } else { figures[axis.0].trailing_zeros() };
     let contiguous = |axis: Axis| a.linear_bits(axis, a.unit()) > 0;
     let axes = || (0..figures.len()).map(Axis);
-    let one_lane = kind == HintKind::MultipleOf && a.ty.lanes() == 1;
-    let zeros = if one_lane { axes().map(promised).fold(a.zeros, u32::max) } else { a.zeros };
+    // Where each lane is known to be a run of its own, the promise is of every lane.
+    let no_runs =
+        a.axes.iter().filter_map(|bits| bits.first()).all(|bit| bit.step.is_some_and(|step| step != a.unit()));
+    let of_every_lane = kind == HintKind::MultipleOf && no_runs;
+    let zeros = if of_every_lane { axes().map(promised).fold(a.zeros, u32::max) } else { a.zeros };
     Pattern::new(&a.ty, zeros, |axis, place| {
         let bit = a.bit(axis, place);
         let grouped = (place as u32) < promised(axis) || figures[axis.0] >= a.ty.shape[axis.0];
@@ -95,8 +98,7 @@ fn hinted(kind: HintKind, figures: &[u32], a: &Pattern) -> Pattern {
                 // figure from the axis's start is a multiple of the figure from the start of its run.
                 let spacing = place as u32 + 1 + a.unit().trailing_zeros();
                 let starts = spacing >= promised(axis) || place + 1 == a.axes[axis.0].len();
-                let no_runs = a.bit(axis, 0).step.is_some_and(|step| step != a.unit());
-                Bit { zeros: if starts || no_runs { bit.zeros.max(promised(axis)) } else { bit.zeros }, ..bit }
+                Bit { zeros: if starts { bit.zeros.max(promised(axis)) } else { bit.zeros }, ..bit }
             }
             _ => bit,
         }
