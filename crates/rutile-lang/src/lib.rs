@@ -34,10 +34,12 @@ pub enum Argument {
     Tuple(Vec<Argument>),
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     /// Whether a product and a sum may be rounded once, together.
     pub fuse_multiply_add: bool,
+    /// Whether `assert` and `tl.device_assert` are compiled. Kernels in use hold some that were never checked.
+    pub debug: bool,
 }
 
 /// Compiles a jitted function, given one argument for each of its parameters. The result is verified.
@@ -47,7 +49,8 @@ pub fn translate(
     arguments: &[Argument],
     options: Options,
 ) -> Result<Function, Error> {
-    let function = syntax::with_stack(|| eval::evaluate(host, kernel, arguments)).map_err(Diagnostic::render)?;
+    let function =
+        syntax::with_stack(|| eval::evaluate(host, kernel, arguments, options)).map_err(Diagnostic::render)?;
     // Passes trust what they are given, so it is verified before them too.
     let function = passes::order_reductions(verified(function)?);
     verified(if options.fuse_multiply_add { passes::fuse_multiply_add(function) } else { function })

@@ -356,7 +356,7 @@ def static_assert(cond: Flag, msg: str = "") -> None:
 
 @builtin
 def device_assert(cond: Operand, msg: str = "", mask: Operand | None = None) -> None:
-    """Stops the launch unless `cond` holds in every lane where `mask` does."""
+    """Under `debug`, stops the launch unless `cond` holds in every lane where `mask` does."""
 
 
 advance = unsupported("tl.advance")

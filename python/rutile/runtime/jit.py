@@ -1,6 +1,7 @@
 """`@jit`: a Python function as a kernel. Binding, specialising and launching happen in Rust."""
 
 import inspect
+import os
 import re
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
@@ -86,6 +87,7 @@ class JITFunction(KernelInterface[T]):
         self.fn: FunctionType = fn
         self._source = find_source(fn)
         self._src = self._source.text
+        self.debug = bool(debug) or os.environ.get("TRITON_DEBUG", "").lower() in ("1", "true", "on", "yes", "y")
         self.signature = inspect.signature(fn, follow_wrapped=False)
         general, unaligned = set(do_not_specialize or ()), set(do_not_specialize_on_alignment or ())
         self.params = [
@@ -146,6 +148,7 @@ def jit(fn: Any = None, **options: Any) -> Any:
     """Makes a function a kernel, which runs on CPU tensors and on CUDA tensors.
 
     `do_not_specialize` names the arguments whose values must not cause another compilation, and
-    `do_not_specialize_on_alignment` those for which being a multiple of 16 must not.
+    `do_not_specialize_on_alignment` those for which being a multiple of 16 must not. Assertions are checked only
+    under `debug`, which a launch may also give, or with `TRITON_DEBUG=1` in the environment.
     """
     return partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)

@@ -54,6 +54,9 @@ fn static_assert(e: &mut Evaluator, call: &Call) -> Result<Value> {
 }
 
 fn device_assert(e: &mut Evaluator, call: &Call) -> Result<Value> {
+    if !e.options.debug {
+        return Ok(Value::None);
+    }
     let mut holds = call[0].read(e, |e, condition| e.convert(condition, DType::Bool.into()))?;
     if let Some(mask) = call.get("mask") {
         let is_off = mask.read(e, |e, mask| e.unary_operator(UnaryOp::Not, mask))?;

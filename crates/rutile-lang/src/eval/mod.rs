@@ -24,10 +24,11 @@ pub(crate) use calls::{Arguments, Given, Parameter, Passing, bind};
 
 use crate::diagnostic::{Result, refuse};
 use crate::syntax::{self, Parsed, with_stack};
-use crate::{Argument, Host, Object, Value, limits};
+use crate::{Argument, Host, Object, Options, Value, limits};
 
 pub(crate) struct Evaluator<'h> {
     pub host: &'h mut dyn Host,
+    pub options: Options,
     pub ir: Builder,
     /// What `tl.static_print` has printed. It is held back, since a loop's body may be evaluated more than once.
     pub printed: String,
@@ -80,10 +81,16 @@ enum Exit {
     },
 }
 
-pub(crate) fn evaluate(host: &mut dyn Host, kernel: Object, arguments: &[Argument]) -> Result<Function> {
+pub(crate) fn evaluate(
+    host: &mut dyn Host,
+    kernel: Object,
+    arguments: &[Argument],
+    options: Options,
+) -> Result<Function> {
     let parsed = Rc::new(syntax::parse(host.source(kernel)?)?);
     let mut evaluator = Evaluator {
         host,
+        options,
         ir: Builder::new(parsed.definition.name.as_str()),
         printed: String::new(),
         frame: Frame {

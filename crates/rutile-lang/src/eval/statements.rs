@@ -39,11 +39,11 @@ impl Evaluator<'_> {
             Stmt::AnnAssign(assignment) => self.annotated_assignment(assignment)?,
             Stmt::AugAssign(assignment) => self.augmented_assignment(assignment)?,
             Stmt::Return(exit) => self.return_statement(exit)?,
-            Stmt::Assert(assertion) => self.assert_statement(assertion)?,
+            Stmt::Assert(assertion) if self.options.debug => self.assert_statement(assertion)?,
             // A docstring may be longer than a constant may.
             Stmt::Expr(bare) if bare.value.is_string_literal_expr() => {}
             Stmt::Expr(bare) => drop(self.expression(&bare.value)?),
-            Stmt::Pass(_) => {}
+            Stmt::Pass(_) | Stmt::Assert(_) => {}
             Stmt::Break(_) | Stmt::Continue(_) => refuse!("`break` and `continue` are not supported yet";
                 help "put the rest of the loop's body under an `if`, or use a `while` loop"),
             Stmt::FunctionDef(_) | Stmt::ClassDef(_) => refuse!("a kernel cannot define a function or a class";

@@ -38,7 +38,7 @@ impl Mock {
         let elements = [Element::Pointer(DType::F64)].into_iter().chain(vec![DType::I32.into(); integers]);
         let arguments: Vec<_> = elements.map(|element| Argument::Value(element, Facts::default())).collect();
         let kernel = self.find("kernel").expect("the file defines `kernel`");
-        translate(self, kernel, &arguments, Options::default())
+        translate(self, kernel, &arguments, Options { debug: true, ..Options::default() })
     }
 }
 

@@ -8,7 +8,7 @@ mod source;
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
 use rutile_ir::{Element, Facts, Function};
-use rutile_lang::{ErrorKind, Options, Value};
+use rutile_lang::{Error, ErrorKind, Options, Value};
 
 pub use read::Read;
 use scope::PythonHost;
@@ -28,13 +28,21 @@ pub struct Translation {
 }
 
 /// Compiles `kernel`, a `JITFunction`, for one argument to each of its parameters.
-pub fn translate(kernel: &Bound<PyAny>, arguments: &[Argument], fuse_multiply_add: bool) -> PyResult<Translation> {
+pub fn translate(kernel: &Bound<PyAny>, arguments: &[Argument], mut options: Options) -> PyResult<Translation> {
     let mut host = PythonHost::new(kernel.py())?;
     let Value::Object(function) = host.import(kernel)? else {
         return Err(PyValueError::new_err(format!("{kernel} is not a jitted function")));
     };
-    let arguments = import_arguments(&mut host, arguments)?;
-    let outcome = rutile_lang::translate(&mut host, function, &arguments, Options { fuse_multiply_add });
+    let import = |(index, argument)| {
+        import_argument(&mut host, argument).or_else(|error| {
+            let (name, parameter) = (kernel.getattr("__name__")?, kernel.getattr("arg_names")?.get_item(index)?);
+            let message = format!("`{name}` cannot take this `{parameter}`: {}", error.value(host.py));
+            Err(exception(host.py, Error { kind: ErrorKind::Refused, message })?)
+        })
+    };
+    let arguments = arguments.iter().enumerate().map(import).collect::<PyResult<Vec<_>>>()?;
+    options.debug |= kernel.getattr("debug")?.is_truthy()?;
+    let outcome = rutile_lang::translate(&mut host, function, &arguments, options);
     match (outcome, host.raised) {
         // An interrupt is not the kernel's fault.
         (_, Some(raised)) if !raised.is_instance_of::<PyException>(host.py) => Err(raised),
@@ -47,18 +55,17 @@ pub fn translate(kernel: &Bound<PyAny>, arguments: &[Argument], fuse_multiply_ad
     }
 }
 
-fn import_arguments(host: &mut PythonHost, arguments: &[Argument]) -> PyResult<Vec<rutile_lang::Argument>> {
-    let import = |argument: &Argument| {
-        Ok(match argument {
-            Argument::Value(element, facts) => rutile_lang::Argument::Value(*element, facts.clone()),
-            Argument::Constant(object) => rutile_lang::Argument::Constant(host.import(object.bind(host.py))?),
-            Argument::Tuple(items) => rutile_lang::Argument::Tuple(import_arguments(host, items)?),
-        })
-    };
-    arguments.iter().map(import).collect()
+fn import_argument(host: &mut PythonHost, argument: &Argument) -> PyResult<rutile_lang::Argument> {
+    Ok(match argument {
+        Argument::Value(element, facts) => rutile_lang::Argument::Value(*element, facts.clone()),
+        Argument::Constant(object) => rutile_lang::Argument::Constant(host.import(object.bind(host.py))?),
+        Argument::Tuple(items) => {
+            rutile_lang::Argument::Tuple(items.iter().map(|item| import_argument(host, item)).collect::<PyResult<_>>()?)
+        }
+    })
 }
 
-fn exception(py: Python, error: rutile_lang::Error) -> PyResult<PyErr> {
+fn exception(py: Python, error: Error) -> PyResult<PyErr> {
     let class = match error.kind {
         ErrorKind::Refused => "CompilationError",
         ErrorKind::Assertion => "CompileTimeAssertionFailure",

@@ -148,10 +148,7 @@ impl Host for PythonHost<'_> {
     fn source(&mut self, function: Object) -> HostResult<Source> {
         self.answer(|host| {
             let (py, jitted) = (host.py, host.object(function));
-            // The kernel is the first object met. Whoever replaces its text also drops what was compiled from it.
-            if function.id != 0 {
-                host.record(Read::attribute(&jitted, "src"));
-            }
+            // The text needs no `Read`: replacing it drops every compiled kernel.
             let source = jitted.getattr(intern!(py, "_source"))?;
             Ok(Source {
                 text: jitted.getattr(intern!(py, "src"))?.extract()?,

@@ -164,7 +164,7 @@ impl Launcher {
         setting: Setting,
     ) -> PyResult<Arc<Variant>> {
         let (py, epoch) = (function.py(), EPOCH.load(Ordering::Relaxed));
-        let mut translation = host::translate(function, &arguments.for_front_end(), setting.options.fuse_multiply_add)?;
+        let mut translation = host::translate(function, &arguments.for_front_end(), setting.options.language)?;
         translation.function.num_warps = setting.options.num_warps;
         let compiled = Py::new(py, CompiledKernel::new(py, translation.function, setting.device)?)?;
         let variant = Arc::new(Variant { setting, epoch, reads: translation.reads, compiled });

@@ -7,11 +7,10 @@ use super::refusal::Refusal;
 const MOST_WARPS: u32 = 32;
 
 /// Triton's options that tune its own code generator and change no result.
-const IGNORED: [&str; 10] = [
+const IGNORED: [&str; 9] = [
     "num_stages",
     "num_ctas",
     "maxnreg",
-    "debug",
     "sanitize_overflow",
     "enable_reflect_ftz",
     "waves_per_eu",
@@ -23,13 +22,14 @@ const IGNORED: [&str; 10] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Options {
     pub num_warps: u32,
-    pub fuse_multiply_add: bool,
+    pub language: rutile_lang::Options,
 }
 
 #[derive(Default)]
 pub struct OptionValues {
     num_warps: Option<u32>,
     fuse_multiply_add: Option<bool>,
+    debug: bool,
 }
 
 impl OptionValues {
@@ -43,12 +43,15 @@ impl OptionValues {
                 self.num_warps = Some(warps.ok_or_else(|| Refusal::Value(expected(), None))?);
             }
             "enable_fp_fusion" => self.fuse_multiply_add = Some(value.is_truthy()?),
+            "debug" => self.debug = value.is_truthy()?,
             _ => return Ok(IGNORED.contains(&keyword)),
         }
         Ok(true)
     }
 
     pub fn finish(self) -> Options {
-        Options { num_warps: self.num_warps.unwrap_or(4), fuse_multiply_add: self.fuse_multiply_add.unwrap_or(true) }
+        let language =
+            rutile_lang::Options { fuse_multiply_add: self.fuse_multiply_add.unwrap_or(true), debug: self.debug };
+        Options { num_warps: self.num_warps.unwrap_or(4), language }
     }
 }

@@ -1,0 +1,213 @@
+"""What kernels read of the Python program around them."""
+
+import enum
+import math
+import sys
+import types
+from typing import NamedTuple
+
+import pytest
+import rutile
+import rutile.language as tl
+import torch
+from rutile._testing import host_executor
+from rutile.errors import CompilationError, CompileTimeAssertionFailure
+
+GAIN = tl.constexpr(3)
+TABLE = [1, 2]
+settings = types.ModuleType("settings")
+
+
+@pytest.fixture(autouse=True)
+def interpreter():
+    with host_executor("interpreter"):
+        yield
+
+
+def stored(kernel, *arguments, **options):
+    out = torch.zeros(1, dtype=torch.float64)
+    kernel[(1,)](out, *arguments, **options)
+    return out.item()
+
+
+def refusal(kernel, *arguments):
+    with pytest.raises(CompilationError) as caught:
+        stored(kernel, *arguments)
+    return str(caught.value)
+
+
+def test_a_launch_sees_changed_globals_closures_and_attributes(monkeypatch):
+    class Limits:
+        TOP = 100
+
+    offset = 0.5
+
+    @rutile.jit
+    def kernel(out):
+        tl.store(out, max(GAIN, 0) + offset + settings.SHIFT + Limits.TOP)
+
+    monkeypatch.setattr(settings, "SHIFT", 10, raising=False)
+    assert stored(kernel) == 113.5
+    monkeypatch.setattr(sys.modules[__name__], "GAIN", tl.constexpr(4))
+    assert stored(kernel) == 114.5
+    offset = 0.25
+    assert stored(kernel) == 114.25
+    settings.SHIFT = 20
+    assert stored(kernel) == 124.25
+    Limits.TOP = 200
+    assert stored(kernel) == 224.25
+    monkeypatch.setitem(globals(), "max", tl.minimum)
+    assert stored(kernel) == 220.25
+
+
+def test_globals_that_could_change_unseen_are_refused():
+    def plain(x):
+        return x
+
+    @rutile.jit
+    def reads_a_list(out):
+        tl.store(out, TABLE[0])
+
+    @rutile.jit
+    def calls_plain(out):
+        tl.store(out, plain(1))
+
+    assert "TABLE = tl.constexpr(...)" in refusal(reads_a_list)
+    assert "`plain` is a plain Python function" in refusal(calls_plain)
+
+
+class Mode(enum.Enum):
+    ADD = 1
+    SCALE = 2
+
+
+class Tiling(NamedTuple):
+    rows: int
+    columns: int
+
+
+@rutile.constexpr_function
+def wider(dtype, factor=1):
+    return tl.core.get_int_dtype(dtype.primitive_bitwidth * factor, signed=True)
+
+
+def test_host_objects_are_evaluated_at_compile_time(capsys):
+    @rutile.jit
+    def kernel(out, MODE: tl.constexpr, NAME: tl.constexpr, TILING: tl.constexpr):
+        tile = tl.full(TILING, math.log2(GAIN.value + 5), wider(tl.int8, factor=2))
+        pointer = out.to(tl.pointer_type(out.dtype.element_ty))
+        tl.static_print(f"{NAME.upper()!r:>6} {math.pi:.2f} {TILING.rows=} {tile} {tile.dtype} {tile.type}", MODE)
+        tl.static_assert(tile.dtype.is_int16() and tile.dtype != tl.float8e5 and isinstance(tile.dtype, tl.dtype))
+        if Mode.SCALE == MODE and NAME in {"ab", "cd"} and NAME[0] < "b":
+            tl.store(pointer, tl.sum(tile) * rutile.next_power_of_2(MODE.value + 1))
+
+    assert stored(kernel, Mode.SCALE, "ab", Tiling(2, 4)) == 96
+    assert capsys.readouterr().out == "  'AB' 3.14 TILING.rows=2 int16[2, 4] int16 <(2, 4), int16> Mode.SCALE\n"
+    assert stored(kernel, Mode.ADD, "ab", Tiling(2, 4)) == 0
+
+
+def test_defaults_are_those_that_python_evaluated():
+    def make(step):
+        @rutile.jit
+        def advance(x, by=step, *, times=GAIN):
+            return (x + by) * times
+
+        return advance
+
+    advance = make(2)
+
+    @rutile.jit
+    def kernel(out):
+        tl.store(out, advance(1) * 100 + advance(1, 0, times=5))
+
+    assert stored(kernel) == 905
+
+
+def test_an_error_shows_the_file_the_line_and_the_calls():
+    @rutile.jit
+    def inner(x):
+        return tl.maximun(x, 0)
+
+    @rutile.jit
+    def kernel(out):
+        tl.store(out, inner(1))
+
+    lines, first = refusal(kernel).splitlines(), inner.fn.__code__.co_firstlineno
+    assert lines[0] == "the module `rutile.language` has no attribute `maximun`"
+    assert lines[1].endswith(f"{__file__}:{first + 2}:19")
+    assert lines[3].index("maximun") == lines[4].index("^^^^^^^")
+    assert "did you mean `maximum`?" in lines[6]
+    assert lines[8].endswith(f"{__file__}:{first + 6}:23")
+
+
+def test_what_a_host_function_raises_is_the_cause():
+    @rutile.constexpr_function
+    def fail(kind):
+        raise kind("no such size")
+
+    @rutile.jit
+    def kernel(out, KIND: tl.constexpr):
+        fail(KIND)
+
+    with pytest.raises(CompilationError, match="ValueError: no such size") as caught:
+        stored(kernel, ValueError)
+    assert isinstance(caught.value.__cause__, ValueError)
+    with pytest.raises(KeyboardInterrupt):
+        stored(kernel, KeyboardInterrupt)
+
+
+@rutile.jit
+def apply(out, FUNCTION: tl.constexpr, ARGUMENT: tl.constexpr):
+    FUNCTION(tl.load(out), ARGUMENT)
+
+
+@pytest.mark.parametrize(
+    "function, argument, expected",
+    [
+        (tl.dot, 1, "`tl.dot` is not supported yet"),
+        (tl.extra.libdevice.nextafter, 1, "`libdevice.nextafter` is not supported yet"),
+        (tl.cast, tl.float8e5, "the type `fp8e5` is not supported yet"),
+        (tl.cast, torch.float32, "expects a dtype such as `tl.float32` as `dtype`, found `torch.float32`"),
+        (math.pow, 2, "`pow` runs at compile time, and cannot take a float64 scalar"),
+        (tl.add, 1 << 200, "`apply` cannot take this `ARGUMENT`: an integer constant must fit in 128 bits"),
+    ],
+)
+def test_refusals(function, argument, expected):
+    assert expected in refusal(apply, function, argument)
+
+
+def test_a_list_that_holds_itself_is_refused():
+    loop = []
+    loop += [loop, loop]
+    constant = tl.constexpr(loop)
+
+    @rutile.jit
+    def kernel(out):
+        tl.store(out, len(constant))
+
+    assert "nests too deeply" in refusal(kernel)
+
+
+def test_static_assertions_have_their_own_class():
+    @rutile.jit
+    def kernel(out, N: tl.constexpr):
+        tl.static_assert(N % 2 == 0, f"{N} is odd")
+
+    with pytest.raises(CompileTimeAssertionFailure, match="3 is odd"):
+        stored(kernel, 3)
+
+
+def test_assertions_are_checked_only_under_debug(monkeypatch):
+    def kernel(out, n):
+        assert n != 2, "two"
+        tl.device_assert(n != 3, "three")
+        tl.store(out, n)
+
+    plain, debugged = rutile.jit(kernel), rutile.jit(debug=True)(kernel)
+    monkeypatch.setenv("TRITON_DEBUG", "1")
+    for n, message in [(2, "two"), (3, "three")]:
+        assert stored(plain, n) == n
+        for checked, options in [(plain, {"debug": True}), (debugged, {}), (rutile.jit(kernel), {})]:
+            assert stored(checked, 4, **options) == 4
+            with pytest.raises(Exception, match=message):
+                stored(checked, n, **options)

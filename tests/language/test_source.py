@@ -1,0 +1,84 @@
+"""A function's text is found in its file, however the file was saved."""
+
+import importlib.util
+import linecache
+import os
+
+import pytest
+from rutile.runtime.source import Source, find_source
+
+
+def load(path, content):
+    path.write_bytes(content)
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        str.encode,
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
+        lambda text: text.replace("# first", "# coding: latin-1").encode("latin-1"),
+        lambda text: text.replace("# first", "# \f \u2028").encode(),
+    ],
+    ids=["plain", "bom", "crlf", "cr", "latin-1", "odd-separators"],
+)
+def test_encodings_and_line_ends(tmp_path, encode):
+    path = tmp_path / "saved.py"
+    module = load(path, encode("# first\nclass C:\n\tdef größe(µ):\n\t\treturn µ"))
+    assert find_source(module.C.größe) == Source("def größe(µ):\n\treturn µ\n", str(path), 3, 1)
+
+
+def test_functions_of_one_name_are_told_apart(tmp_path):
+    text = """
+keep = lambda *_: lambda fn: fn
+def make(which):
+    if which:
+        @keep(
+            lambda: [1,
+        2])  # def twin():
+        @keep()
+        def twin():
+            return '''
+            kept
+as it is'''
+    else:
+        def twin(): return 2
+    return twin
+"""
+    make = load(tmp_path / "twins.py", text.encode()).make
+    first, second = find_source(make(True)), find_source(make(False))
+    assert (first.text, first.first_line) == ("def twin():\n    return '''\n            kept\nas it is'''\n", 9)
+    assert (second.text, second.first_line, second.indent) == ("def twin(): return 2\n", 14, 8)
+
+
+def test_notebook_cell(monkeypatch):
+    cell, name, scope = "x = 1\ndef in_cell():\n    pass\n", "<ipython-input-3-c0ffee>", {}
+    monkeypatch.setitem(linecache.cache, name, (len(cell), None, cell.splitlines(keepends=True), name))
+    exec(compile(cell, name, "exec"), scope)
+    assert find_source(scope["in_cell"]) == Source("def in_cell():\n    pass\n", name, 2, 0)
+
+
+def test_a_file_imported_again_gives_its_new_text(tmp_path):
+    path = tmp_path / "edited.py"
+    old = load(path, b"def f(): return 1\n").f
+    assert find_source(old).text == "def f(): return 1\n"
+    new = load(path, b"\n\ndef f(): return 22\n").f
+    assert find_source(new).text == "def f(): return 22\n"
+    with pytest.raises(OSError, match=r"source of `f` is not at line 1 of .*edited\.py"):
+        find_source(old)
+
+
+def test_functions_without_source():
+    scope = {}
+    exec("def orphan(): pass", scope)
+    with pytest.raises(OSError, match="`orphan` has no source"):
+        find_source(scope["orphan"])
+    for other in (lambda: None, os.getpid):
+        with pytest.raises(TypeError, match="written with `def`"):
+            find_source(other)
