@@ -101,7 +101,7 @@ pub enum KernelArgument {
     },
     /// An `i64`.
     Int(Size),
-    /// The slot's Python float, as an `f64`.
+    /// The slot's Python float, or the one element of its tensor in the host's memory, as an `f64`.
     Float(Slot),
 }
 

@@ -115,13 +115,7 @@ impl Expr {
         if interval.low >= 0 || interval.high < 0 {
             return interval.low >= 0;
         }
-        let mut symbolic = false;
-        self.each_atom(&mut |atom| match atom {
-            Atom::Symbol(_) => symbolic = true,
-            Atom::Var(var) => symbolic |= var.extent.as_constant().is_none(),
-            Atom::Apply(..) => {}
-        });
-        match symbolic {
+        match self.has_symbols() {
             false => false,
             true if self.has_vars() => self.extremes().is_some_and(|[low, _]| low.is_nonnegative()),
             true => self.grows_from_nonnegative(),

@@ -216,6 +216,16 @@ impl Expr {
         self.terms().iter().any(|term| term.factors.iter().any(Atom::has_vars))
     }
 
+    pub(crate) fn has_symbols(&self) -> bool {
+        let mut found = false;
+        self.each_atom(&mut |atom| match atom {
+            Atom::Symbol(_) => found = true,
+            Atom::Var(var) => found |= var.extent.as_constant().is_none(),
+            Atom::Apply(..) => {}
+        });
+        found
+    }
+
     /// Visits every atom, each after those inside it.
     pub(crate) fn each_atom(&self, visit: &mut impl FnMut(&Atom)) {
         for atom in self.terms().iter().flat_map(|term| &term.factors) {

@@ -1,0 +1,169 @@
+//! A kernel before it is tiled, and the choice of its axes: split until indices need no division, ordered by
+//! stride, and merged wherever every access allows.
+
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+use crate::body::{Body, Kind, Load, Node, NodeId};
+use crate::expr::{Atom, Operation, Var, VarId};
+use crate::{Expr, Size, layout};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Axis {
+    pub extent: Size,
+    pub reduced: bool,
+}
+
+/// Its address visits each point of the domain once, or each point of the axes that are not reduced.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Store<B> {
+    pub buffer: B,
+    pub address: Expr,
+    pub value: NodeId,
+}
+
+/// `B` names a buffer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Program<B: Eq> {
+    /// Outermost first, once arranged.
+    pub axes: Vec<Axis>,
+    pub body: Body<B>,
+    pub stores: Vec<Store<B>>,
+}
+
+/// How one load or store moves through memory, at typical sizes.
+pub struct Walk {
+    /// The distance between neighbours along each axis, and 0 where it stays.
+    pub strides: Vec<u64>,
+    pub elements: i64,
+    pub element_bytes: u32,
+}
+
+fn variables(axes: &[Axis]) -> Vec<Expr> {
+    axes.iter().enumerate().map(|(index, axis)| Expr::var(VarId::Axis(index), &axis.extent)).collect()
+}
+
+impl<B: Copy + Eq + Hash> Program<B> {
+    /// Bounds the work on sizes with very many factors.
+    const MOST_AXES: usize = 24;
+
+    pub fn is_scan(&self) -> bool {
+        self.body.nodes.values().any(|node| matches!(node.kind, Kind::Scan(..)))
+    }
+
+    fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.body.nodes.values().flat_map(Node::exprs).chain(self.stores.iter().map(|store| &store.address))
+    }
+
+    /// The program with `indices` in place of its axes, and each buffer and address changed by `access`.
+    pub fn rewritten<C: Copy + Eq + Hash>(
+        &self,
+        axes: Vec<Axis>,
+        indices: &[Expr],
+        mut access: impl FnMut(B, Expr) -> (C, Expr),
+    ) -> Program<C> {
+        let mut body = Body::new();
+        let became = body.import(&self.body, indices, |body, load, dtype| {
+            let (buffer, address) = access(load.buffer, load.address);
+            body.add(Kind::Load(Load { buffer, address, guard: load.guard }), dtype)
+        });
+        let stores = self.stores.iter().map(|store| {
+            let (buffer, address) = access(store.buffer, store.address.at(indices));
+            Store { buffer, address, value: became[store.value] }
+        });
+        Program { axes, stores: stores.collect(), body }
+    }
+
+    pub fn with_buffers<C: Copy + Eq + Hash>(&self, access: impl FnMut(B, Expr) -> (C, Expr)) -> Program<C> {
+        self.rewritten(self.axes.clone(), &variables(&self.axes), access)
+    }
+
+    fn over(&self, axes: Vec<Axis>, indices: &[Expr]) -> Self {
+        self.rewritten(axes, indices, |buffer, address| (buffer, address))
+    }
+
+    pub fn arranged(mut self) -> Self {
+        while let Some((axis, low, high)) = self.helpful_split().filter(|_| self.axes.len() < Self::MOST_AXES) {
+            let mut axes = self.axes.clone();
+            axes.push(Axis { extent: low.clone(), reduced: axes[axis].reduced });
+            axes[axis].extent = high;
+            let mut indices = variables(&axes);
+            indices[axis] = &indices[axis] * low + &indices[axes.len() - 1];
+            self = self.over(axes, &indices);
+        }
+        let walks = self.walks();
+        let mut order: Vec<usize> = (0..self.axes.len()).collect();
+        order.sort_by_key(|&axis| {
+            Reverse(walks.iter().map(|walk| walk.strides[axis]).find(|&it| it > 0).unwrap_or(u64::MAX))
+        });
+        self.merged(&order)
+    }
+
+    /// An axis that is divided by one of its factors, with that factor and the rest.
+    fn helpful_split(&self) -> Option<(usize, Size, Size)> {
+        let (mut found, scan) = (None, self.is_scan());
+        let mut consider = |atom: &Atom| {
+            let Atom::Apply(Operation::FloorDiv | Operation::Mod, both) = atom else { return };
+            for (factors, multiplier) in both[0].by_variables().1 {
+                let [Atom::Var(Var { id: VarId::Axis(axis), extent })] = &factors[..] else { continue };
+                let low = both[1].exact_div(&multiplier).filter(|low| !low.has_vars() && Expr::from(2).is_at_most(low));
+                let high = low.as_ref().and_then(|low| extent.exact_div(low)).filter(|high| !high.is(1));
+                if found.is_none() && !(scan && self.axes[*axis].reduced) {
+                    found = low.zip(high).map(|(low, high)| (*axis, low, high));
+                }
+            }
+        };
+        self.exprs().for_each(|expr| expr.each_atom(&mut consider));
+        found
+    }
+
+    /// Whether every expression takes the two axes as the digits of one number.
+    fn can_merge(&self, outer: usize, inner: usize) -> bool {
+        let mut indices = variables(&self.axes);
+        indices[inner] = std::mem::take(&mut indices[outer]) * &self.axes[inner].extent + &indices[inner];
+        self.axes[outer].reduced == self.axes[inner].reduced && self.exprs().all(|expr| expr.at(&indices) == *expr)
+    }
+
+    /// Puts the axes in `order`, and lets each take in those before it that it can.
+    fn merged(&self, order: &[usize]) -> Self {
+        let mut runs: Vec<(usize, Axis)> = Vec::new();
+        for &axis in order {
+            match runs.last_mut() {
+                Some((lowest, run)) if self.can_merge(*lowest, axis) => {
+                    (*lowest, run.extent) = (axis, &run.extent * &self.axes[axis].extent);
+                }
+                _ => runs.push((axis, self.axes[axis].clone())),
+            }
+        }
+        let mut indices = vec![Expr::ZERO; self.axes.len()];
+        for (index, (lowest, run)) in runs.iter().enumerate() {
+            indices[*lowest] = Expr::var(VarId::Axis(index), &run.extent);
+        }
+        self.over(runs.into_iter().map(|(_, run)| run).collect(), &indices)
+    }
+
+    /// Every access, those of most elements first, and among equals the stores.
+    pub fn walks(&self) -> Vec<Walk> {
+        let stores = self.stores.iter().map(|store| (&store.address, self.body.nodes[store.value].dtype));
+        let loads = self.body.nodes.values().filter_map(|node| match &node.kind {
+            Kind::Load(load) => Some((&load.address, node.dtype)),
+            _ => None,
+        });
+        let walk = |(address, dtype): (&Expr, rutile_ir::DType)| {
+            let at = |stepped: Option<usize>| {
+                address.evaluate_with(&|atom| match atom {
+                    Atom::Symbol(symbol) => symbol.hint,
+                    Atom::Var(var) => i64::from(stepped.is_some_and(|axis| var.id == VarId::Axis(axis))),
+                    Atom::Apply(..) => 0,
+                })
+            };
+            let strides = (0..self.axes.len()).map(|axis| at(Some(axis)).abs_diff(at(None))).collect();
+            let moved = self.axes.iter().enumerate().filter(|(index, _)| address.mentions(VarId::Axis(*index)));
+            let extents: Vec<Size> = moved.map(|(_, axis)| axis.extent.clone()).collect();
+            Walk { strides, elements: layout::hinted_count(&extents), element_bytes: dtype.bytes() }
+        };
+        let mut walks: Vec<Walk> = stores.chain(loads).map(walk).collect();
+        walks.sort_by_key(|walk| Reverse(walk.elements));
+        walks
+    }
+}

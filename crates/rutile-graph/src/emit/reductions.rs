@@ -1,0 +1,140 @@
+//! Emits reductions and scans: over one tile where a row fits in it, and else in passes over the row.
+
+use cranelift_entity::SecondaryMap;
+use rutile_ir::{BinaryOp, Direction, ValueId, Values};
+
+use super::indices::width;
+use super::{Emitter, Store};
+use crate::body::{Kind, NodeId};
+use crate::tensor::identity;
+
+impl Emitter<'_> {
+    /// A node in every lane of the reduced axes, and the fold's identity in the lanes beyond their ends.
+    pub(super) fn contribution(&mut self, op: BinaryOp, input: NodeId) -> ValueId {
+        let mut value = self.value(input);
+        if let Some(mask) = self.mask(self.reduced, &[]) {
+            let neutral = self.builder.constant(identity(op, self.builder.dtype(value)));
+            value = self.builder.select(mask, value, neutral);
+        }
+        self.builder.broadcast_to(value, &self.shape(self.depends[input] | self.reduced))
+    }
+
+    pub(super) fn fold(&mut self, op: BinaryOp, mut value: ValueId) -> ValueId {
+        // Outer axes go first, since they fold lane by lane.
+        for axis in self.axes(self.reduced & self.tiled()) {
+            value = self.builder.reduce_by(op, value, self.tile_axis(axis));
+            if !self.builder.ty(value).is_scalar() {
+                value = self.builder.expand_dims(value, self.tile_axis(axis));
+            }
+        }
+        value
+    }
+
+    pub(super) fn running(&mut self, op: BinaryOp, value: ValueId) -> ValueId {
+        let Some(axis) = self.axes(self.reduced & self.tiled()).next() else { return value };
+        let combiner = self.builder.combiner(&[value], |b, left, right| [b.binary(op, left[0], right[0])][..].into());
+        self.builder.scan(&[value], self.tile_axis(axis), Direction::Forward, combiner)[0]
+    }
+
+    /// One pass over the blocks of the reduced axes. `roots` are the nodes that `body` will compute.
+    fn pass(
+        &mut self,
+        roots: &[NodeId],
+        initial: &[ValueId],
+        body: impl FnOnce(&mut Self, &[ValueId]) -> Values,
+    ) -> Values {
+        let invariant =
+            self.missing(roots.iter().copied()).into_iter().filter(|&it| self.depends[it] & self.reduced == 0);
+        self.compute(invariant.collect::<Vec<_>>());
+        let count = self.block_count(self.reduced);
+        let dtype = width(&[&count]);
+        let (start, stop, step) = (self.builder.int(dtype, 0), self.integer(&count, dtype), self.builder.int(dtype, 1));
+        let types: Vec<_> = [start].iter().chain(initial).map(|&value| self.builder.ty(value).clone()).collect();
+        let block = self.builder.new_block(types.clone());
+        let (params, outside) = (self.builder.function()[block].params.clone(), self.scope.clone());
+        self.builder.enter(block);
+        self.enter_blocks(params[0], self.reduced);
+        self.builder.function_mut()[block].yields = body(self, &params[1..]);
+        self.builder.leave();
+        self.scope = outside;
+        let op = rutile_ir::Op::For { start, stop, step, initial: initial.into(), body: block };
+        self.builder.inst(op, types.into_iter().skip(1))
+    }
+
+    fn neutral(&mut self, op: BinaryOp, node: NodeId, axes: u64) -> ValueId {
+        let neutral = self.builder.constant(identity(op, self.program.body.nodes[node].dtype));
+        if axes & self.tiled() == 0 { neutral } else { self.builder.broadcast_to(neutral, &self.shape(axes)) }
+    }
+
+    /// The reductions as `(node, op, input)`, in rounds that each need only those before.
+    fn rounds(&self) -> Vec<Vec<(NodeId, BinaryOp, NodeId)>> {
+        let (mut rounds, mut needed) = (Vec::new(), SecondaryMap::<NodeId, usize>::new());
+        for (id, node) in &self.program.body.nodes {
+            needed[id] = node.operands().into_iter().map(|operand| needed[operand]).max().unwrap_or(0);
+            if let Kind::Reduce(op, input) = node.kind {
+                rounds.resize_with(rounds.len().max(needed[id] + 1), Vec::new);
+                rounds[needed[id]].push((id, op, input));
+                needed[id] += 1;
+            }
+        }
+        rounds
+    }
+
+    /// One pass for each round of reductions, and a last one for what is stored at every point.
+    pub(super) fn run_in_loops(&mut self, stores: Vec<&Store<usize>>, mut checks: Vec<NodeId>) {
+        for round in self.rounds() {
+            let inputs: Vec<NodeId> = round.iter().map(|&(.., input)| input).collect();
+            // A check goes in the first pass that has what it needs.
+            let is_reduction = |node: &NodeId| matches!(self.program.body.nodes[*node].kind, Kind::Reduce(..));
+            let ready = checks.extract_if(.., |check| !self.missing([*check]).iter().any(is_reduction));
+            let roots: Vec<NodeId> = ready.chain(inputs).collect();
+            let initial: Values = round
+                .iter()
+                .map(|&(_, op, input)| self.neutral(op, input, self.depends[input] | self.reduced))
+                .collect();
+            let totals = self.pass(&roots, &initial, |this, totals| {
+                this.compute(roots.iter().copied());
+                let accumulate = |(&(_, op, input), &total): (&(NodeId, BinaryOp, NodeId), &ValueId)| {
+                    let lanes = this.contribution(op, input);
+                    this.builder.binary(op, total, lanes)
+                };
+                round.iter().zip(totals).map(accumulate).collect()
+            });
+            for (&(node, op, _), total) in round.iter().zip(totals) {
+                self.scope.nodes[node] = Some(self.fold(op, total));
+            }
+        }
+        let (each_point, each_row): (Vec<_>, Vec<_>) =
+            stores.into_iter().partition(|store| self.dependence(&store.address) & self.reduced != 0);
+        let (point_checks, row_checks): (Vec<_>, Vec<_>) =
+            checks.into_iter().partition(|&check| self.depends[check] & self.reduced != 0);
+        self.finish(&each_row, &row_checks);
+        if !each_point.is_empty() || !point_checks.is_empty() {
+            self.last_pass(&each_point, &point_checks);
+        }
+    }
+
+    /// Stores each block. A scan carries the fold of the blocks before it.
+    fn last_pass(&mut self, stores: &[&Store<usize>], checks: &[NodeId]) {
+        let scan = self.program.body.nodes.iter().find_map(|(id, node)| match node.kind {
+            Kind::Scan(op, input) => Some((id, op, input)),
+            _ => None,
+        });
+        let initial: Values =
+            scan.iter().map(|&(_, op, input)| self.neutral(op, input, self.depends[input] & !self.reduced)).collect();
+        let roots: Vec<NodeId> = stores.iter().map(|store| store.value).chain(checks.iter().copied()).collect();
+        self.pass(&roots, &initial, |this, before| {
+            let carried = scan.map(|(node, op, input)| {
+                this.compute([input]);
+                let lanes = this.contribution(op, input);
+                let (running, total) = (this.running(op, lanes), this.fold(op, lanes));
+                this.scope.nodes[node] = Some(this.builder.binary(op, before[0], running));
+                let shape = this.builder.ty(before[0]).shape.clone();
+                let total = this.builder.reshape(total, &shape);
+                this.builder.binary(op, before[0], total)
+            });
+            this.finish(stores, checks);
+            carried.into_iter().collect()
+        });
+    }
+}

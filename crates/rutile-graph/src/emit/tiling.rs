@@ -1,0 +1,143 @@
+//! Takes an arranged program and a target, and gives the tile: how many lanes of each axis one program holds.
+
+use rutile_ir::Target;
+
+use super::program::{Axis, Walk};
+
+pub struct Tiling {
+    /// The tile's extent along each axis of the domain.
+    pub blocks: Vec<u32>,
+    pub num_warps: u32,
+}
+
+/// The most axes along which a tile has more than one lane.
+const MOST_TILED_AXES: usize = 4;
+
+/// What a target wants of a tile, in lanes.
+struct Appetite {
+    /// The size to aim for.
+    lanes: u64,
+    /// A tile with so many lanes gains nothing from another axis.
+    enough: u64,
+    /// The longest row that is held whole.
+    longest_row: u64,
+    /// The size to aim for in a loop over a longer row.
+    looped: u64,
+    /// The run of neighbours that uses memory well, along an axis that must share the tile with another.
+    run: u64,
+    powers_of_two: bool,
+}
+
+impl Appetite {
+    fn of(target: &Target, points: u64, element_bytes: u64) -> Appetite {
+        let Target::Gpu(gpu) = target else {
+            return Appetite {
+                lanes: 4096,
+                enough: 256,
+                longest_row: 16384,
+                looped: 2048,
+                run: 64,
+                powers_of_two: false,
+            };
+        };
+        // Four warps, with two accesses of 16 bytes in flight for each thread. Less if that leaves the device idle.
+        let mut lanes = (4096 / element_bytes).clamp(512, 2048);
+        while lanes > 256 && points / lanes < 2 * u64::from(gpu.multiprocessors) {
+            lanes /= 2;
+        }
+        Appetite { lanes, enough: lanes, longest_row: 8192, looped: 4096, run: 64, powers_of_two: true }
+    }
+
+    /// The block that holds the whole axis, if its extent is bounded.
+    fn whole(&self, axis: &Axis) -> Option<u64> {
+        let most = u32::try_from(axis.extent.interval().high.max(1)).ok().map(u64::from)?;
+        Some(if self.powers_of_two { most.next_power_of_two() } else { most })
+    }
+
+    /// A block of at most `room` lanes that wastes few, and is no less than `least` if it can be that.
+    fn block(&self, axis: &Axis, room: u64, least: u64) -> u64 {
+        let (extent, room) = (axis.extent.hint().max(1) as u64, room.max(1));
+        if axis.extent.as_constant().is_none() {
+            // The next call may have any other extent.
+            return extent.max(least).next_power_of_two().min(1 << room.ilog2());
+        }
+        if !self.powers_of_two {
+            let step = if least > 1 { 16 } else { 1 };
+            let divides = |block: &u64| extent.is_multiple_of(*block) && block.is_multiple_of(step);
+            return if extent <= room { extent } else { (room.div_ceil(4)..=room).rev().find(divides).unwrap_or(room) };
+        }
+        let largest = extent.next_power_of_two().min(1 << room.ilog2());
+        let blocks =
+            (0..=largest.ilog2()).rev().map(|power| 1u64 << power).filter(|&block| block >= least.min(largest));
+        let lanes = |block: &u64| extent.next_multiple_of(*block);
+        let thrifty = blocks.clone().find(|block| lanes(block) - extent <= extent / 6);
+        thrifty.or(blocks.min_by_key(lanes)).unwrap_or(1)
+    }
+}
+
+struct Tiler<'a> {
+    axes: &'a [Axis],
+    appetite: Appetite,
+    blocks: Vec<u64>,
+}
+
+impl Tiler<'_> {
+    fn lanes(&self) -> u64 {
+        self.blocks.iter().product()
+    }
+
+    /// Lets an axis take what is left of `budget`.
+    fn grow(&mut self, axis: usize, budget: u64) {
+        let tiled = self.blocks.iter().filter(|&&block| block > 1).count();
+        if tiled < MOST_TILED_AXES || self.blocks[axis] > 1 {
+            let room = budget / (self.lanes() / self.blocks[axis]);
+            let least = if axis + 1 == self.axes.len() { 128 } else { 1 };
+            self.blocks[axis] = self.blocks[axis].max(self.appetite.block(&self.axes[axis], room, least));
+        }
+    }
+
+    /// Sizes the reduced axes: whole if they fit, else for a loop.
+    fn take_rows(&mut self, reduced: &[usize]) {
+        let whole: Option<Vec<u64>> = reduced.iter().map(|&axis| self.appetite.whole(&self.axes[axis])).collect();
+        let limit = if self.lanes() > 1 { self.appetite.looped } else { self.appetite.longest_row };
+        let fits = |whole: &Vec<u64>| {
+            whole.len() < MOST_TILED_AXES && whole.iter().fold(self.lanes(), |a, &b| a.saturating_mul(b)) <= limit
+        };
+        match whole.filter(fits) {
+            Some(whole) => reduced.iter().zip(whole).for_each(|(&axis, block)| self.blocks[axis] = block),
+            None => reduced.iter().for_each(|&axis| self.grow(axis, self.appetite.looped)),
+        }
+    }
+}
+
+pub fn choose(axes: &[Axis], walks: &[Walk], target: &Target) -> Tiling {
+    let points = axes.iter().fold(1u64, |points, axis| points.saturating_mul(axis.extent.hint().max(1) as u64));
+    let large = || walks.iter().filter(|walk| walk.elements >= walks[0].elements / 4);
+    let element_bytes = u64::from(large().map(|walk| walk.element_bytes).max().unwrap_or(4));
+    let appetite = Appetite::of(target, points, element_bytes);
+    let (lanes, enough, run) = (appetite.lanes, appetite.enough, appetite.run);
+    let mut tiler = Tiler { axes, appetite, blocks: vec![1; axes.len()] };
+    let (reduced, kept): (Vec<usize>, Vec<usize>) = (0..axes.len()).rev().partition(|&axis| axes[axis].reduced);
+    if let Some(inner) = axes.len().checked_sub(1) {
+        // An axis along which some large access is contiguous, though the others are not.
+        let crossing = large().filter(|walk| walk.strides[inner] > 1);
+        let crossing = crossing.filter_map(|walk| walk.strides.iter().position(|&stride| stride == 1)).next();
+        if !axes[inner].reduced {
+            tiler.grow(inner, if reduced.is_empty() && crossing.is_none() { lanes } else { run });
+        }
+        tiler.take_rows(&reduced);
+        if let Some(axis) = crossing.filter(|&axis| !axes[axis].reduced) {
+            tiler.grow(axis, (tiler.lanes() * 16).min(tiler.appetite.longest_row));
+        }
+    }
+    for axis in kept {
+        if tiler.lanes() < enough || axis + 1 == axes.len() {
+            tiler.grow(axis, lanes);
+        }
+    }
+    let num_warps = match target {
+        Target::Gpu(gpu) => (tiler.lanes() * element_bytes.max(2) / (32 * u64::from(gpu.warp_size))).clamp(1, 16),
+        Target::Cpu(_) => 4,
+    };
+    Tiling { blocks: tiler.blocks.iter().map(|&block| block as u32).collect(), num_warps: num_warps as u32 }
+}

@@ -1,0 +1,189 @@
+//! Stages that run in one kernel, and the test of whether another may join them.
+//!
+//! A tensor that both touch suggests how the newcomer's axes lie in the domain. That is only a guess. What makes
+//! the fusion right is the check that every stage then reads the others exactly where they write.
+
+use std::cmp::Reverse;
+use std::rc::Rc;
+
+use super::Stage;
+use super::domain::Domain;
+use crate::body::{Body, Kind, NodeId};
+use crate::emit::{Axis, Program, Store};
+use crate::tensor::TensorId;
+use crate::{Expr, Size, layout};
+
+/// Limits on one kernel, which keep its registers, its parameters and its compile time in bounds.
+const MOST_STAGES: usize = 32;
+const MOST_NODES: usize = 600;
+const MOST_LOADS: usize = 80;
+
+#[derive(Clone)]
+struct Member<'a> {
+    stage: &'a Stage,
+    weights: Rc<[Size]>,
+}
+
+/// A strided access that visits each point of a stage at an address of its own.
+struct Anchor {
+    tensor: TensorId,
+    offset: Size,
+    /// The stride and the weight of each axis, by falling stride.
+    axes: Vec<(Size, Size)>,
+}
+
+impl Anchor {
+    /// The point of the domain that touches `address`.
+    fn point(&self, address: &Expr) -> Expr {
+        let (mut rest, mut point) = (address - &self.offset, Expr::ZERO);
+        for (stride, weight) in &self.axes {
+            point = point + rest.floor_div(stride) * weight;
+            rest = rest.modulo(stride);
+        }
+        point.recombined()
+    }
+}
+
+#[derive(Clone)]
+pub struct Group<'a> {
+    domain: Domain,
+    /// By ascending tensor, so each comes after those that it reads.
+    members: Vec<Member<'a>>,
+    anchors: Vec<Rc<Anchor>>,
+}
+
+/// Every tensor that a stage touches, with the address.
+fn accesses(stage: &Stage) -> impl Iterator<Item = (TensorId, &Expr)> {
+    stage.body.loads().map(|load| (load.buffer, &load.address)).chain([(stage.tensor, &stage.address)])
+}
+
+impl<'a> Group<'a> {
+    pub fn of(stage: &'a Stage) -> Group<'a> {
+        let domain = Domain::new(Size::product(stage.sizes.iter()));
+        let mut group = Group { domain, members: Vec::new(), anchors: Vec::new() };
+        // In memory order, the axes that a later view merges are neighbours.
+        let in_memory = stage.address.as_strided(stage.sizes.len()).filter(|_| stage.reduced.is_empty());
+        let weights = in_memory.map_or_else(|| layout::row_major(&stage.sizes), |(_, strides)| strides);
+        if let Some(domain) = group.domain_with(stage, &weights) {
+            group.domain = domain;
+        }
+        group.push(stage, weights);
+        group
+    }
+
+    pub fn stages(&self) -> impl Iterator<Item = &'a Stage> + '_ {
+        self.members.iter().map(|member| member.stage)
+    }
+
+    pub fn first(&self) -> &'a Stage {
+        self.members[0].stage
+    }
+
+    /// The group with all of `stages` in it, if they can share its kernel.
+    pub fn joined_by(&self, stages: &[&'a Stage]) -> Option<Group<'a>> {
+        let all = || self.stages().chain(stages.iter().copied());
+        let first = self.first();
+        let alike = |stage: &Stage| (stage.device, stage.folded) == (first.device, first.folded);
+        let fits = all().all(|stage| alike(stage) && !stage.is_scan() && !layout::is_empty(&stage.sizes))
+            && all().count() <= MOST_STAGES
+            && all().map(|stage| stage.body.nodes.len()).sum::<usize>() <= MOST_NODES
+            && all().flat_map(|stage| stage.body.loads()).count() <= MOST_LOADS;
+        let (mut group, mut left) = (fits.then(|| self.clone())?, stages.to_vec());
+        while !left.is_empty() {
+            let placed = (0..left.len()).rev().find(|&index| group.place(left[index]).is_some())?;
+            left.remove(placed);
+        }
+        group.reads_agree(stages).then_some(group)
+    }
+
+    fn place(&mut self, stage: &'a Stage) -> Option<()> {
+        let (domain, weights) = accesses(stage).find_map(|(tensor, address)| {
+            self.anchors.iter().filter(|anchor| anchor.tensor == tensor).find_map(|anchor| {
+                let (offset, weights) = anchor.point(address).as_strided(stage.sizes.len())?;
+                offset.is(0).then_some(())?;
+                Some((self.domain_with(stage, &weights)?, weights))
+            })
+        })?;
+        self.domain = domain;
+        self.push(stage, weights);
+        Some(())
+    }
+
+    /// The domain cut for a stage, if the stage visits each of its points once, or each of its rows once.
+    fn domain_with(&self, stage: &Stage, weights: &[Size]) -> Option<Domain> {
+        let mut domain = self.domain.clone();
+        for (weight, size) in weights.iter().zip(stage.sizes.iter()).filter(|(_, size)| !size.is(1)) {
+            domain.cut(weight)?;
+            domain.cut(&(weight * size))?;
+        }
+        let (mut visits, mut reduced) = (vec![0; domain.reduced.len()], vec![false; domain.reduced.len()]);
+        for (axis, (weight, size)) in weights.iter().zip(stage.sizes.iter()).enumerate() {
+            for digit in domain.digits(weight, size) {
+                visits[digit] += 1;
+                reduced[digit] = stage.reduced.contains(&axis);
+            }
+        }
+        let whole = visits.iter().all(|&count| count == 1);
+        if stage.reduced.is_empty() {
+            let rows = visits.iter().zip(&domain.reduced).all(|(&count, &reduced)| count == u32::from(!reduced));
+            return (whole || rows).then_some(domain);
+        }
+        let agrees = domain.reduced == reduced || !domain.reduced.contains(&true);
+        domain.reduced = reduced;
+        (whole && agrees).then_some(domain)
+    }
+
+    fn push(&mut self, stage: &'a Stage, weights: Vec<Size>) {
+        for (tensor, address) in accesses(stage) {
+            let Some((offset, strides)) = address.as_strided(weights.len()) else { continue };
+            let counts =
+                |axis: &usize| !stage.sizes[*axis].is(1) && (tensor != stage.tensor || !stage.reduced.contains(axis));
+            let axes = (0..weights.len()).filter(counts).map(|axis| (strides[axis].clone(), weights[axis].clone()));
+            let mut axes: Vec<(Size, Size)> = axes.collect();
+            axes.sort_by_key(|(stride, _)| Reverse(stride.hint()));
+            let known = self.anchors.iter().any(|anchor| anchor.tensor == tensor && anchor.offset == offset);
+            if !known && axes.iter().all(|(stride, _)| stride.hint() > 0) {
+                self.anchors.push(Rc::new(Anchor { tensor, offset, axes }));
+            }
+        }
+        let place = self.members.partition_point(|member| member.stage.tensor < stage.tensor);
+        self.members.insert(place, Member { stage, weights: weights.into() });
+    }
+
+    fn indices(&self, member: &Member) -> Vec<Expr> {
+        self.domain.indices(&member.weights, &member.stage.sizes)
+    }
+
+    /// Whether, between each newcomer and each other stage, an element is read at the point that computes it.
+    fn reads_agree(&self, newcomers: &[&Stage]) -> bool {
+        let is_new = |member: &Member| newcomers.iter().any(|stage| stage.tensor == member.stage.tensor);
+        self.members.iter().all(|reader| {
+            reader.stage.body.loads().all(|load| {
+                let writer = self.members.iter().find(|writer| writer.stage.tensor == load.buffer);
+                writer.filter(|writer| is_new(reader) || is_new(writer)).is_none_or(|writer| {
+                    load.address.at(&self.indices(reader)).equals(&writer.stage.address.at(&self.indices(writer)))
+                })
+            })
+        })
+    }
+
+    /// The group's kernel, which writes the stages that `is_stored` picks.
+    pub fn program(&self, is_stored: impl Fn(TensorId) -> bool) -> Program<TensorId> {
+        let (mut body, mut stores) = (Body::new(), Vec::new());
+        let mut values: Vec<(TensorId, NodeId)> = Vec::new();
+        for member in &self.members {
+            let (stage, indices) = (member.stage, self.indices(member));
+            let mut value = body.import(&stage.body, &indices, |body, load, dtype| {
+                let fused = values.iter().find(|(tensor, _)| *tensor == load.buffer);
+                fused.map_or_else(|| body.add(Kind::Load(load), dtype), |&(_, value)| value)
+            })[stage.value];
+            if is_stored(stage.tensor) {
+                value = body.rounded(value);
+                stores.push(Store { buffer: stage.tensor, address: stage.address.at(&indices), value });
+            }
+            values.push((stage.tensor, value));
+        }
+        let axes = self.domain.extents().into_iter().zip(&self.domain.reduced);
+        Program { axes: axes.map(|(extent, &reduced)| Axis { extent, reduced }).collect(), body, stores }
+    }
+}

@@ -1,0 +1,141 @@
+//! Takes a stage's tensor and gives its body, by passing its indices back through every primitive until they reach
+//! memory or another stage.
+
+use std::collections::BTreeSet;
+
+use cranelift_entity::EntityRef;
+use rustc_hash::FxHashMap;
+use rutile_ir::DType;
+use smallvec::smallvec;
+
+use super::stages::{Role, Roles};
+use crate::body::{Body, Guard, Kind, Load, NodeId};
+use crate::expr::{Var, VarId};
+use crate::tensor::{Def, Lanewise, Sizes, TensorId, Tensors};
+use crate::{DeviceId, Expr, layout};
+
+pub struct Stage {
+    pub tensor: TensorId,
+    pub device: DeviceId,
+    /// It runs once, in the plan's setup.
+    pub folded: bool,
+    /// The extents of its loops: its own sizes, or its source's if it is a reduction.
+    pub sizes: Sizes,
+    /// The axes that it reduces or scans.
+    pub reduced: Vec<usize>,
+    pub body: Body<TensorId>,
+    pub value: NodeId,
+    /// Where `value` lies in the tensor's memory.
+    pub address: Expr,
+    /// The nodes of the graph whose work it does.
+    pub origins: BTreeSet<usize>,
+}
+
+impl Stage {
+    pub fn is_scan(&self) -> bool {
+        matches!(self.body.nodes[self.value].kind, Kind::Scan(..))
+    }
+}
+
+pub fn stage(tensors: &Tensors, roles: &Roles, id: TensorId) -> Stage {
+    let tensor = &tensors[id];
+    let (sizes, reduced) = match &tensor.def {
+        Def::Reduce { source, axes, .. } => (tensors[*source].sizes.clone(), axes.clone()),
+        Def::Scan { axis, .. } => (tensor.sizes.clone(), vec![*axis]),
+        _ => (tensor.sizes.clone(), Vec::new()),
+    };
+    let mut inliner = Inliner { tensors, roles, body: Body::new(), known: FxHashMap::default(), origins: [].into() };
+    let value = inliner.compute(id, &Expr::axes(&sizes), &Guard::new());
+    let address = Expr::dot(&Expr::axes(&tensor.sizes), &tensor.strides());
+    let (body, origins, folded) = (inliner.body, inliner.origins, roles[id] == Role::Folded);
+    Stage { tensor: id, device: tensor.origin.device, folded, sizes, reduced, body, value, address, origins }
+}
+
+struct Inliner<'a> {
+    tensors: &'a Tensors,
+    roles: &'a Roles,
+    body: Body<TensorId>,
+    known: FxHashMap<(TensorId, Vec<Expr>, Guard), NodeId>,
+    origins: BTreeSet<usize>,
+}
+
+impl Inliner<'_> {
+    fn element(&mut self, id: TensorId, indices: &[Expr], guard: &Guard) -> NodeId {
+        let tensor = &self.tensors[id];
+        let indices = &indices[..tensor.sizes.len()];
+        if self.roles[id] != Role::Inline {
+            return self.load(id, Expr::dot(indices, &tensor.strides()).recombined(), guard);
+        }
+        let key = (id, indices.to_vec(), guard.clone());
+        if let Some(&node) = self.known.get(&key) {
+            return node;
+        }
+        let node = self.compute(id, indices, guard);
+        self.known.insert(key, node);
+        node
+    }
+
+    fn load(&mut self, buffer: TensorId, address: Expr, guard: &Guard) -> NodeId {
+        let tensor = &self.tensors[buffer];
+        // Without its guard, a load keeps the smaller shape of its address.
+        let harmless = || {
+            tensor.sizes.iter().all(|size| Expr::ONE.is_at_most(size))
+                && address.is_within(&layout::span(&tensor.sizes, &tensor.strides()))
+        };
+        let guard = if guard.is_empty() || harmless() { Guard::new() } else { guard.clone() };
+        self.body.add(Kind::Load(Load { buffer, address, guard }), tensor.dtype)
+    }
+
+    fn compute(&mut self, id: TensorId, indices: &[Expr], guard: &Guard) -> NodeId {
+        let tensors = self.tensors;
+        let tensor = &tensors[id];
+        self.origins.extend(tensor.origin.node);
+        let kind = match &tensor.def {
+            Def::Buffer(_) | Def::Float(_) => return self.element(id, indices, guard),
+            Def::Constant(scalar) => Kind::Constant(*scalar),
+            Def::Index(expr) => Kind::Index(expr.at(indices)),
+            Def::Test(expr) => Kind::Test(expr.at(indices)),
+            &Def::Map(Lanewise::Require(fault), ref operands) => {
+                let condition = self.element(operands[1], indices, guard);
+                self.body.add(Kind::Check { condition, guard: guard.clone(), fault }, DType::Bool);
+                return self.element(operands[0], indices, guard);
+            }
+            Def::Map(op, operands) => {
+                Kind::Apply(*op, operands.iter().map(|&it| self.element(it, indices, guard)).collect())
+            }
+            Def::Reindex { source, indices: theirs, lookups } => {
+                let lookups: Vec<NodeId> = lookups.iter().map(|&it| self.element(it, indices, guard)).collect();
+                let replace = |var: &Var| match var.id {
+                    VarId::Axis(axis) => indices[axis].clone(),
+                    VarId::Lookup(lookup) => Expr::var(VarId::Lookup(lookups[lookup].index()), &var.extent),
+                    VarId::Block(_) | VarId::Lane(_) => var.into(),
+                };
+                let theirs: Vec<Expr> = theirs.iter().map(|index| index.substitute(&replace)).collect();
+                return self.element(*source, &theirs, guard);
+            }
+            &Def::View { source, ref address } => {
+                let (address, viewed) = (address.at(indices), &tensors[source]);
+                return match self.roles[source] {
+                    Role::Inline => {
+                        self.element(source, &layout::indices_at(&address, &viewed.sizes, &viewed.strides()), guard)
+                    }
+                    _ => self.load(source, address, guard),
+                };
+            }
+            &Def::Choose { ref condition, then, otherwise } => {
+                let condition = condition.at(indices);
+                if let Some(holds) = condition.decide() {
+                    return self.element(if holds { then } else { otherwise }, indices, guard);
+                }
+                let under = |test: Expr| guard.iter().cloned().chain([test]).collect();
+                let then = self.element(then, indices, &under(condition.clone()));
+                let otherwise = self.element(otherwise, indices, &under(-&condition - 1));
+                let test = self.body.add(Kind::Test(condition), DType::Bool);
+                Kind::Apply(Lanewise::Select, smallvec![test, then, otherwise])
+            }
+            &Def::Reduce { op, source, .. } => Kind::Reduce(op, self.element(source, indices, guard)),
+            &Def::Scan { op, source, .. } => Kind::Scan(op, self.element(source, indices, guard)),
+        };
+        self.body.add(kind, tensor.dtype)
+    }
+}

@@ -1,0 +1,186 @@
+//! Decides which tensors are computed once and which inside each of their readers, by the bytes and the arithmetic
+//! that recomputing would take.
+
+use cranelift_entity::SecondaryMap;
+use rutile_ir::{BinaryOp, MathFn, UnaryOp};
+
+use crate::layout;
+use crate::lower::Lowered;
+use crate::tensor::{Def, Lanewise, Tensor, TensorId, Tensors};
+
+/// The most arithmetic for each element that is worth repeating, in additions.
+const CHEAP: u32 = 14;
+/// The most primitives and buffers that a tensor may pull into a reader. They bound a kernel's length, its
+/// parameters, and the depth of recursion in inlining.
+const MOST_PRIMITIVES: u32 = 160;
+const MOST_BUFFERS: usize = 24;
+/// The most reshapes whose divisions may nest in one index.
+const MOST_RESHAPES: u32 = 2;
+/// The most memory that the folded tensors of one graph may keep.
+const FOLDED_BYTES: i64 = 8 << 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// Recomputed by its readers, if it has any.
+    #[default]
+    Inline,
+    /// Already in memory.
+    Given,
+    /// A stage of every run.
+    Computed,
+    /// A stage that depends on no input, and is computed once for all runs.
+    Folded,
+}
+
+impl Role {
+    pub fn is_stage(self) -> bool {
+        matches!(self, Self::Computed | Self::Folded)
+    }
+}
+
+pub type Roles = SecondaryMap<TensorId, Role>;
+
+/// How a tensor is read.
+#[derive(Clone, Copy, Default)]
+struct Uses {
+    /// The tensor at whose indices a reader takes it. `None` if nothing needs it.
+    context: Option<TensorId>,
+    /// It is read in more than one context.
+    shared: bool,
+    /// A reader takes each element many times.
+    repeated: bool,
+    last_epoch: usize,
+}
+
+/// What a reader takes on by recomputing a tensor.
+#[derive(Clone, Default)]
+struct Cost {
+    arithmetic: u32,
+    primitives: u32,
+    reshapes: u32,
+    /// Each tensor loaded, with the count of its elements that are.
+    loads: Vec<(TensorId, i64)>,
+    /// It depends on an input or a symbol.
+    varies: bool,
+}
+
+fn only_moves(def: &Def) -> bool {
+    matches!(def, Def::View { .. }) || matches!(def, Def::Reindex { lookups, .. } if lookups.is_empty())
+}
+
+fn spreads(reader: &Tensor, source: &Tensor) -> bool {
+    layout::hinted_count(&reader.sizes) / 2 >= layout::hinted_count(&source.sizes)
+}
+
+fn uses(lowered: &Lowered) -> SecondaryMap<TensorId, Uses> {
+    let mut uses: SecondaryMap<TensorId, Uses> = SecondaryMap::new();
+    for (id, tensor) in lowered.tensors.iter().rev() {
+        if lowered.demand[id].is_some() {
+            uses[id] = Uses { context: Some(id), last_epoch: tensor.origin.epoch, ..Uses::default() };
+        }
+        let own = uses[id];
+        let Some(context) = own.context else { continue };
+        let context = if matches!(tensor.def, Def::Map(..)) && !own.shared { context } else { id };
+        // A view is never a stage, so what is asked of it is asked of its source.
+        let passed = if only_moves(&tensor.def) { own } else { Uses::default() };
+        for operand in tensor.def.operands() {
+            let theirs = &mut uses[operand];
+            theirs.shared |= passed.shared || theirs.context.is_some_and(|other| other != context);
+            theirs.repeated |= passed.repeated || spreads(tensor, &lowered.tensors[operand]);
+            theirs.last_epoch = theirs.last_epoch.max(passed.last_epoch).max(tensor.origin.epoch);
+            theirs.context = Some(context);
+        }
+    }
+    uses
+}
+
+fn arithmetic(def: &Def) -> u32 {
+    match def {
+        Def::Map(Lanewise::Copy | Lanewise::Widen | Lanewise::Narrow, _) => 0,
+        Def::Map(Lanewise::Math(MathFn::Rsqrt | MathFn::FastDiv) | Lanewise::Unary(UnaryOp::Sqrt), _) => 3,
+        Def::Map(Lanewise::Binary(BinaryOp::Div | BinaryOp::Rem), _) => 4,
+        Def::Map(Lanewise::Math(_), _) => 16,
+        Def::Map(..) | Def::Choose { .. } => 1,
+        // A second kernel would repeat the lookup and its check, and lose the order in which it reads.
+        Def::Reindex { lookups, .. } if !lookups.is_empty() => 16,
+        _ => 0,
+    }
+}
+
+fn cost(tensors: &Tensors, costs: &SecondaryMap<TensorId, Cost>, tensor: &Tensor) -> Cost {
+    let exprs = match &tensor.def {
+        Def::Index(expr) | Def::Test(expr) | Def::Choose { condition: expr, .. } | Def::View { address: expr, .. } => {
+            std::slice::from_ref(expr)
+        }
+        Def::Reindex { indices, .. } => &indices[..],
+        _ => &[],
+    };
+    let varies = tensor.sizes.iter().chain(exprs).any(|expr| expr.has_symbols());
+    let mut cost = Cost { arithmetic: arithmetic(&tensor.def), primitives: 1, varies, ..Cost::default() };
+    let count = layout::hinted_count(&tensor.sizes);
+    let mut operands = tensor.def.operands();
+    operands.dedup();
+    for operand in operands {
+        let theirs = &costs[operand];
+        // What is computed at a smaller shape costs little for each element of this one.
+        cost.arithmetic += if spreads(tensor, &tensors[operand]) { 0 } else { theirs.arithmetic };
+        cost.primitives += theirs.primitives;
+        cost.varies |= theirs.varies;
+        let reshapes = matches!(tensor.def, Def::View { .. }) && theirs.primitives > 0;
+        cost.reshapes = cost.reshapes.max(theirs.reshapes + u32::from(reshapes));
+        for &(loaded, elements) in &theirs.loads {
+            match cost.loads.iter_mut().find(|(known, _)| *known == loaded) {
+                Some((_, known)) => *known = elements.min(count).max(*known),
+                None => cost.loads.push((loaded, elements.min(count))),
+            }
+        }
+    }
+    cost
+}
+
+/// Whether computing the tensor once is better than leaving it to its readers.
+fn pays(lowered: &Lowered, tensor: &Tensor, uses: Uses, cost: &Cost) -> bool {
+    let tensors = &lowered.tensors;
+    let bytes = tensor.bytes() as f64;
+    let moved: f64 = cost.loads.iter().map(|&(id, count)| count as f64 * f64::from(tensors[id].dtype.bytes())).sum();
+    let temporaries = cost.loads.iter().filter(|(id, _)| !lowered.persistent[*id]);
+    let held: f64 = temporaries.map(|&(id, _)| tensors[id].bytes() as f64).sum();
+    let costly = cost.arithmetic > CHEAP;
+    (costly && (uses.shared || uses.repeated || !cost.varies))
+        || (uses.shared && moved > 1.25 * bytes + 64.0)
+        || (uses.last_epoch > tensor.origin.epoch && held > 2.1 * bytes)
+        || cost.primitives > MOST_PRIMITIVES
+        || cost.loads.len() > MOST_BUFFERS
+        || cost.reshapes > MOST_RESHAPES
+}
+
+pub fn choose(lowered: &Lowered) -> Roles {
+    let (tensors, uses) = (&lowered.tensors, uses(lowered));
+    let (mut roles, mut costs) = (Roles::new(), SecondaryMap::<TensorId, Cost>::new());
+    let mut room = FOLDED_BYTES;
+    for (id, tensor) in tensors.iter().filter(|(id, _)| uses[*id].context.is_some()) {
+        let (cost, demand) = (cost(tensors, &costs, tensor), lowered.demand[id]);
+        let staged = match tensor.def {
+            Def::Reduce { .. } | Def::Scan { .. } => true,
+            _ if demand.is_some() => true,
+            _ if only_moves(&tensor.def) => cost.primitives > 2 * MOST_PRIMITIVES,
+            _ => pays(lowered, tensor, uses[id], &cost),
+        };
+        let private = demand.is_none_or(|demand| demand.is_private());
+        roles[id] = match tensor.def {
+            Def::Buffer(_) | Def::Float(_) => Role::Given,
+            _ if !staged => Role::Inline,
+            _ if cost.varies || !private || tensor.bytes() > room => Role::Computed,
+            _ => Role::Folded,
+        };
+        room -= if roles[id] == Role::Folded { tensor.bytes() } else { 0 };
+        costs[id] = match roles[id] {
+            Role::Inline => cost,
+            role => {
+                let loads = vec![(id, layout::hinted_count(&tensor.sizes))];
+                Cost { loads, varies: role != Role::Folded, ..Cost::default() }
+            }
+        };
+    }
+    roles
+}

@@ -1,0 +1,317 @@
+//! Takes a graph and gives primitives, and the calls that remain.
+//!
+//! A tensor value is always a strided view of a *root*: an input, a call's result, or a tensor that an operator
+//! computed. A root that a call or an output needs is stored with its traced strides, so views of it alias as they
+//! do in eager mode.
+
+mod library;
+mod rules;
+mod site;
+mod views;
+
+use cranelift_entity::{EntityRef, SecondaryMap};
+use rustc_hash::FxHashMap;
+use rutile_ir::{Scalar, Target};
+
+use crate::expr::Atom;
+use crate::graph::Node;
+use crate::tensor::{Arena, Def, Formula, Origin, TensorId, Tensors};
+use crate::*;
+use rules::Rule;
+use site::{Refusal, Site};
+
+/// Why a root must lie in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Demand {
+    /// A library call reads it, and keeps nothing of it.
+    Library,
+    /// It is returned, or given to a fallback, which may keep, alias or change it.
+    Escapes,
+}
+
+impl Demand {
+    pub fn is_private(self) -> bool {
+        self == Demand::Library
+    }
+}
+
+/// A value as a call or an output takes it.
+#[derive(Clone, Debug)]
+pub enum Passed {
+    Object(Slot),
+    Tensor { root: TensorId, view: Option<View> },
+}
+
+impl Passed {
+    pub fn is_whole(&self) -> bool {
+        !matches!(self, Passed::Tensor { view: Some(_), .. })
+    }
+}
+
+pub struct PendingCall {
+    pub operator: Operator,
+    pub arguments: Vec<Argument<Passed>>,
+    pub results: Vec<Receiver>,
+    pub kind: CallKind,
+}
+
+#[derive(Default)]
+pub struct Lowered {
+    pub tensors: Tensors,
+    pub demand: SecondaryMap<TensorId, Option<Demand>>,
+    /// The buffers that library calls made, which alias nothing.
+    pub library_results: SecondaryMap<TensorId, bool>,
+    /// The inputs and the host's constants, which outlive a run.
+    pub persistent: SecondaryMap<TensorId, bool>,
+    pub slots: usize,
+    pub inputs: Vec<Receiver>,
+    pub constants: Vec<(Slot, Handle)>,
+    pub calls: Vec<PendingCall>,
+    pub outputs: Vec<Argument<Passed>>,
+}
+
+#[derive(Clone)]
+struct Held {
+    passed: Passed,
+    /// The tensor with the value's own sizes, if kernels can read it.
+    tensor: Option<TensorId>,
+}
+
+struct Lowering<'a> {
+    graph: &'a Graph,
+    targets: &'a [Option<Target>],
+    arena: &'a Arena,
+    rules: FxHashMap<&'static str, Rule>,
+    held: SecondaryMap<ValueId, Option<Held>>,
+    /// Whether a value, or a view of it, may be returned or reach a fallback.
+    escapes: SecondaryMap<ValueId, bool>,
+    /// The roots that a value which escapes stands for.
+    claimed: SecondaryMap<TensorId, bool>,
+    /// The value that each `clone` copied.
+    copied: SecondaryMap<TensorId, Option<ValueId>>,
+    bound: Vec<bool>,
+    /// The first node that writes to an argument.
+    first_mutation: Option<usize>,
+    lowered: Lowered,
+}
+
+pub fn known_operators() -> Vec<Operator> {
+    let names = rules::all().map(|(name, _)| name).chain(views::names()).chain(library::names());
+    let full = |name: &str| Operator(if name.matches('.').count() < 2 { format!("aten.{name}") } else { name.into() });
+    let mut operators: Vec<Operator> = names.map(full).collect();
+    operators.sort();
+    operators.dedup();
+    operators
+}
+
+impl Node {
+    /// The operator as the tables name it, without the namespace `aten`.
+    fn name(&self) -> &str {
+        self.operator.0.strip_prefix("aten.").unwrap_or(&self.operator.0)
+    }
+}
+
+pub fn lower(graph: &Graph, targets: &[Option<Target>]) -> Lowered {
+    let arena = Arena::new();
+    let (held, escapes, claimed, copied, lowered) = Default::default();
+    let (rules, bound) = (rules::all().collect(), vec![false; graph.symbols]);
+    let first_mutation = graph.nodes.iter().position(|node| node.effect == Effect::Mutates);
+    let mut this = Lowering {
+        graph,
+        targets,
+        arena: &arena,
+        rules,
+        held,
+        escapes,
+        claimed,
+        copied,
+        bound,
+        first_mutation,
+        lowered,
+    };
+    this.find_escapes();
+    this.lowered.inputs = graph.inputs.iter().map(|&input| this.receive(input)).collect();
+    this.lowered.constants =
+        graph.constants.iter().map(|&(value, handle)| (this.receive(value).slot, handle)).collect();
+    (0..arena.next_id().index()).for_each(|index| this.lowered.persistent[TensorId::new(index)] = true);
+    graph.nodes.iter().enumerate().for_each(|(index, node)| this.node(index, node));
+    let outputs = this.passed(&graph.outputs);
+    this.demand(&outputs, Demand::Escapes);
+    let lowered = this.lowered;
+    Lowered { tensors: arena.finish(), outputs, ..lowered }
+}
+
+impl<'a> Lowering<'a> {
+    fn find_escapes(&mut self) {
+        self.graph.outputs.iter().for_each(|output| output.each_value(&mut |&value| self.escapes[value] = true));
+        for node in self.graph.nodes.iter().rev() {
+            let escapes = match views::find(node.name()) {
+                Some(_) => node.results.iter().any(|&result| self.escapes[result]),
+                None => !self.rules.contains_key(node.name()) && !library::names().any(|name| name == node.name()),
+            };
+            node.arguments
+                .iter()
+                .for_each(|argument| argument.each_value(&mut |&value| self.escapes[value] |= escapes));
+        }
+    }
+
+    fn held(&self, value: ValueId) -> &Held {
+        self.held[value].as_ref().expect("a value is defined before it is used")
+    }
+
+    /// Whether a run knows every symbol of `size` by now.
+    fn is_bound(&self, size: &Size) -> bool {
+        let mut bound = true;
+        size.each_atom(&mut |atom| bound &= !matches!(atom, Atom::Symbol(symbol) if !self.bound[symbol.index]));
+        bound
+    }
+
+    /// Says where the tensors defined from now on belong.
+    fn locate(&self, device: DeviceId, node: Option<usize>) {
+        self.arena.origin.set(Origin { device, node, epoch: self.lowered.calls.len() });
+    }
+
+    fn hold_root(&mut self, value: ValueId, root: Formula, ty: &TensorType) {
+        self.arena.set_strides(root.id, &ty.strides);
+        self.claimed[root.id] = self.escapes[value];
+        self.held[value] = Some(Held { passed: Passed::Tensor { root: root.id, view: None }, tensor: Some(root.id) });
+    }
+
+    /// Gives a slot to a value that comes from outside.
+    fn receive(&mut self, value: ValueId) -> Receiver {
+        let slot = Slot::new(self.lowered.slots);
+        self.lowered.slots += 1;
+        self.held[value] = Some(Held { passed: Passed::Object(slot), tensor: None });
+        let (measures, expected) = match &self.graph.values[value] {
+            ValueType::Int(size) => (vec![(size, Measure::Itself)], None),
+            ValueType::Float | ValueType::Opaque => (Vec::new(), None),
+            ValueType::Tensor(ty) => {
+                if let Some(dtype) = ty.dtype {
+                    self.locate(ty.device, None);
+                    self.hold_root(value, self.arena.define(Def::Buffer(slot), dtype, &ty.sizes[..]), ty);
+                }
+                let sizes = ty.sizes.iter().enumerate().map(|(axis, size)| (size, Measure::Size(axis)));
+                let strides = ty.strides.iter().enumerate().map(|(axis, stride)| (stride, Measure::Stride(axis)));
+                (sizes.chain(strides).collect(), Some(ty.clone()))
+            }
+        };
+        let symbols = measures.into_iter().filter_map(|(size, measure)| Some((size.as_symbol()?, measure)));
+        let bindings = symbols.filter(|(symbol, _)| !std::mem::replace(&mut self.bound[symbol.index], true)).collect();
+        Receiver { slot, bindings, expected }
+    }
+
+    fn passed(&self, arguments: &[Argument]) -> Vec<Argument<Passed>> {
+        arguments.iter().map(|it| it.map(&mut |&value| Argument::Value(self.held(value).passed.clone()))).collect()
+    }
+
+    fn demand(&mut self, arguments: &[Argument<Passed>], demand: Demand) {
+        for argument in arguments {
+            argument.each_value(&mut |passed| {
+                if let Passed::Tensor { root, .. } = *passed {
+                    self.lowered.demand[root] = self.lowered.demand[root].max(Some(demand));
+                }
+            });
+        }
+    }
+
+    fn call(&mut self, node: &Node, arguments: Vec<Argument<Passed>>, kind: CallKind) {
+        self.demand(&arguments, if kind == CallKind::Library { Demand::Library } else { Demand::Escapes });
+        let index = self.lowered.calls.len();
+        self.lowered.calls.push(PendingCall { operator: node.operator.clone(), arguments, results: Vec::new(), kind });
+        self.lowered.calls[index].results = node.results.iter().map(|&result| self.receive(result)).collect();
+    }
+
+    fn node(&mut self, index: usize, node: &'a Node) {
+        let name = node.name();
+        let lowered = match (views::find(name), self.rules.get(name).copied()) {
+            _ if name == "clone.default" && self.skip_clone(node).is_some() => Ok(()),
+            (Some(offsets), _) => self.view(node, offsets),
+            (_, Some(rule)) => self.compute(index, node, rule),
+            (None, None) => Err(Refusal("it has no lowering")),
+        };
+        match lowered {
+            Ok(()) => {}
+            Err(_) if library::names().any(|known| known == name) => self.library_call(index, node),
+            Err(Refusal(reason)) => {
+                self.call(node, self.passed(&node.arguments), CallKind::Fallback { reason: reason.into() })
+            }
+        }
+    }
+
+    /// Lets a clone be its source where no one could tell them apart.
+    fn skip_clone(&mut self, node: &Node) -> Option<()> {
+        let (&[Argument::Value(source), ..], &[result]) = (&node.arguments[..], &node.results[..]) else { return None };
+        let (ValueType::Tensor(old), ValueType::Tensor(new)) = (&self.graph.values[source], &self.graph.values[result])
+        else {
+            return None;
+        };
+        let held = self.held(source).clone();
+        let Passed::Tensor { root, .. } = held.passed else { return None };
+        (self.first_mutation.is_none() && old == new).then_some(())?;
+        if self.escapes[result] {
+            let fresh = self.lowered.library_results[root] || !matches!(self.arena.formula(root).def(), Def::Buffer(_));
+            (fresh && held.passed.is_whole() && !self.claimed[root]).then_some(())?;
+            self.claimed[root] = true;
+        }
+        self.held[result] = Some(held);
+        Some(())
+    }
+
+    fn view(&mut self, node: &'a Node, offsets: views::Offsets) -> Result<(), Refusal> {
+        let site = Site::new(self, node)?;
+        let (source, _) = site.typed(0)?;
+        let Passed::Tensor { root, view } = self.held(source).passed.clone() else { return Err(Refusal::DTYPE) };
+        let (offsets, types) = (offsets(&site)?, self.result_types(node)?);
+        let base = view.map_or(Size::ZERO, |view| view.offset);
+        self.locate(types[0].device, None);
+        for ((&result, ty), offset) in node.results.iter().zip(types).zip(offsets) {
+            let view = View { offset: &base + offset, sizes: ty.sizes.clone(), strides: ty.strides.clone() };
+            let tensor = self.arena.formula(root).view(&view.offset, &view.sizes, &view.strides).id;
+            self.held[result] = Some(Held { passed: Passed::Tensor { root, view: Some(view) }, tensor: Some(tensor) });
+        }
+        Ok(())
+    }
+
+    /// Whether node `index` may read memory later than it ran, as anything fused does.
+    fn may_defer(&self, index: usize) -> bool {
+        self.first_mutation.is_none_or(|first| index < first)
+    }
+
+    fn compute(&mut self, index: usize, node: &'a Node, rule: Rule) -> Result<(), Refusal> {
+        Refusal("it follows a write to memory").unless(self.may_defer(index) && node.effect != Effect::Mutates)?;
+        let site = Site::new(self, node)?;
+        site.target()?;
+        let types = self.result_types(node)?;
+        let dense = |ty: &&TensorType| layout::is_empty(&ty.sizes) || layout::is_dense(&ty.sizes, &ty.strides);
+        Refusal("its result has gaps or overlaps").unless(types.iter().all(dense))?;
+        self.locate(types[0].device, Some(index));
+        let first_new = self.arena.next_id();
+        let computed = if types.iter().all(|ty| layout::is_empty(&ty.sizes)) { Vec::new() } else { rule(&site)? };
+        let mut roots: Vec<TensorId> = Vec::new();
+        for (place, ty) in types.iter().enumerate() {
+            let root = self.as_traced(computed.get(place).map(|formula| formula.id), ty)?;
+            // Each result is storage of its own, even if it equals an operand.
+            roots.push(if root.id < first_new || roots.contains(&root.id) { root.copy().id } else { root.id });
+        }
+        if let ("clone.default", Some(&Argument::Value(source))) = (node.name(), node.arguments.first()) {
+            self.copied[roots[0]] = Some(source);
+        }
+        for ((&result, root), ty) in node.results.iter().zip(roots).zip(types) {
+            self.hold_root(result, self.arena.formula(root), ty);
+        }
+        Ok(())
+    }
+
+    /// A rule's result with the traced type and sizes.
+    fn as_traced(&self, computed: Option<TensorId>, ty: &TensorType) -> Result<Formula<'a>, Refusal> {
+        let dtype = ty.dtype.ok_or(Refusal::DTYPE)?;
+        if layout::is_empty(&ty.sizes) {
+            return Ok(self.arena.filled(Scalar::int(dtype, 0), &ty.sizes));
+        }
+        let formula = self.arena.formula(computed.ok_or(Refusal::FORM)?);
+        let sizes = formula.sizes();
+        let fit = sizes.iter().rev().zip(ty.sizes.iter().rev()).all(|(a, b)| a.is(1) || a.hint() == b.hint());
+        Refusal::FORM.unless(fit && sizes.len() <= ty.sizes.len())?;
+        Ok(formula.narrow(dtype).broadcast(&ty.sizes))
+    }
+}

@@ -1,0 +1,79 @@
+//! The activation functions.
+
+use std::f64::consts::{FRAC_1_SQRT_2, PI};
+
+use rutile_ir::{DType, MathFn};
+
+use super::arithmetic::floats;
+use super::{Results, Table, one};
+use crate::lower::site::{Refusal, Site};
+use crate::tensor::Formula;
+
+pub const RULES: Table = &[
+    ("relu.default", |s| one(s.operand(0)?.maximum(0.0))),
+    ("leaky_relu.default _prelu_kernel.default", |s| with(s, |x, [slope]| x.when(x.gt(0.0), x * slope))),
+    ("threshold.default", threshold),
+    ("sigmoid.default", |s| with(s, |x, []| gated(x.number(1.0), x))),
+    ("silu.default", |s| with(s, |x, []| gated(x, x))),
+    ("glu.default", glu),
+    ("gelu.default", gelu),
+    ("mish.default", |s| with(s, |x, []| x * x.exp().math(MathFn::Log1p).math(MathFn::Tanh))),
+    ("hardsigmoid.default", |s| with(s, |x, []| ramp(x) / 6.0)),
+    ("hardswish.default", |s| with(s, |x, []| x * ramp(x) / 6.0)),
+    ("elu.default", |s| {
+        with(s, |x, [alpha, scale, inner]| {
+            (x * scale).when(x.gt(0.0), (x * inner).math(MathFn::Expm1) * (alpha * scale))
+        })
+    }),
+    ("celu.default", |s| with(s, |x, [alpha]| x.when(x.gt(0.0), (x / alpha).math(MathFn::Expm1) * alpha))),
+    ("softplus.default", |s| {
+        with(s, |x, [beta, limit]| x.when((x * beta).gt(limit), (x * beta).exp().math(MathFn::Log1p) / beta))
+    }),
+];
+
+/// A function of floats, with `N` more arguments.
+fn with<'a, const N: usize>(
+    site: &Site<'a>,
+    function: fn(Formula<'a>, [Formula<'a>; N]) -> Formula<'a>,
+) -> Results<'a> {
+    let x = floats(site, 0)?;
+    let mut rest = [x; N];
+    for (place, operand) in rest.iter_mut().enumerate() {
+        *operand = site.operand(place + 1)?;
+    }
+    one(function(x, rest))
+}
+
+/// `value * sigmoid(gate)`.
+fn gated<'a>(value: Formula<'a>, gate: Formula<'a>) -> Formula<'a> {
+    let divisor = 1.0 + (-gate).exp();
+    if gate.dtype() == DType::F32 { value.math_with(MathFn::FastDiv, divisor) } else { value / divisor }
+}
+
+fn ramp(x: Formula) -> Formula {
+    (x + 3.0).maximum(0.0).minimum(6.0)
+}
+
+fn threshold<'a>(site: &Site<'a>) -> Results<'a> {
+    // Devices differ in whether they round the threshold to 16 bits.
+    let (x, limit) = (site.tensor(0)?, site.exactly(1, site.dtype())?.widen_exactly());
+    Refusal::FORM.unless(limit.as_constant() == site.operand(1)?.as_constant())?;
+    one(site.exactly(2, site.dtype())?.when(x.widen_exactly().le(limit), x))
+}
+
+fn glu<'a>(site: &Site<'a>) -> Results<'a> {
+    let x = floats(site, 0)?;
+    let axis = site.axis(1, x.rank())?;
+    let half = site.sizes().get(axis).ok_or(Refusal::FORM)?;
+    one(gated(x.reindex_axis(axis, half, Clone::clone), x.reindex_axis(axis, half, |index| index + half)))
+}
+
+fn gelu<'a>(site: &Site<'a>) -> Results<'a> {
+    let x = floats(site, 0)?;
+    let step = match site.text(1)? {
+        "none" => (x * FRAC_1_SQRT_2).math(MathFn::Erf),
+        "tanh" => ((x * x * x).fma(0.044715, x) * (2.0 / PI).sqrt()).math(MathFn::Tanh),
+        _ => return Err(Refusal::FORM),
+    };
+    one(x * 0.5 * (1.0 + step))
+}

@@ -1,0 +1,124 @@
+//! Tensors pieced together from others: concatenation, padding, and the functional form of writing to a slice.
+
+use super::{Results, Table, one};
+use crate::lower::site::{Or, Refusal, Site};
+use crate::lower::views::{slice_start, wrapped};
+use crate::tensor::Formula;
+use crate::{Expr, Size, layout};
+
+pub const RULES: Table = &[
+    ("cat.default", cat),
+    ("stack.default", stack),
+    ("slice_scatter.default", slice_scatter),
+    ("select_scatter.default", select_scatter),
+    ("constant_pad_nd.default", constant_pad),
+    ("reflection_pad1d.default reflection_pad2d.default reflection_pad3d.default", |s| {
+        edge_pad(s, |index, last| {
+            let distance = |to: Expr| to.greater(&-&to);
+            last - distance(last - distance(index))
+        })
+    }),
+    ("replication_pad1d.default replication_pad2d.default replication_pad3d.default", |s| {
+        edge_pad(s, |index, last| index.greater(&Expr::ZERO).lesser(last))
+    }),
+];
+
+/// Every lane does some work for each piece, so more than this are left to a kernel that copies them in turn.
+const MOST_PIECES: usize = 16;
+
+fn cat<'a>(site: &Site<'a>) -> Results<'a> {
+    let mut pieces = site.list(0, Site::tensor)?;
+    pieces.retain(|piece| !layout::is_empty(&piece.sizes()));
+    join(site, pieces)
+}
+
+fn stack<'a>(site: &Site<'a>) -> Results<'a> {
+    let mut sizes = site.sizes().to_vec();
+    *sizes.get_mut(site.axis(1, site.sizes().len())?).ok_or(Refusal::FORM)? = Size::ONE;
+    join(site, site.list(0, Site::tensor)?.into_iter().map(|piece| piece.reshape(&sizes)).collect())
+}
+
+fn join<'a>(site: &Site<'a>, pieces: Vec<Formula<'a>>) -> Results<'a> {
+    let (sizes, axis) = (site.sizes(), site.axis(1, site.sizes().len())?);
+    Refusal("it joins very many tensors").unless(pieces.len() <= MOST_PIECES)?;
+    Refusal::FORM.unless(axis < sizes.len() && pieces.iter().all(|piece| piece.rank() == sizes.len()))?;
+    let mut placed: Vec<(Formula, Size, Size)> = Vec::new();
+    for piece in pieces {
+        let start = placed.last().map_or(Size::ZERO, |(.., end)| end.clone());
+        let mut indices = Expr::axes(sizes);
+        indices[axis] = &indices[axis] - &start;
+        let end = &start + &piece.sizes()[axis];
+        placed.push((piece.cast(site.dtype()).reindex(sizes, indices), start, end));
+    }
+    // One expression of the indices may serve all pieces, as when a count is extended at an end.
+    let serves = |whole: &Formula| {
+        placed.iter().all(|(piece, start, end)| {
+            let there =
+                |formula: &Formula| formula.reindex_axis(axis, &(end - start), |index| index + start).as_index();
+            there(piece).is_some_and(|own| Some(own) == there(whole))
+        })
+    };
+    if let Some(whole) = placed.iter().map(|(piece, ..)| *piece).filter(|it| it.as_index().is_some()).find(serves) {
+        return one(whole);
+    }
+    Refusal::FORM.unless(!placed.is_empty())?;
+    one(choose(&placed, &Expr::axes(sizes)[axis]))
+}
+
+/// Finds the piece that holds `index` by halving.
+fn choose<'a>(placed: &[(Formula<'a>, Size, Size)], index: &Expr) -> Formula<'a> {
+    let (before, after) = placed.split_at(placed.len() / 2);
+    let (piece, start, _) = &after[0];
+    if before.is_empty() { *piece } else { choose(before, index).within(start - index - 1, choose(after, index)) }
+}
+
+/// `base` with `piece` at every `step`th index of an axis from `start` on.
+fn overlay<'a>(base: Formula<'a>, piece: Formula<'a>, axis: usize, start: &Size, step: &Size) -> Results<'a> {
+    Refusal::FORM.unless(axis < base.rank() && piece.rank() == base.rank())?;
+    let (sizes, length) = (base.sizes(), &piece.sizes()[axis]);
+    let mut indices = Expr::axes(&sizes);
+    let distance = &indices[axis] - start;
+    indices[axis] = distance.floor_div(step);
+    let piece = piece.cast(base.dtype()).reindex(&sizes, indices);
+    let tests = [-&distance.modulo(step), (length - 1) * step - &distance, distance];
+    one(tests.into_iter().fold(piece, |piece, test| piece.within(test, base)))
+}
+
+fn slice_scatter<'a>(site: &Site<'a>) -> Results<'a> {
+    let axis = site.axis(2, site.sizes().len())?;
+    let start = slice_start(site, 3, site.sizes().get(axis).ok_or(Refusal::FORM)?)?;
+    overlay(site.tensor(0)?, site.tensor(1)?, axis, &start, &site.size(5)?)
+}
+
+fn select_scatter<'a>(site: &Site<'a>) -> Results<'a> {
+    let (axis, mut sizes) = (site.axis(2, site.sizes().len())?, site.sizes().to_vec());
+    let size = std::mem::replace(sizes.get_mut(axis).ok_or(Refusal::FORM)?, Size::ONE);
+    overlay(site.tensor(0)?, site.tensor(1)?.reshape(&sizes), axis, &wrapped(site.size(3)?, &size)?, &Size::ONE)
+}
+
+/// The source's index for each axis of the result, which is out of bounds in the padding.
+fn unpadded(site: &Site) -> Or<Vec<Expr>> {
+    let mut indices = Expr::axes(site.sizes());
+    for (index, pad) in indices.iter_mut().rev().zip(site.list(1, Site::size)?.chunks(2)) {
+        *index = &*index - &pad[0];
+    }
+    Ok(indices)
+}
+
+/// `x` at `indices`, and `fill` where one is out of bounds.
+pub fn padded<'a>(x: Formula<'a>, sizes: &[Size], indices: Vec<Expr>, fill: Formula<'a>) -> Formula<'a> {
+    let own = x.sizes();
+    let tests = indices.iter().zip(own.iter()).flat_map(|(index, size)| [index.clone(), size - index - 1]);
+    tests.fold(x.reindex(sizes, indices.clone()), |x, test| x.within(test, fill))
+}
+
+fn constant_pad<'a>(site: &Site<'a>) -> Results<'a> {
+    one(padded(site.tensor(0)?, site.sizes(), unpadded(site)?, site.exactly(2, site.dtype())?))
+}
+
+/// `inside` takes an index and the greatest that is in bounds.
+fn edge_pad<'a>(site: &Site<'a>, inside: fn(Expr, &Size) -> Expr) -> Results<'a> {
+    let x = site.tensor(0)?;
+    let index = |(index, size): (Expr, &Size)| if index.is_within(size) { index } else { inside(index, &(size - 1)) };
+    one(x.reindex(site.sizes(), unpadded(site)?.into_iter().zip(x.sizes().iter()).map(index).collect()))
+}

@@ -1,0 +1,117 @@
+//! Tensors that hold another's elements in other places.
+
+use rutile_ir::{DType, FaultKind, Scalar};
+
+use super::{Def, Formula};
+use crate::expr::VarId;
+use crate::{Expr, Size, layout};
+
+/// What picks along one axis in [`Formula::gather`].
+pub enum Index<'a> {
+    /// An expression over the result's axes, known to be in bounds.
+    Computed(Expr),
+    /// An `i64` tensor that broadcasts to the result, and is checked.
+    Read(Formula<'a>),
+}
+
+impl<'a> Formula<'a> {
+    /// A tensor of `sizes` whose elements are this one's at `indices`, which are over its axes.
+    pub fn reindex(self, sizes: &[Size], indices: Vec<Expr>) -> Self {
+        if *self.sizes() == *sizes && indices == Expr::axes(sizes) {
+            return self;
+        }
+        let def = self.def();
+        let def = match def.closed_at(|| indices.clone()) {
+            Some(closed) => closed,
+            None if layout::is_empty(&self.sizes()) => Def::Constant(Scalar::int(self.dtype(), 0)),
+            None => Def::Reindex { source: self.id, indices, lookups: Vec::new() },
+        };
+        self.arena.define(def, self.dtype(), sizes)
+    }
+
+    /// The same, but for a new size and index along one axis.
+    pub fn reindex_axis(self, axis: usize, size: &Size, index: impl FnOnce(&Expr) -> Expr) -> Self {
+        let mut sizes = self.sizes().to_vec();
+        sizes[axis] = size.clone();
+        let mut indices = Expr::axes(&sizes);
+        indices[axis] = index(&indices[axis]);
+        self.reindex(&sizes, indices)
+    }
+
+    /// A strided view of this tensor's memory.
+    pub fn view(self, offset: &Size, sizes: &[Size], strides: &[Size]) -> Self {
+        let (own_sizes, own_strides) = (self.sizes(), self.strides());
+        if offset.is(0) && *own_sizes == *sizes && layout::same_strides(sizes, strides, &own_strides) {
+            return self;
+        }
+        if layout::is_empty(sizes) {
+            return self.arena.filled(Scalar::int(self.dtype(), 0), sizes);
+        }
+        let address = Expr::dot(&Expr::axes(sizes), strides) + offset;
+        let closed = self.def().closed_at(|| layout::indices_at(&address, &own_sizes, &own_strides));
+        self.arena.define(closed.unwrap_or(Def::View { source: self.id, address }), self.dtype(), sizes)
+    }
+
+    pub fn broadcast(self, sizes: &[Size]) -> Self {
+        let (own, axes) = (self.sizes(), Expr::axes(sizes));
+        let index = |(size, axis): (&Size, &Expr)| if size.is(1) { Expr::ZERO } else { axis.clone() };
+        let mut indices: Vec<Expr> = own.iter().rev().zip(axes.iter().rev()).map(index).collect();
+        indices.resize(own.len(), Expr::ZERO);
+        indices.reverse();
+        self.reindex(sizes, indices)
+    }
+
+    /// The same elements in the same row-major order.
+    pub fn reshape(self, sizes: &[Size]) -> Self {
+        let own = self.sizes();
+        if *own == *sizes {
+            return self;
+        }
+        let position = Expr::dot(&Expr::axes(sizes), &layout::row_major(sizes));
+        self.reindex(sizes, layout::indices_at(&position, &own, &layout::row_major(&own)))
+    }
+
+    /// A vector laid along `axis` of a tensor of `rank` axes.
+    pub fn along(self, axis: usize, rank: usize) -> Self {
+        let mut sizes = vec![Size::ONE; rank - axis];
+        sizes[0] = Size::product(self.sizes().iter());
+        self.reshape(&sizes)
+    }
+
+    /// `self` where `condition` is at least zero, else `otherwise`, which broadcasts to it. Neither is read where
+    /// the other is chosen.
+    pub fn within(self, condition: Expr, otherwise: Self) -> Self {
+        let sizes = self.sizes();
+        let otherwise = otherwise.broadcast(&sizes);
+        match condition.decide() {
+            Some(true) => self,
+            Some(false) => otherwise,
+            None => {
+                let def = Def::Choose { condition, then: self.id, otherwise: otherwise.id };
+                self.arena.define(def, self.dtype(), sizes)
+            }
+        }
+    }
+
+    /// Picks elements by one index for each axis, none of which may be empty. One out of bounds is a fault.
+    pub fn gather(self, sizes: &[Size], indices: Vec<Index<'a>>, fault: FaultKind) -> Self {
+        let mut lookups = Vec::new();
+        let mut resolve = |(index, extent): (Index<'a>, &Size)| match index {
+            Index::Computed(expr) => expr,
+            Index::Read(tensor) => {
+                debug_assert_eq!(tensor.dtype(), DType::I64);
+                tensor.broadcast(sizes).as_index().filter(|expr| expr.is_within(extent)).unwrap_or_else(|| {
+                    let valid = tensor.ge(0.0) & tensor.lt(extent);
+                    let checked = tensor.when(valid, 0.0).require(valid, fault);
+                    lookups.push(checked.broadcast(sizes).id);
+                    Expr::var(VarId::Lookup(lookups.len() - 1), extent)
+                })
+            }
+        };
+        let indices = indices.into_iter().zip(self.sizes().iter()).map(&mut resolve).collect();
+        if lookups.is_empty() {
+            return self.reindex(sizes, indices);
+        }
+        self.arena.define(Def::Reindex { source: self.id, indices, lookups }, self.dtype(), sizes)
+    }
+}
