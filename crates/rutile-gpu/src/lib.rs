@@ -10,6 +10,8 @@ mod layout;
 mod lower;
 pub mod ptx;
 mod simulator;
+#[cfg(test)]
+mod tests;
 pub mod thread;
 
 use rutile_ir::analysis::{Axes, Effects, Ranges};

@@ -25,8 +25,7 @@ fn constant(function: Arithmetic, ty: DType, a: u64, b: u64) -> Option<u64> {
         Arithmetic::Add => x + y,
         Arithmetic::Sub => x - y,
         Arithmetic::Mul => x.wrapping_mul(y),
-        Arithmetic::Div => x.checked_div(y)?,
-        Arithmetic::Rem => x.checked_rem(y)?,
+        Arithmetic::MulHigh => x.wrapping_mul(y) >> ty.bits(),
         Arithmetic::And => x & y,
         Arithmetic::Or => x | y,
         Arithmetic::Xor => x ^ y,
@@ -203,8 +202,6 @@ impl Emitter {
     fn by_constant(&mut self, function: Arithmetic, ty: DType, a: Operand, b: Operand) -> Option<Operand> {
         use Arithmetic::*;
         let Imm(k) = b else { return None };
-        let divides_by_shift =
-            k.is_power_of_two() && (!ty.is_signed() || self.is_natural(ty, a) && self.is_natural(ty, b));
         Some(match (function, k) {
             (Mul, 0) => ZERO,
             (Mul, 1) | (Shl | Shr, 0) => a,
@@ -220,8 +217,6 @@ impl Emitter {
                 let base = self.integer(Shr, ty, base, b);
                 self.plus(ty, base, constant(Shr, ty, added, k)?)
             }
-            (Div, _) if divides_by_shift => self.integer(Shr, ty.unsigned(), a, Imm(k.ilog2().into())),
-            (Rem, _) if divides_by_shift => self.integer(And, ty, a, Imm(k - 1)),
             _ => return None,
         })
     }

@@ -4,6 +4,7 @@
 //! only its first address. What is left over goes in [`crate::dead_code`].
 
 mod bytes;
+mod divide;
 mod integer;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
@@ -13,6 +14,8 @@ use rutile_ir::{Comparison, DType, LocationId};
 use crate::layout::Threads;
 use crate::layout::linear::LinearMap;
 use crate::thread::{Arithmetic, Class, Inst, Op, Operand, Reg, Rounding, Shuffle, Special, Stmt, nvidia};
+
+pub use divide::Bounded;
 
 pub const FALSE: Operand = Operand::Imm(0);
 pub const TRUE: Operand = Operand::Imm(1);

@@ -4,7 +4,7 @@ use rutile_ir::{BinaryOp, Comparison, DType, MathFn, Op, Scalar, UnaryOp, ValueI
 use smallvec::SmallVec;
 
 use super::Lowering;
-use crate::emit::{ZERO, class_of};
+use crate::emit::{Bounded, ZERO, class_of};
 use crate::thread::nvidia::Function as Nvidia;
 use crate::thread::{Arithmetic, Class, Operand, Rounding};
 
@@ -63,8 +63,10 @@ impl Lowering<'_> {
             Op::Const(scalar) => immediate(scalar),
             Op::Unary(op, _) => self.unary(op, dtype, args[0]),
             Op::Binary(op @ (BinaryOp::Div | BinaryOp::Rem), a, b) if dtype.is_int() => {
-                let naturals = [a, b].iter().all(|&operand| self.analyses.ranges.get(operand).is_nonnegative());
-                self.binary(op, if naturals { dtype.unsigned() } else { dtype }, args[0], args[1])
+                let bounded = |value, operand| Bounded { operand, bounds: self.analyses.ranges.get(value) };
+                let (a, b) = (bounded(a, args[0]), bounded(b, args[1]));
+                let [quotient, remainder] = self.emit.divide(register_type(dtype), a, b);
+                self.wrap(dtype, if op == BinaryOp::Div { quotient } else { remainder })
             }
             Op::Binary(op, ..) => self.binary(op, dtype, args[0], args[1]),
             Op::Compare(comparison, a, _) => self.compare(comparison, self.dtype(a), args[0], args[1]),
@@ -129,8 +131,6 @@ impl Lowering<'_> {
                 self.emit.select(Class::B64, has_nan, immediate(Scalar::float(ty, f64::NAN)), number)
             }
             _ if ty.is_float() => self.emit.arithmetic(function, ty, &[a, b]),
-            // The result is unspecified, and ptxas refuses the instruction.
-            (Div | Rem, _) if b == ZERO => ZERO,
             (Shl | Shr, DType::I64 | DType::U64) => {
                 let count = self.emit.integer(Arithmetic::Min, DType::U64, b, Operand::Imm(64));
                 let count = self.emit.truncate(count);
