@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use rutile_runtime::{Device, Stream};
+
+use crate::errors::to_python;
+use crate::runtime::libtorch;
 
 const NATIVE: u32 = 0;
 const INTERPRETER: u32 = 1;
@@ -55,7 +57,6 @@ pub fn executor_for(device: &Bound<'_, PyAny>) -> PyResult<Option<Device>> {
 
 /// PyTorch's current stream on a device, for this thread.
 pub fn current_stream(py: Python<'_>, device: Device) -> PyResult<Stream> {
-    static CURRENT_STREAM: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let Device::Cuda(ordinal) = device else { return Ok(Stream::default()) };
-    CURRENT_STREAM.import(py, "rutile.torch.streams", "current_stream")?.call1((ordinal,))?.extract().map(Stream)
+    libtorch(py)?.current_stream(ordinal).map_err(|error| to_python(py, error))
 }

@@ -7,17 +7,21 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyBytes;
 use rutile_ir::CpuTarget;
-use rutile_runtime::{Assembler, HostError, Linked, Runtime, Threads};
+use rutile_runtime::{Assembler, HostError, Libtorch, Linked, Runtime};
 
 use crate::errors::to_python;
 
 pub fn runtime(py: Python<'_>) -> PyResult<&'static Runtime> {
     static RUNTIME: PyOnceLock<Runtime> = PyOnceLock::new();
-    RUNTIME.get_or_try_init(py, || {
+    RUNTIME.get_or_try_init(py, || Ok(Runtime::new(Box::new(Llvmlite), libtorch(py)?.threads)))
+}
+
+pub fn libtorch(py: Python<'_>) -> PyResult<&'static Libtorch> {
+    static LIBTORCH: PyOnceLock<Libtorch> = PyOnceLock::new();
+    LIBTORCH.get_or_try_init(py, || {
         let library: PathBuf = py.import("torch._C")?.getattr("__file__")?.extract()?;
-        // SAFETY: PyTorch's extension module links to `libtorch_cpu`.
-        let threads = unsafe { Threads::of_pytorch(&library) }.map_err(|error| to_python(py, error))?;
-        Ok(Runtime::new(Box::new(Llvmlite), threads))
+        // SAFETY: this is PyTorch's extension module.
+        unsafe { Libtorch::open(&library) }.map_err(|error| to_python(py, error))
     })
 }
 

@@ -7,23 +7,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 use rutile_ir::DType;
-
-/// Commonest first, since a launch searches it.
-const DTYPES: [(&str, DType); 13] = [
-    ("float32", DType::F32),
-    ("bfloat16", DType::BF16),
-    ("float16", DType::F16),
-    ("int64", DType::I64),
-    ("int32", DType::I32),
-    ("bool", DType::Bool),
-    ("float64", DType::F64),
-    ("int8", DType::I8),
-    ("uint8", DType::U8),
-    ("int16", DType::I16),
-    ("uint16", DType::U16),
-    ("uint32", DType::U32),
-    ("uint64", DType::U64),
-];
+use rutile_runtime::dtype_name;
 
 pub struct Torch {
     tensor: Py<PyType>,
@@ -35,7 +19,7 @@ impl Torch {
         static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
         TORCH.get_or_try_init(py, || {
             let torch = py.import("torch")?;
-            let dtypes = DTYPES.iter().map(|&(name, dtype)| Ok((torch.getattr(name)?.unbind(), dtype)));
+            let dtypes = DType::ALL.into_iter().map(|dtype| Ok((torch.getattr(dtype_name(dtype))?.unbind(), dtype)));
             Ok(Torch { tensor: torch.getattr("Tensor")?.extract()?, dtypes: dtypes.collect::<PyResult<_>>()? })
         })
     }

@@ -6,12 +6,12 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString, PyTuple};
 use rutile_ir::{DType, Element, Facts, Scalar, StorageId};
-use rutile_runtime::Device;
+use rutile_runtime::{Device, Place};
 use smallvec::SmallVec;
 
 use super::refusal::{Refusal, type_name};
 use super::signature::{Parameter, items};
-use super::tensor::{Place, Tensor};
+use super::tensor;
 use crate::tensors::Torch;
 use crate::{devices, host};
 
@@ -140,7 +140,7 @@ impl<'a, 'py> Arguments<'a, 'py> {
     }
 
     fn tensor(&mut self, index: usize, value: &Bound<'py, PyAny>) -> Result<(), Refusal> {
-        let tensor = Tensor::inspect(self.torch, value)?.map_err(|fault| self.mistyped(index, fault))?;
+        let tensor = tensor::inspect(value)?.map_err(|fault| self.mistyped(index, fault))?;
         match (tensor.place, self.first_cuda) {
             (Place::Host, _) => self.on_host.push((index, value.clone())),
             (Place::Cuda(ordinal), None) => self.first_cuda = Some((index, ordinal)),

@@ -11,7 +11,7 @@ use rutile_runtime::{Device, Error, Kernel};
 
 use super::grid;
 use super::refusal::Refusal;
-use super::tensor::Tensor;
+use super::tensor;
 use crate::errors::to_python;
 use crate::tensors::Torch;
 use crate::{devices, runtime};
@@ -84,8 +84,11 @@ impl CompiledKernel {
             words.push(match function.ty(param.value).element {
                 Element::Number(dtype) if dtype.is_float() => Scalar::float(dtype, value.extract()?).bits(),
                 Element::Number(dtype) => Scalar::int(dtype, value.extract::<i128>()?).bits(),
+                Element::Pointer(_) if !Torch::get(py)?.is_tensor(value) => {
+                    return Err(PyValueError::new_err("expected a tensor"));
+                }
                 Element::Pointer(_) => {
-                    let tensor = Tensor::inspect(Torch::get(py)?, value)?.map_err(PyValueError::new_err)?;
+                    let tensor = tensor::inspect(value)?.map_err(PyValueError::new_err)?;
                     storages.push(tensor.storage);
                     tensor.address
                 }

@@ -2,9 +2,7 @@
 
 mod compile;
 mod launch;
-mod threads;
 
 pub(crate) use compile::compile;
 pub use compile::{Assembler, Linked};
 pub(crate) use launch::Code;
-pub use threads::Threads;

@@ -1,14 +1,13 @@
-//! PyTorch's thread pool, through its stable C interface (`torch/csrc/stable/c/shim.h`).
+//! PyTorch's thread pool.
 //!
 //! A pool of Rutile's own would compete with OpenMP's workers, which spin between operators.
 
 use std::ffi::c_void;
-use std::path::Path;
 
-use libloading::Library;
 use rutile_ir::RunError;
 
-use crate::{Error, Result};
+use super::Symbols;
+use crate::Result;
 
 type Task = extern "C" fn(begin: i64, end: i64, context: *mut c_void);
 type ParallelFor = unsafe extern "C" fn(begin: i64, end: i64, grain: i64, task: Task, context: *mut c_void) -> i32;
@@ -22,20 +21,18 @@ pub struct Threads {
 
 impl Threads {
     /// # Safety
-    /// `library` must be `libtorch_cpu`, or a library that links to it.
-    pub unsafe fn of_pytorch(library: &Path) -> Result<Threads> {
-        let missing = |error| Error::Device(format!("cannot use PyTorch's threads (2.11 or later is needed): {error}"));
-        // SAFETY: the header declares both functions so, and the library is never closed.
+    /// The symbols must be PyTorch's.
+    pub(super) unsafe fn find(symbols: &Symbols) -> Result<Threads> {
+        // SAFETY: the types are the header's.
         unsafe {
-            let library = Box::leak(Box::new(Library::new(library).map_err(missing)?));
             Ok(Threads {
-                parallel_for: *library.get("torch_parallel_for").map_err(missing)?,
-                get_num_threads: *library.get("torch_get_num_threads").map_err(missing)?,
+                parallel_for: symbols.get("torch_parallel_for")?,
+                get_num_threads: symbols.get("torch_get_num_threads")?,
             })
         }
     }
 
-    pub(super) fn count(self) -> u32 {
+    pub(crate) fn count(self) -> u32 {
         let mut count = 1;
         // SAFETY: the function only writes the count, and leaves it alone if it fails.
         unsafe { (self.get_num_threads)(&mut count) };
@@ -43,7 +40,7 @@ impl Threads {
     }
 
     /// Calls `work` once on each of at most `threads` threads, this one among them, and waits for all.
-    pub(super) fn run(self, threads: u64, mut work: &(dyn Fn() + Sync)) -> std::result::Result<(), RunError> {
+    pub(crate) fn run(self, threads: u64, mut work: &(dyn Fn() + Sync)) -> std::result::Result<(), RunError> {
         extern "C" fn task(_: i64, _: i64, context: *mut c_void) {
             // SAFETY: the context is the reference below, which outlives the call.
             unsafe { (*context.cast::<&(dyn Fn() + Sync)>())() }
