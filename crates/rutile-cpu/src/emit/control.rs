@@ -14,9 +14,11 @@ pub fn statements(code: &mut Code, kernel: &Kernel, scalars: &mut Scalars, state
             &Statement::Transpose { from, to, side } => transpose::emit(code, kernel, from, to, side),
             Statement::Control { inst, blocks } => {
                 let inst = &kernel.function[*inst];
+                let ahead = scalars.ahead.clone();
                 let mut control = Control { kernel, scalars };
                 let results = control.run(code, &inst.op, blocks);
                 control.bind(&inst.results, &results);
+                scalars.ahead = ahead;
             }
         }
     }
@@ -46,6 +48,20 @@ impl Control<'_> {
         self.get(code, &block.yields)
     }
 
+    /// Works out the next trip's counter, and those carried scalars that take only a little arithmetic.
+    fn look_ahead(&mut self, code: &mut Code, body: BlockId, params: &[Node], step: Node) {
+        let (kernel, body) = (self.kernel, &self.kernel.function[body]);
+        self.bind(&body.params, params);
+        self.scalars.ahead = vec![(params[0], code.binary("add", params[0], step))];
+        let yields = body.yields.iter().filter(|&&value| kernel.function.ty(value).is_scalar());
+        for (&value, &current) in yields.zip(&params[1..]) {
+            if self.scalars.is_within_reach(kernel, value, 5) {
+                let next = self.scalars.get(code, kernel, value);
+                self.scalars.ahead.push((current, next));
+            }
+        }
+    }
+
     fn run(&mut self, code: &mut Code, op: &Op, bodies: &[Vec<Statement>]) -> Nodes {
         let operands = self.get(code, &op.operands());
         match *op {
@@ -53,6 +69,7 @@ impl Control<'_> {
                 self.block(code, if holds { then } else { otherwise }, &bodies[usize::from(!holds)], &[])
             }),
             Op::While { test, body, .. } => code.repeat(&operands, |code, carried| {
+                self.scalars.ahead.clear();
                 let again = self.block(code, test, &bodies[0], carried)[0];
                 let arm = |code: &mut Code, holds| {
                     if holds { self.block(code, body, &bodies[1], carried) } else { carried.into() }
@@ -62,7 +79,10 @@ impl Control<'_> {
             Op::For { start, body, .. } => {
                 let signed = self.kernel.function.ty(start).dtype().is_signed();
                 let range = [operands[0], operands[1], operands[2]];
-                count(code, range, signed, &operands[3..], |code, params| self.block(code, body, &bodies[0], params))
+                count(code, range, signed, &operands[3..], |code, params| {
+                    self.look_ahead(code, body, params, range[2]);
+                    self.block(code, body, &bodies[0], params)
+                })
             }
             _ => Nodes::new(),
         }

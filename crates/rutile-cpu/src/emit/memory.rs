@@ -171,3 +171,17 @@ impl Access<'_> {
         }
     }
 }
+
+/// Asks for the first lane's cache line, unless the loop around would ask for the same one on every trip.
+pub fn prefetch(code: &mut Code, pointer: Lanes, is_ahead: bool, next_trip: &[(Node, Node)]) {
+    let Some(Line { first, .. }) = pointer.line(code) else { return };
+    let next = code.substituted(first, next_trip);
+    if next != first {
+        // For reading, into the second level, of data.
+        code.effect(
+            Ty::VOID,
+            "call void @llvm.prefetch(#0, i32 0, i32 2, i32 1)",
+            &[if is_ahead { next } else { first }],
+        );
+    }
+}

@@ -51,9 +51,11 @@ pub fn emit(symbol: &str, function: &Function, schedule: &Schedule, machine: Mac
     let range = ["%first", "%last"].map(|name| code.literal(Ty::I64, name));
     let first = place_of(code, range[0], &scalars.grid);
     code.count(range, 1, &first, |code, _, place| {
+        let next = next_place(code, place, &scalars.grid);
         scalars.place = place.into();
+        scalars.ahead = place.iter().copied().zip(next.clone()).collect();
         control::statements(code, &kernel, &mut scalars, &schedule.body);
-        next_place(code, place, &scalars.grid)
+        next
     });
     let params = "ptr %args, ptr %grid, i64 %first, i64 %last, ptr noalias align 64 %scratch";
     format!("define i32 @{symbol}({params}) #0 {{\n{}  ret i32 0\n}}\n", code.print())

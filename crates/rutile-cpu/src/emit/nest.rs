@@ -13,7 +13,7 @@ use super::Kernel;
 use super::bounds::{self, Bounds};
 use super::folds::Combiner;
 use super::lanes::{Lanes, Lanewise};
-use super::memory::Access;
+use super::memory::{self, Access};
 use super::position::Position;
 use super::scalars::Scalars;
 use crate::llvm::{Code, Node, Nodes, Ty};
@@ -37,6 +37,8 @@ struct Emitter<'a> {
     nest: &'a Nest,
     /// The nest's scans, then its reductions.
     folds: Vec<Combiner<'a>>,
+    /// See [`Scalars::ahead`].
+    ahead: Vec<(Node, Node)>,
 }
 
 /// What the innermost loop carries for each fold: accumulators, a scan's carry, or nothing.
@@ -65,7 +67,8 @@ pub fn emit(code: &mut Code, kernel: &Kernel, scalars: &mut Scalars, nest: &Nest
         values[id] = Some(scalars.get(code, kernel, step.value).into());
     }
     let at = Position::outside(code, kernel, nest);
-    for (value, node) in (Emitter { kernel, nest, folds }).outer_loops(code, &at, values) {
+    for (value, node) in (Emitter { kernel, nest, folds, ahead: scalars.ahead.clone() }).outer_loops(code, &at, values)
+    {
         scalars.set(value, node);
     }
 }
@@ -109,6 +112,7 @@ impl Emitter<'_> {
         let dead_start = code.binary_by("add", live, (width - 1).into());
         let dead_start = code.binary_by("and", dead_start, -i64::from(width));
         if let Some(repeated) = &dead {
+            let at = &Position { is_dead: true, ..at.clone() };
             let after = self.part(code, at, axis, [dead_start, end], &dead_values, state.clone());
             let is_looped = |&fold: &usize| fold >= self.nest.scans.len() && repeated[fold].is_none();
             (0..state.len()).filter(is_looped).for_each(|fold| state[fold] = after[fold].clone());
@@ -215,6 +219,7 @@ impl Emitter<'_> {
         let is_trivial = |sink: &Sink| match *sink {
             Sink::Keep { step, .. } | Sink::Assert { condition: step, .. } => uniform(step).is_some(),
             Sink::Store { mask, .. } => mask.and_then(uniform).is_some_and(|mask| code.is_zero(mask)),
+            Sink::Prefetch { .. } => true,
             Sink::Reduce(ref fold) => fold.inputs.iter().all(|&input| uniform(input).is_some()),
         };
         let repeated = |fold: &Combiner| {
@@ -291,6 +296,8 @@ impl Emitter<'_> {
                         self.access(code, at, self.nest.steps[value].value, get(pointer), mask.map(get), volatile);
                     access.store(code, get(value));
                 }
+                Sink::Prefetch { .. } if at.is_dead => {}
+                Sink::Prefetch { pointer, ahead } => memory::prefetch(code, get(pointer), ahead, &self.ahead),
                 Sink::Assert { condition, fault } => {
                     let fails = code.not(get(condition).node);
                     let fails = at.within(code, Some(fails.into()));

@@ -16,11 +16,20 @@ pub struct Position<'a> {
     pub width: u32,
     /// Which of them lie within the tile.
     pub active: Lanes,
+    /// Whether the masks are known to be false here.
+    pub is_dead: bool,
 }
 
 impl<'a> Position<'a> {
     pub fn outside(code: &mut Code, kernel: &'a Kernel<'a>, nest: &'a Nest) -> Position<'a> {
-        Position { kernel, nest, counters: vec![None; nest.shape.len()], width: 1, active: code.truth(true).into() }
+        Position {
+            kernel,
+            nest,
+            counters: vec![None; nest.shape.len()],
+            width: 1,
+            active: code.truth(true).into(),
+            is_dead: false,
+        }
     }
 
     /// Inside the loop along `axis`, with every lane active.

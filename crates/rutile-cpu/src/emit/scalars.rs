@@ -12,11 +12,24 @@ pub struct Scalars {
     pub grid: Nodes,
     /// The current program's place in the grid.
     pub place: Nodes,
+    /// What the innermost loop carries, each with its value in the next trip, where that is known.
+    pub ahead: Vec<(Node, Node)>,
 }
 
 impl Scalars {
     pub fn set(&mut self, value: ValueId, node: Node) {
         self.values[value] = Some(node);
+    }
+
+    /// Whether at most `depth` pure operations lead to the value from those that exist by now.
+    pub fn is_within_reach(&self, kernel: &Kernel, value: ValueId, depth: u32) -> bool {
+        let is_near = |op: &Op| {
+            let is_pure = op.is_lanewise() || matches!(op, Op::Const(_) | Op::ProgramId(_) | Op::NumPrograms(_));
+            is_pure
+                && depth > 0
+                && op.operands().iter().all(|&operand| self.is_within_reach(kernel, operand, depth - 1))
+        };
+        self.values[value].is_some() || kernel.function.defining_op(value).is_some_and(is_near)
     }
 
     pub fn get(&mut self, code: &mut Code, kernel: &Kernel, wanted: ValueId) -> Node {

@@ -10,6 +10,8 @@ mod place;
 mod print;
 mod types;
 
+use std::collections::BTreeSet;
+
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -17,7 +19,7 @@ use smallvec::SmallVec;
 pub use types::{Kind, Ty};
 
 /// An LLVM value.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Node(u32);
 entity_impl!(Node);
 
@@ -199,6 +201,24 @@ impl Code {
     pub fn note_zeros(&mut self, node: Node, zeros: u32) {
         let known = &mut self.nodes[node].zeros;
         *known = zeros.min(64).max(*known);
+    }
+
+    /// The value with each first of a pair replaced by the second, as far as pure instructions lead back to them.
+    pub fn substituted(&mut self, wanted: Node, pairs: &[(Node, Node)]) -> Node {
+        let (mut cone, mut stack) = (BTreeSet::new(), vec![wanted]);
+        while let Some(node) = stack.pop() {
+            if let (Definition::Pure(instruction), true) = (&self.nodes[node].definition, cone.insert(node)) {
+                stack.extend(instruction.operands.iter().copied());
+            }
+        }
+        let mut changed: FxHashMap<Node, Node> = pairs.iter().copied().collect();
+        for node in cone {
+            if let Definition::Pure(Instruction { template, operands }) = self.nodes[node].definition.clone() {
+                let operands: Nodes = operands.iter().map(|operand| *changed.get(operand).unwrap_or(operand)).collect();
+                changed.insert(node, self.pure(self.ty(node), template, &operands));
+            }
+        }
+        *changed.get(&wanted).unwrap_or(&wanted)
     }
 
     /// Whether the value can be used at this point.

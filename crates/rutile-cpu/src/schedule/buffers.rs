@@ -52,7 +52,7 @@ fn retain_sinks(statements: &mut Vec<Statement>, is_needed: &impl Fn(&Nest, &Sin
         match statement {
             Statement::Nest(nest) => {
                 nest.sinks = std::mem::take(&mut nest.sinks).into_iter().filter(|sink| is_needed(nest, sink)).collect();
-                return !nest.sinks.is_empty();
+                return nest.sinks.iter().any(|sink| !matches!(sink, Sink::Prefetch { .. }));
             }
             Statement::Control { blocks, .. } => blocks.iter_mut().for_each(|block| retain_sinks(block, is_needed)),
             Statement::Transpose { .. } => {}

@@ -48,6 +48,7 @@ impl Schedule {
         let sinks = nest.sinks.iter().map(|sink| match sink {
             Sink::Keep { home: to, .. } => format!("keep in {}", home(to)),
             Sink::Store { .. } => "store".into(),
+            Sink::Prefetch { ahead, .. } => if *ahead { "prefetch ahead" } else { "prefetch" }.into(),
             Sink::Assert { .. } => "assert".into(),
             Sink::Reduce(fold) => format!("reduce axis {} to {}", fold.axis, totals(fold)),
         });

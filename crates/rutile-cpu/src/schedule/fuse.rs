@@ -74,6 +74,7 @@ impl Fuser<'_> {
     }
 
     fn seal(&mut self) {
+        self.add_prefetches();
         self.sealed.extend(self.drafts.drain(..).map(|draft| Statement::Nest(draft.nest)));
     }
 

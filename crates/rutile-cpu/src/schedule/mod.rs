@@ -8,6 +8,7 @@ mod display;
 mod fuse;
 mod hazards;
 mod keep;
+mod prefetch;
 mod steps;
 mod strides;
 mod uses;
@@ -126,10 +127,26 @@ pub struct Fold {
 }
 
 pub enum Sink {
-    Keep { step: StepId, home: Home },
-    Store { pointer: StepId, value: StepId, mask: Option<StepId>, volatile: bool },
-    Assert { condition: StepId, fault: FaultId },
+    Keep {
+        step: StepId,
+        home: Home,
+    },
+    Store {
+        pointer: StepId,
+        value: StepId,
+        mask: Option<StepId>,
+        volatile: bool,
+    },
+    Assert {
+        condition: StepId,
+        fault: FaultId,
+    },
     Reduce(Fold),
+    /// Asks the cache for what the pointer points to: now, or `ahead` in the next trip of the loop around the nest.
+    Prefetch {
+        pointer: StepId,
+        ahead: bool,
+    },
 }
 
 pub fn schedule(function: &Function, machine: Machine) -> Schedule {

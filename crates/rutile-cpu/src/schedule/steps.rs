@@ -29,6 +29,7 @@ pub enum Goal {
     Keep(Home),
     Store { volatile: bool },
     Assert(FaultId),
+    Prefetch { ahead: bool },
     Reduce { axis: usize, combiner: BlockId, totals: Vec<Home> },
     Scan { axis: usize, reverse: bool, combiner: BlockId, totals: Vec<Home>, kept: Vec<(ValueId, Home)> },
 }
@@ -37,7 +38,7 @@ pub enum Goal {
 #[derive(Default)]
 pub struct Draft {
     pub nest: Nest,
-    stamp: Stamp,
+    pub stamp: Stamp,
     steps: FxHashMap<Use, StepId>,
     accesses: Vec<Access>,
 }
@@ -60,13 +61,18 @@ impl Fuser<'_> {
             self.drafts.push(Draft { nest, stamp: self.last_stamp, ..Draft::default() });
             self.drafts.len() - 1
         });
+        let nest = &mut self.drafts[at].nest;
+        nest.vector_axis = nest.vector_axis.or(needs.vector_axis);
+        self.join(at, root);
+        self.drafts[at].stamp
+    }
+
+    pub fn join(&mut self, at: usize, root: Root) {
         let mut draft = std::mem::take(&mut self.drafts[at]);
-        draft.nest.vector_axis = draft.nest.vector_axis.or(needs.vector_axis);
         self.add_steps(&mut draft, &root);
         draft.accesses.extend(self.store_of(&root));
         draft.finish(root);
         self.drafts[at] = draft;
-        self.drafts[at].stamp
     }
 
     fn is_input(&self, root: &Root, value: ValueId) -> bool {
@@ -193,6 +199,10 @@ impl Fuser<'_> {
 }
 
 impl Draft {
+    pub fn pointers(&self) -> Vec<Use> {
+        self.accesses.iter().map(|access| access.pointer.clone()).collect()
+    }
+
     fn suits(&self, root: &Root, needs: &Needs) -> bool {
         let nest = &self.nest;
         let same_axis = nest.vector_axis.zip(needs.vector_axis).is_none_or(|(ours, theirs)| ours == theirs);
@@ -212,6 +222,7 @@ impl Draft {
             Goal::Store { volatile } => {
                 Sink::Store { pointer: inputs[0], value: inputs[1], mask: inputs.get(2).copied(), volatile }
             }
+            Goal::Prefetch { ahead } => Sink::Prefetch { pointer: inputs[0], ahead },
             Goal::Assert(fault) => Sink::Assert { condition: inputs[0], fault },
             Goal::Reduce { axis, combiner, totals } => Sink::Reduce(Fold { inputs, axis, combiner, totals }),
             Goal::Scan { axis, reverse, combiner, totals, kept } => {
