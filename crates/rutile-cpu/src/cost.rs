@@ -2,7 +2,7 @@
 
 use rutile_ir::{Function, Op};
 
-use crate::schedule::{Schedule, Statement};
+use crate::schedule::{Schedule, Statement, Step, op_cost};
 
 /// The guess for a loop whose count is known only at run time.
 const TRIPS: u64 = 16;
@@ -11,7 +11,9 @@ pub fn estimate(function: &Function, schedule: &Schedule, statements: &[Statemen
     let cost = |statement: &Statement| match statement {
         Statement::Nest(nest) => {
             let steps = nest.steps.values().filter(|step| nest.vector_axis.is_none_or(|axis| step.varies_along(axis)));
-            nest.lanes() * (steps.count() + nest.sinks.len()) as u64
+            let cost =
+                |step: &Step| function.defining_op(step.value).filter(|_| !step.operands.is_empty()).map_or(1, op_cost);
+            nest.lanes() * (steps.map(cost).map(u64::from).sum::<u64>() + nest.sinks.len() as u64)
         }
         Statement::Transpose { from, .. } => {
             schedule.buffers[*from].shape.iter().map(|&extent| u64::from(extent)).product()

@@ -43,7 +43,7 @@ pub fn compile(functions: &[Function], target: &CpuTarget) -> Result<Module, Com
     let mut module = Module { llvm: format!("target triple = \"{triple}\"\n\n{ATTRIBUTES}\n"), kernels: Vec::new() };
     for (index, function) in functions.iter().enumerate() {
         let symbol = symbol(index, &function.name);
-        let function = prepare(function)?;
+        let function = prepare(function, machine)?;
         let schedule = schedule::schedule(&function, machine);
         module.llvm += &format!("\n{}", emit::emit(&symbol, &function, &schedule, machine));
         let cost = cost::estimate(&function, &schedule, &schedule.body);
@@ -54,15 +54,16 @@ pub fn compile(functions: &[Function], target: &CpuTarget) -> Result<Module, Com
 
 /// The loop nests that [`compile`] makes of a function, a line for each, for people to read.
 pub fn outline(function: &Function, target: &CpuTarget) -> Result<String, CompileError> {
-    let function = prepare(function)?;
-    Ok(schedule::schedule(&function, Machine::of(target)).outline(&function))
+    let machine = Machine::of(target);
+    let function = prepare(function, machine)?;
+    Ok(schedule::schedule(&function, machine).outline(&function))
 }
 
-fn prepare(function: &Function) -> Result<Function, CompileError> {
+fn prepare(function: &Function, machine: Machine) -> Result<Function, CompileError> {
     verify(function)?;
     let function = passes::simplify(function.clone());
     let function = passes::widen_narrow_floats(function);
-    let function = passes::expand_math(function, |_, _| false);
+    let function = passes::expand_math(function, |function, dtype| machine.computes(function, dtype));
     Ok(induction::carry_scalars(function))
 }
 

@@ -1,6 +1,6 @@
 //! A target in, the few facts that scheduling and emission ask of it out.
 
-use rutile_ir::{CpuTarget, Isa};
+use rutile_ir::{CpuTarget, DType, Isa, MathFn};
 
 #[derive(Clone, Copy)]
 pub struct Machine {
@@ -18,6 +18,11 @@ impl Machine {
     /// The lanes in each vector of a loop over `extent` lanes. A full vector is one register of 32-bit elements.
     pub fn width(self, extent: u32) -> u32 {
         extent.next_power_of_two().min(self.isa.vector_bytes() / 4)
+    }
+
+    /// Whether the back end has something better than the shared routine.
+    pub fn computes(self, function: MathFn, dtype: DType) -> bool {
+        (self.isa, function, dtype) == (Isa::Avx512, MathFn::Exp, DType::F32)
     }
 
     /// Whether an access of any element type can be masked at no cost.

@@ -3,9 +3,9 @@
 //! Nothing here traps or gives poison for any operands, because masked-off lanes hold anything at all and pure code
 //! is moved out of branches.
 
-use rutile_ir::{BinaryOp, Comparison, DType, Op, UnaryOp, ValueId};
+use rutile_ir::{BinaryOp, Comparison, DType, MathFn, Op, UnaryOp, ValueId};
 
-use super::{Kernel, convert};
+use super::{Kernel, convert, exponential};
 use crate::llvm::{Code, Kind, Node};
 
 pub fn apply(code: &mut Code, kernel: &Kernel, op: &Op, result: ValueId, operands: &[Node]) -> Node {
@@ -17,6 +17,7 @@ pub fn apply(code: &mut Code, kernel: &Kernel, op: &Op, result: ValueId, operand
         (&Op::Unary(op, _), &[a]) => unary(code, op, dtype, a),
         (&Op::Binary(op, ..), &[a, b]) => binary(code, op, dtype, a, b),
         (&Op::Compare(how, left, _), &[a, b]) => code.compare(predicate(how, function.ty(left).dtype()), a, b),
+        (Op::Math(MathFn::Exp, _), &[a]) => exponential::exp(code, a),
         (Op::Fma(..), _) => code.intrinsic("fma", operands),
         (Op::Select(..), &[condition, a, b]) => code.select(condition, a, b),
         (&Op::Cast(from), &[a]) => convert::cast(code, kernel.machine, a, function.ty(from).dtype(), dtype),

@@ -4,6 +4,7 @@ mod arithmetic;
 mod bounds;
 mod control;
 mod convert;
+mod exponential;
 mod folds;
 mod lanes;
 mod memory;

@@ -17,7 +17,7 @@ use super::memory::{self, Access};
 use super::position::Position;
 use super::scalars::Scalars;
 use crate::llvm::{Code, Node, Nodes, Ty};
-use crate::schedule::{Home, Nest, Sink, Source, Step, StepId};
+use crate::schedule::{Home, Nest, Sink, Source, StepId};
 
 /// The steps that have been computed so far.
 pub type Values = SecondaryMap<StepId, Option<Lanes>>;
@@ -25,9 +25,9 @@ pub type Values = SecondaryMap<StepId, Option<Lanes>>;
 /// The scalars that a nest defines.
 type Defined = Vec<(ValueId, Node)>;
 
-/// How many sets of accumulators hide the latency of combining, in a body of at most `SHORT_BODY` steps.
+/// How many sets of accumulators hide the latency of combining, in a body of at most `SHORT_BODY` instructions.
 const ACCUMULATORS: u32 = 4;
-const SHORT_BODY: usize = 12;
+const SHORT_BODY: u32 = 12;
 
 /// A body of more steps gains too little from losing its masks, where they are cheap, to be worth compiling twice.
 const LONG_BODY: usize = 100;
@@ -173,14 +173,12 @@ impl Emitter<'_> {
 
     /// Whether the loop would wait on its accumulators, and may have several sets of them.
     fn interleaves(&self, axis: usize, vectors: u32) -> bool {
-        let function = self.kernel.function;
-        let is_work = |step: &&Step| step.varies_along(axis) && function.ty(step.value).dtype().is_float();
         let mut along = self.folds.iter().filter(|fold| self.is_along(fold)).peekable();
         vectors >= 2 * ACCUMULATORS
             && self.nest.scans.is_empty()
             && along.peek().is_some()
             && along.all(Combiner::has_identity)
-            && self.nest.steps.values().filter(is_work).count() <= SHORT_BODY
+            && self.nest.work(self.kernel.function, axis) <= SHORT_BODY
     }
 
     fn part(

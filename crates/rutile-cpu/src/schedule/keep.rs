@@ -9,6 +9,7 @@ use super::uses::{Use, viewed};
 /// Keeping costs a store and a load, and room in the cache. Costs are in vector instructions, roughly.
 const DEAREST_RECOMPUTED: u32 = 6;
 const DIVISION: u32 = 8;
+const MATH: u32 = 12;
 const GATHER: u32 = 16;
 
 /// What it costs to compute each tile from those that are kept.
@@ -22,8 +23,7 @@ impl Costs {
             Op::Load { pointer, .. } if is_gathered(strides.all(pointer)) => GATHER,
             Op::Load { .. } => 1,
             _ if is_regular(strides.all(value)) || function.ty(value).dtype() == DType::Bool => 0,
-            Op::Binary(BinaryOp::Div | BinaryOp::Rem, ..) | Op::Unary(UnaryOp::Sqrt, _) | Op::Math(..) => DIVISION,
-            _ => 1,
+            _ => op_cost(op),
         };
         let mut operands = op.operands();
         operands.dedup();
@@ -37,6 +37,14 @@ impl Costs {
     /// Index arithmetic is never kept, since its strides would be lost.
     pub fn is_dear(&self, function: &Function, strides: &Strides, value: ValueId) -> bool {
         self.0[value] > DEAREST_RECOMPUTED && !is_regular(strides.all(value)) && viewed(function, value).is_none()
+    }
+}
+
+pub fn op_cost(op: &Op) -> u32 {
+    match op {
+        Op::Binary(BinaryOp::Div | BinaryOp::Rem, ..) | Op::Unary(UnaryOp::Sqrt, _) => DIVISION,
+        Op::Math(..) => MATH,
+        _ => 1,
     }
 }
 

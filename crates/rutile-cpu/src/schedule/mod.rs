@@ -20,6 +20,8 @@ use smallvec::SmallVec;
 
 use crate::machine::Machine;
 
+pub use keep::op_cost;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct BufferId(u32);
 entity_impl!(BufferId, "buffer");
@@ -170,6 +172,13 @@ impl Home {
 }
 
 impl Nest {
+    /// Roughly how many instructions of float arithmetic each vector takes.
+    pub fn work(&self, function: &Function, axis: usize) -> u32 {
+        let is_work = |step: &&Step| step.varies_along(axis) && function.ty(step.value).dtype().is_float();
+        let cost = |step: &Step| if let Source::Inst(inst) = step.source { op_cost(&function[inst].op) } else { 1 };
+        self.steps.values().filter(is_work).map(cost).sum()
+    }
+
     pub fn lanes(&self) -> u64 {
         self.shape.iter().map(|&extent| u64::from(extent)).product()
     }

@@ -58,10 +58,7 @@ impl Fuser<'_> {
             let theirs = &self.drafts[other].nest;
             other != own && theirs.shape == nest.shape && theirs.vector_axis.unwrap_or(rank - 1) == axis
         };
-        let work = |&other: &usize| {
-            let steps = self.drafts[other].nest.steps.values();
-            steps.filter(|step| step.varies_along(axis) && self.function.ty(step.value).dtype().is_float()).count()
-        };
+        let work = |&other: &usize| self.drafts[other].nest.work(self.function, axis);
         let rows_abut =
             (0..rank).any(|other| self.strides.along(pointer, other) == Stride::Exact(nest.shape[axis].into()));
         let is_choppy = rank > 1 && row_bytes < LONG_ROW_BYTES && !rows_abut;

@@ -7,4 +7,4 @@ mod term;
 
 pub use combiners::{Extremum, Moments, arg_extremum, welford};
 pub use division::{floored_div, floored_rem};
-pub use math::math;
+pub use math::{EXP_POLYNOMIAL, math};

@@ -16,6 +16,9 @@ mod trigonometric;
 use super::term::{Context, Term};
 use crate::*;
 
+/// `(exp(r) - 1) / r` in `f32` for `|r| <= ln(2) / 2`, lowest power first, for a target with its own way to scale.
+pub const EXP_POLYNOMIAL: &[f32] = coefficients::EXP.single;
+
 /// Builds `function` of operands of one float type. Where `keep` holds, of this function or of one that its routine
 /// calls, it leaves an [`Op::Math`]. Narrow floats are computed, and offered to `keep`, as `f32`.
 pub fn math(b: &mut Builder, function: MathFn, operands: &[ValueId], keep: &dyn Fn(MathFn, DType) -> bool) -> ValueId {
