@@ -73,6 +73,38 @@ fn analyses_claim_only_what_holds() {
     }
 }
 
+/// Chance seldom brings an aligned run, a sign and a divisor together, so these are tried in every combination.
+#[test]
+fn analyses_hold_of_every_operation_on_a_run() {
+    for (dtype, start) in
+        [DType::I8, DType::U8].into_iter().flat_map(|dtype| [-32, -8, -3, 0, 48, 120].map(|start| (dtype, start)))
+    {
+        let (mut b, start) = (Builder::new("runs"), Scalar::int(dtype, start));
+        let (multiple_of, value) = (1 << start.bits().trailing_zeros().min(4), start.as_int() as i64);
+        let first = b.param("first", dtype, Facts { multiple_of, range: Some(value - 16..=value), ..Facts::default() });
+        let mut others = vec![b.param("n", dtype, Facts { multiple_of: 8, range: Some(8..=64), ..Facts::default() })];
+        others.extend([2, 3, 4, 15, 16, -4].map(|value| b.int(dtype, value)));
+        for stride in [1, 3, 4, -1] {
+            let (places, stride) = (b.iota(12), b.int(dtype, stride));
+            let places = b.cast(places, dtype);
+            let steps = b.mul(places, stride);
+            let run = b.add(first, steps);
+            for (x, y) in others.iter().flat_map(|&other| [(run, other), (other, run)]) {
+                for &op in BinaryOp::ALL.iter().filter(|op| op.takes(dtype)) {
+                    b.binary(op, x, y);
+                }
+                for &comparison in Comparison::ALL {
+                    b.compare(comparison, x, y);
+                }
+            }
+        }
+        check_analyses(
+            start.bits(),
+            Case { function: b.finish(), args: vec![start.bits(), 24], memory: Buffers::default() },
+        );
+    }
+}
+
 #[test]
 fn exact_passes_change_no_result() {
     for seed in seeds() {
