@@ -1,5 +1,7 @@
 //! A function in; out, bounds on every lane of each integer value. Whatever may wrap has its type's bounds.
 
+use cranelift_entity::EntitySet;
+
 use super::dataflow::{Known, Rules, solve};
 use crate::*;
 
@@ -76,8 +78,8 @@ impl Bounds {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Runs {
     All,
-    /// Those in which the value may go into an address that is accessed. There a program's id times a tile's size
-    /// has not overflowed, and no divisor was zero.
+    /// Those in which the value may go into an address that is accessed. There the index of a tile's lanes has
+    /// not overflowed, and no divisor was zero.
     Addressing,
 }
 
@@ -89,7 +91,8 @@ impl Ranges {
     }
 
     pub(super) fn over(function: &Function, runs: Runs) -> Ranges {
-        Ranges(solve(function, &RangeRules { function, runs }))
+        let places = if runs == Runs::Addressing { places(function) } else { EntitySet::new() };
+        Ranges(solve(function, &RangeRules { function, runs, places }))
     }
 
     /// Says nothing of a float or a pointer.
@@ -98,9 +101,25 @@ impl Ranges {
     }
 }
 
+/// The values that say which tile is at hand: programs' ids and counts, loops' counters, and their splats.
+fn places(function: &Function) -> EntitySet<ValueId> {
+    let mut places = EntitySet::new();
+    function.walk(function.body, &mut |inst| {
+        let place = match function[inst].op {
+            Op::ProgramId(_) | Op::NumPrograms(_) => function[inst].results[0],
+            Op::Splat(scalar) if places.contains(scalar) => function[inst].results[0],
+            Op::For { body, .. } => function[body].params[0],
+            _ => return,
+        };
+        places.insert(place);
+    });
+    places
+}
+
 struct RangeRules<'a> {
     function: &'a Function,
     runs: Runs,
+    places: EntitySet<ValueId>,
 }
 
 impl Rules for RangeRules<'_> {
@@ -172,8 +191,10 @@ impl RangeRules<'_> {
             Op::NumPrograms(_) => Bounds::new(1, i32::MAX.into()),
             Op::Iota => Bounds::new(0, i128::from(ty.lanes()) - 1),
             Op::Unary(op, a) => unary(op, dtype, known[a])?,
-            Op::Binary(BinaryOp::Mul, a, b) if let Some(bounds) = self.tile_start(a, b, known) => bounds,
-            Op::Binary(op, a, b) => self.binary(op, dtype, known[a], known[b])?,
+            Op::Binary(op, a, b) => {
+                let tiled = self.tiled(op, a, b, known).or_else(|| self.tiled(op, b, a, known));
+                tiled.or_else(|| self.binary(op, dtype, known[a], known[b]))?
+            }
             Op::Compare(comparison, a, b) if is_int(a) => {
                 let outcome = known[a].decide(comparison, known[b])?.into();
                 Bounds::new(outcome, outcome)
@@ -190,12 +211,21 @@ impl RangeRules<'_> {
         })
     }
 
-    /// The bounds of a program's id times a tile's size, where they may be taken not to overflow.
-    fn tile_start(&self, a: ValueId, b: ValueId, known: &Known<Bounds>) -> Option<Bounds> {
-        let (place, size) = if known[a].single().is_some() { (b, a) } else { (a, b) };
-        let size = known[size].single().filter(|size| (1..=Type::MAX_LANES.into()).contains(size))?;
-        let is_place = self.runs == Runs::Addressing && matches!(self.function.defining_op(place)?, Op::ProgramId(_));
-        is_place.then(|| Bounds::new(0, (1 << 31) / size * size - size))
+    /// The bounds of a place times a tile's size, or plus an index in a tile, which are taken not to overflow.
+    fn tiled(&self, op: BinaryOp, place: ValueId, small: ValueId, known: &Known<Bounds>) -> Option<Bounds> {
+        let (a, b, most) = (known[place], known[small], Bounds::of(self.function.ty(place).dtype()).greatest);
+        if !self.places.contains(place) || a.least < 0 || b.least < 0 || b.greatest > Type::MAX_LANES.into() {
+            return None;
+        }
+        let (least, greatest) = match op {
+            BinaryOp::Add => (a.least + b.least, (a.greatest + b.greatest).min(most)),
+            BinaryOp::Mul => {
+                let size = b.single().filter(|&size| size > 0)?;
+                (a.least * size, a.greatest.min((most + 1) / size - 1) * size)
+            }
+            _ => return None,
+        };
+        (least <= greatest).then(|| Bounds::new(least, greatest))
     }
 
     fn binary(&self, op: BinaryOp, dtype: DType, a: Bounds, b: Bounds) -> Option<Bounds> {

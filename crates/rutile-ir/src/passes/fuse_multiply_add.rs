@@ -8,7 +8,7 @@ use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
 use super::replace::replace_insts;
-use super::simplify;
+use super::simplify::{prune, simplify};
 use crate::*;
 
 pub fn fuse_multiply_add(function: Function) -> Function {
@@ -16,7 +16,7 @@ pub fn fuse_multiply_add(function: Function) -> Function {
     let function = simplify(function);
     let mut uses = SecondaryMap::new();
     count_uses(&function, function.body, &mut uses);
-    replace_insts(function, |b, inst| {
+    let mut function = replace_insts(function, |b, inst| {
         let Op::Binary(op @ (BinaryOp::Add | BinaryOp::Sub), left, right) = inst.op else { return None };
         if !matches!(b.dtype(left), DType::F32 | DType::F64) {
             return None;
@@ -35,7 +35,9 @@ pub fn fuse_multiply_add(function: Function) -> Function {
             (None, None) => return None,
         };
         Some(smallvec![b.fma(x, y, addend)])
-    })
+    });
+    prune(&mut function);
+    function
 }
 
 fn count_uses(function: &Function, block: BlockId, uses: &mut SecondaryMap<ValueId, u32>) {

@@ -55,17 +55,26 @@ fn contiguity_divisibility_and_constancy_of_the_last_axis() {
         ("%v = shr %at, %fours : i32[64]", [1, 1, 16]),
         ("%a = sub %i, %ns : i32[64]; %v = rem %a, %fours : i32[64]", [1, 1, 1]),
         (
-            "%a = div %i, %fours : i32[64]; %b = mul %a, %fours : i32[64]; %c = rem %i, %fours : i32[64]; %v = add %b, %c : i32[64]",
+            "%a = div %i, %fours : i32[64]; %b = mul %a, %fours : i32[64]; %c = rem %i, %fours : i32[64]; \
+             %v = add %b, %c : i32[64]",
             [64, 1 << 30, 1],
         ),
         // A value may have wrapped, where an offset may not have.
         ("%v = rem %at, %ns : i32[64]", [1, 1, 1]),
         ("%a = rem %at, %aligneds : i32[64]; %v = offset %ps, %a : *f16[64]", [16, 16, 1]),
+        (
+            "%g = num_programs 0 : i32; %first = offset %ps, %i : *f16[64]; %step = mul %g, %c64 : i32; \
+             %v = for %start, %any, %step, %first : *f16[64] { (%k: i32, %x: *f16[64]); %ks = splat %k : i32[64]; \
+             %a = add %ks, %i : i32[64]; %b = rem %a, %ns : i32[64]; %y = offset %ps, %b : *f16[64]; \
+             yield %y; }",
+            [16, 16, 1],
+        ),
         ("%v = cast %at : i64[64]", [64, 64, 1]),
         ("%a = add %anys, %i : i32[64]; %v = cast %a : i64[64]", [1, 1, 1]),
         ("%a = add %anys, %i : i32[64]; %b = cast %a : i64[64]; %v = offset %ps, %b : *f16[64]", [64, 2, 1]),
         (
-            "%a = add %anys, %i : i32[64]; %b = cast %a : u8[64]; %c = cast %b : i32[64]; %v = offset %ps, %c : *f16[64]",
+            "%a = add %anys, %i : i32[64]; %b = cast %a : u8[64]; %c = cast %b : i32[64]; \
+             %v = offset %ps, %c : *f16[64]",
             [1, 2, 1],
         ),
         ("%a = div %i, %fours : i32[64]; %b = offset %ps, %a : *f16[64]; %v = load %b : f16[64]", [1, 1, 4]),
@@ -80,7 +89,8 @@ fn contiguity_divisibility_and_constancy_of_the_last_axis() {
         ("%a = rem %at, %anys : i32[64]; %b = multiple_of 8 %a : i32[64]; %v = contiguous 8 %b : i32[64]", [8, 8, 1]),
         ("%a = rem %at, %anys : i32[64]; %v = multiple_of 8 %a : i32[64]", [1, 1, 1]),
         (
-            "%v = for %zero, %n, %c4, %at : i32[64] { (%k: i32, %x: i32[64]); %y = add %x, %fours : i32[64]; yield %y; }",
+            "%v = for %zero, %n, %c4, %at : i32[64] { (%k: i32, %x: i32[64]); \
+             %y = add %x, %fours : i32[64]; yield %y; }",
             [64, 4, 1],
         ),
     ];

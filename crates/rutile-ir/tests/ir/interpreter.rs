@@ -56,14 +56,16 @@ fn a_scan_has_the_lanes_met_earlier_on_its_left() {
 fn a_reduction_takes_any_extent() {
     let body = "%m = reshape %x : i64[2, 3]; %t = permute 1 0 %m : i64[3, 2]; \
                 %s = reduce 0 %t : i64[2] { (%a: i64, %b: i64); %c = add %a, %b : i64; yield %c; }; \
-                %u = expand_dims 0 %s : i64[1, 2]; %w = broadcast %u : i64[3, 2]; %y = reshape %w : i64[6]; store %at, %y";
+                %u = expand_dims 0 %s : i64[1, 2]; %w = broadcast %u : i64[3, 2]; \
+                %y = reshape %w : i64[6]; store %at, %y";
     assert_eq!(run(&format!("{TILE}; {body}"), 1).unwrap()[..6], [6, 15, 6, 15, 6, 15]);
 }
 
 #[test]
 fn a_loop_counts_to_the_end_of_its_type() {
     let body = "%a = const 2147483640 : i32; %b = const 2147483647 : i32; %c = const 5 : i32; %z = const 0 : i64; \
-                %s = for %a, %b, %c, %z : i64 { (%k: i32, %x: i64); %w = cast %k : i64; %y = add %x, %w : i64; yield %y; }; store %p, %s";
+                %s = for %a, %b, %c, %z : i64 { (%k: i32, %x: i64); %w = cast %k : i64; \
+                %y = add %x, %w : i64; yield %y; }; store %p, %s";
     assert_eq!(run(body, 1).unwrap()[0], 2147483640 + 2147483645);
 }
 

@@ -35,7 +35,7 @@ fn widens_narrow_floats() {
 
 #[test]
 fn fuses_products_into_sums() {
-    check_files("fuse_multiply_add", |function| simplify(fuse_multiply_add(function)));
+    check_files("fuse_multiply_add", fuse_multiply_add);
 }
 
 /// A chain of values that a loop hands on one by one outlasts the analyses' patience, and a long chain of

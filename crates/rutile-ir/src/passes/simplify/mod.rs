@@ -10,6 +10,7 @@ mod prune;
 mod rules;
 
 use crate::Function;
+pub(super) use prune::prune;
 
 const MAX_ROUNDS: usize = 5;
 
@@ -17,7 +18,7 @@ pub fn simplify(mut function: Function) -> Function {
     let mut size = usize::MAX;
     for _ in 0..MAX_ROUNDS {
         function = copy::copy(&function);
-        let before = std::mem::replace(&mut size, prune::prune(&mut function));
+        let before = std::mem::replace(&mut size, prune(&mut function));
         if size == before {
             break;
         }
