@@ -1,17 +1,21 @@
-"""Random kernels on each back end, against the interpreter. `RUTILE_TEST_SEEDS=first:stop` tries others."""
+"""Random kernels, against the interpreter or plain Python. `RUTILE_TEST_SEEDS=first:stop` tries others."""
 
 import os
 import runpy
 
 import pytest
+import rutile as triton
+import rutile.language as tl
 import torch
 from rutile._testing import host_executor
 
 from .checks import assert_same
-from .dtypes import sample
-from .generator import POINTERS, REACH, SCALARS, SLOT, SLOTS, Generator
+from .dtypes import name, sample
+from .generators.indices import IndexKernel
+from .generators.statements import ScalarProgram
+from .generators.tiles import POINTERS, REACH, SCALARS, SLOT, SLOTS, TileKernel
 
-SEEDS = range(*map(int, os.environ.get("RUTILE_TEST_SEEDS", "0:40").split(":")))
+each_seed = pytest.mark.parametrize("seed", range(*map(int, os.environ.get("RUTILE_TEST_SEEDS", "0:20").split(":"))))
 
 
 def launch(kernel, device, seed):
@@ -23,19 +27,36 @@ def launch(kernel, device, seed):
         f"out{bits}": torch.zeros(SLOT * SLOTS, dtype=getattr(torch, f"int{bits}"), device=device)
         for bits in (16, 32, 64)
     }
-    kernel[(1,)](**pointers, **outputs, **SCALARS, num_warps=(4, 1, 8, 2, 4)[seed % 5], enable_fp_fusion=False)
+    kernel[(1,)](**pointers, **outputs, **SCALARS, num_warps=(4, 1, 8, 2, 1)[seed % 5], enable_fp_fusion=False)
     return buffers | outputs
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_agrees_with_the_reference(device, executor, seed, tmp_path):
+@each_seed
+@pytest.mark.parametrize("generator", [TileKernel, IndexKernel], ids=name)
+def test_back_end_agrees_with_the_reference(device, executor, generator, seed, tmp_path):
     if executor == "interpreter":
         pytest.skip("it is the reference")
     path = tmp_path / "generated.py"
-    path.write_text(Generator(seed).kernel())
+    path.write_text(generator(seed).source())
     kernel = runpy.run_path(path)["kernel"]
     got = launch(kernel, device, seed)
     with host_executor("interpreter"):
         reference = launch(kernel, "cpu", seed)
-    for name, want in reference.items():
-        assert_same(got[name], want, f"{name} of {path}")
+    for buffer, want in reference.items():
+        assert_same(got[buffer], want, f"{buffer} of {path}")
+
+
+@triton.jit
+def call(out, FUNCTION: tl.constexpr):
+    tl.store(out + tl.program_id(0), FUNCTION(tl.program_id(0)))
+
+
+@each_seed
+def test_control_flow_agrees_with_python(device, seed, tmp_path):
+    path = tmp_path / "generated.py"
+    path.write_text(ScalarProgram(seed).source())
+    plain = runpy.run_path(path, {"jit": lambda function: function, "static_range": range})["main"]
+    jitted = runpy.run_path(path, {"jit": triton.jit, "static_range": tl.static_range})["main"]
+    out = torch.zeros(8, dtype=torch.int32, device=device)
+    call[(8,)](out, jitted, num_warps=1)
+    assert out.tolist() == [plain(n) for n in range(8)], path

@@ -13,7 +13,7 @@ FLOATS = ["float16", "bfloat16", "float32", "float64"]
 
 # The kernel's pointers, each to the middle of a buffer. `alias` lies in the buffer of `words`.
 POINTERS = {"words": "int32", "alias": "int32", "bytes": "int8", "halves": "float16", "longs": "int64"}
-REACH = 1 << 15
+REACH = 1 << 16
 SCALARS = {"zero": 0, "one": 1, "three": 3, "minus": -5, "even": 32, "odd": 37}
 
 # Each result has a slot of its own in one buffer for each width.
@@ -49,15 +49,24 @@ class Tile:
         return self.text if dtype == self.dtype else f"{self.text}.to(tl.{dtype})"
 
 
-class Generator:
+@dataclass(frozen=True)
+class Pointer:
+    """A variable whose lanes all differ."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+
+class TileKernel:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.pick = self.random.choice
         self.extents = [1, 2, 4, 8, 16, 32, 64, 256] + [3, 5, 12, 48] * (seed % 3 == 0)
-        self.lines, self.tiles, self.names, self.depth = [], [], 0, 1
-        self.scalars = [*SCALARS, "0", "4", "16"]
+        self.lines, self.tiles, self.pointers, self.names, self.depth = [], [], [], 0, 1
+        self.scalars = [*SCALARS, "0", "4", "16", "tl.program_id(0)"]
 
-    def kernel(self):
+    def source(self):
         self.define(self.load(self.shape()))
         self.statements(self.random.randint(3, 14))
         for slot, tile in enumerate(self.tiles[-1:] + self.random.sample(self.tiles, min(len(self.tiles), 3))):
@@ -185,31 +194,54 @@ class Generator:
         ordered = f"tl.associative_scan(({x} | 1, {x}), {axis}, compose, reverse={reverse})[1]"
         return Tile(self.pick([plain, ordered]), tile.shape, dtype)
 
+    def pointer(self, shape):
+        """Back ends spare barriers and copies where one pointer is used again, so that happens often."""
+        known = [pointer for pointer in self.pointers if pointer.shape == shape]
+        if known and self.random.random() < 0.7:
+            return self.pick(known)
+        base = self.pick(list(POINTERS))
+        self.pointers.append(Pointer(self.name(), shape, POINTERS[base]))
+        self.emit(f"{self.pointers[-1].name} = {base} + {self.pick(self.scalars)} + {self.distinct(shape)}")
+        return self.pointers[-1]
+
+    def update(self, shape):
+        pointer, mask = self.pointer(shape), self.pick([None, self.mask(shape)])
+        old = self.define(Tile(f"tl.load({pointer.name}, {mask})", shape, pointer.dtype))
+        self.statements(self.pick([0, 0, 1]))
+        self.emit(f"tl.store({pointer.name}, ({self.lanewise(old, 'int32').text}) % 1999, {mask})")
+        if self.random.random() < 0.5:
+            self.emit(f"{pointer.name} += {self.pick([1, -16, 'odd', shape[-1] if shape else 2, math.prod(shape)])}")
+
     def store(self, tile):
-        pointer = self.pick(list(POINTERS))
         # Small whole numbers are exact in every buffer's type.
-        value = f"{tile.to('int32')} % 1999"
-        mask = self.pick([None, self.mask(tile.shape)])
-        self.emit(f"tl.store({pointer} + {self.pick(self.scalars)} + {self.distinct(tile.shape)}, {value}, {mask})")
+        pointer, mask = self.pointer(tile.shape), self.pick([None, self.mask(tile.shape)])
+        self.emit(f"tl.store({pointer.name}, {tile.to('int32')} % 1999, {mask})")
 
     def block(self, header, carried, counter=None):
         self.emit(header)
-        tiles, scalars = list(self.tiles), list(self.scalars)
+        outside = list(self.tiles), list(self.pointers), list(self.scalars)
         self.depth += 1
         self.scalars += [counter, f"{counter} * 16"] * 2 if counter else []
         self.statements(self.random.randint(0, 4))
         values = [self.lanewise(self.pick(self.same_shape(tile)), tile.dtype).text for tile in carried]
         self.emit(f"{', '.join(tile.text for tile in carried)} = {', '.join(values)}")
         self.depth -= 1
-        self.tiles, self.scalars = tiles, scalars
+        self.tiles, self.pointers, self.scalars = outside
 
     def same_shape(self, tile):
         return [other for other in self.tiles if other.shape == tile.shape][-2:]
 
     def control_flow(self):
         carried, counter = [self.define(self.recent()) for _ in range(self.pick([1, 1, 2, 3]))], self.name()
-        if self.random.random() < 0.6:
-            bounds = self.pick(["three", "zero", "one", "2", "0, odd, 16", "three, minus, minus", "0, even, 16"])
+        kind = self.random.random()
+        if kind < 0.15:
+            self.emit(f"{counter} = 0")
+            self.block(f"while {counter} < {self.pick(['three', 'zero', '2'])}:", carried, counter)
+            self.emit(f"    {counter} += 1")
+        elif kind < 0.65:
+            bounds = self.pick(
+                ["three", "zero", "one", "2", "0, odd, 16", "three, minus, minus", "0, even, 16", "0, 3 * even, even"]
+            )
             self.block(f"for {counter} in range({bounds}):", carried, counter)
         else:
             self.block(f"if {self.mask(())}:", carried)
@@ -219,9 +251,11 @@ class Generator:
     def statements(self, count):
         for _ in range(count):
             kind, tile = self.random.random(), self.recent()
-            if kind < 0.15:
+            if kind < 0.08:
+                self.update(tile.shape)
+            elif kind < 0.17:
                 self.store(tile)
-            elif kind < 0.27 and self.depth < 3:
+            elif kind < 0.29 and self.depth < 3:
                 self.control_flow()
             elif kind < 0.45:
                 self.define(self.load(self.pick([tile.shape, tile.shape, self.shape()])))

@@ -1,0 +1,1 @@
+"""Writers of random kernels, each a function of its seed."""
