@@ -25,6 +25,15 @@ pub fn is_dense(sizes: &[Size], strides: &[Size]) -> bool {
     left.is_empty()
 }
 
+/// Whether every element is proved to have its own address: each axis steps over all that those of lesser stride span.
+pub fn is_injective(sizes: &[Size], strides: &[Size]) -> bool {
+    let mut axes: Vec<usize> = (0..sizes.len()).filter(|&axis| !sizes[axis].is(1)).collect();
+    axes.sort_by_key(|&axis| strides[axis].hint());
+    let step =
+        |span: Size, axis: usize| span.is_at_most(&strides[axis]).then(|| span + (&sizes[axis] - 1) * &strides[axis]);
+    is_dense(sizes, strides) || axes.into_iter().try_fold(Size::ONE, step).is_some()
+}
+
 /// Whether two sets of strides put every element in the same place.
 pub fn same_strides(sizes: &[Size], a: &[Size], b: &[Size]) -> bool {
     sizes.iter().zip(a.iter().zip(b)).all(|(size, (a, b))| size.is(1) || a == b)

@@ -4,9 +4,11 @@
 use std::cmp::Reverse;
 use std::hash::Hash;
 
+use rutile_ir::DType;
+
 use crate::body::{Body, Kind, Load, Node, NodeId};
 use crate::expr::{Atom, Operation, Var, VarId};
-use crate::{Expr, Size, layout};
+use crate::{Expr, Size, View, layout};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Axis {
@@ -46,6 +48,15 @@ fn variables(axes: &[Axis]) -> Vec<Expr> {
 impl<B: Copy + Eq + Hash> Program<B> {
     /// Bounds the work on sizes with very many factors.
     const MOST_AXES: usize = 24;
+
+    /// Copies one view to another of the same sizes.
+    pub fn copy(from: &(B, View), to: &(B, View), dtype: DType) -> Self {
+        let axes: Vec<Axis> = to.1.sizes.iter().map(|size| Axis { extent: size.clone(), reduced: false }).collect();
+        let address = |view: &View| Expr::dot(&variables(&axes), &view.strides) + &view.offset;
+        let mut body = Body::new();
+        let value = body.add(Kind::Load(Load { buffer: from.0, address: address(&from.1), guard: Vec::new() }), dtype);
+        Program { stores: vec![Store { buffer: to.0, address: address(&to.1), value }], axes, body }
+    }
 
     pub fn is_scan(&self) -> bool {
         self.body.nodes.values().any(|node| matches!(node.kind, Kind::Scan(..)))
@@ -92,7 +103,7 @@ impl<B: Copy + Eq + Hash> Program<B> {
             self = self.over(axes, &indices);
         }
         let walks = self.walks();
-        let mut order: Vec<usize> = (0..self.axes.len()).collect();
+        let mut order: Vec<usize> = (0..self.axes.len()).filter(|&axis| !self.axes[axis].extent.is(1)).collect();
         order.sort_by_key(|&axis| {
             Reverse(walks.iter().map(|walk| walk.strides[axis]).find(|&it| it > 0).unwrap_or(u64::MAX))
         });
@@ -149,7 +160,7 @@ impl<B: Copy + Eq + Hash> Program<B> {
             Kind::Load(load) => Some((&load.address, node.dtype)),
             _ => None,
         });
-        let walk = |(address, dtype): (&Expr, rutile_ir::DType)| {
+        let walk = |(address, dtype): (&Expr, DType)| {
             let at = |stepped: Option<usize>| {
                 address.evaluate_with(&|atom| match atom {
                     Atom::Symbol(symbol) => symbol.hint,

@@ -63,7 +63,8 @@ impl<'a> Group<'a> {
         let mut group = Group { domain, members: Vec::new(), anchors: Vec::new() };
         // In memory order, the axes that a later view merges are neighbours.
         let in_memory = stage.address.as_strided(stage.sizes.len()).filter(|_| stage.reduced.is_empty());
-        let weights = in_memory.map_or_else(|| layout::row_major(&stage.sizes), |(_, strides)| strides);
+        let dense = in_memory.map(|(_, strides)| strides).filter(|strides| layout::is_dense(&stage.sizes, strides));
+        let weights = dense.unwrap_or_else(|| layout::row_major(&stage.sizes));
         if let Some(domain) = group.domain_with(stage, &weights) {
             group.domain = domain;
         }

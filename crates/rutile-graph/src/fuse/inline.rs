@@ -113,14 +113,13 @@ impl Inliner<'_> {
                 let theirs: Vec<Expr> = theirs.iter().map(|index| index.substitute(&replace)).collect();
                 return self.element(*source, &theirs, guard);
             }
+            &Def::View { source, ref address } if self.roles[source] != Role::Inline => {
+                return self.load(source, address.at(indices), guard);
+            }
             &Def::View { source, ref address } => {
-                let (address, viewed) = (address.at(indices), &tensors[source]);
-                return match self.roles[source] {
-                    Role::Inline => {
-                        self.element(source, &layout::indices_at(&address, &viewed.sizes, &viewed.strides()), guard)
-                    }
-                    _ => self.load(source, address, guard),
-                };
+                // Over the view's own axes, whose ranges are known, most of the divisions vanish.
+                let theirs = layout::indices_at(address, &tensors[source].sizes, &tensors[source].strides());
+                return self.element(source, &Vec::from_iter(theirs.iter().map(|index| index.at(indices))), guard);
             }
             &Def::Choose { ref condition, then, otherwise } => {
                 let condition = condition.at(indices);

@@ -15,13 +15,12 @@ use rustc_hash::FxHashMap;
 pub use group::Group;
 pub use inline::Stage;
 
-use crate::lower::Lowered;
+use crate::lower::{Event, Lowered};
 use crate::tensor::TensorId;
 
 pub enum Task<'a> {
     Kernel(Group<'a>),
-    /// A place in [`Lowered::calls`].
-    Call(usize),
+    Event(&'a Event),
 }
 
 pub fn stages(lowered: &Lowered) -> Vec<Stage> {
@@ -31,16 +30,16 @@ pub fn stages(lowered: &Lowered) -> Vec<Stage> {
 }
 
 /// Groups the stages. No group reaches across a call, so that fusion keeps no tensor alive through one.
-pub fn schedule<'a>(lowered: &Lowered, stages: &'a [Stage]) -> Vec<Task<'a>> {
+pub fn schedule<'a>(lowered: &'a Lowered, stages: &'a [Stage]) -> Vec<Task<'a>> {
     let mut scheduler = Scheduler::default();
     let mut stages = stages.iter().peekable();
-    for epoch in 0..=lowered.calls.len() {
+    for epoch in 0..=lowered.events.len() {
         while let Some(stage) = stages.next_if(|stage| lowered.tensors[stage.tensor].origin.epoch == epoch) {
             scheduler.add(stage);
         }
         (scheduler.first_open..scheduler.groups.len()).for_each(|group| scheduler.close(group));
         scheduler.first_open = scheduler.groups.len();
-        scheduler.tasks.extend((epoch < lowered.calls.len()).then_some(Task::Call(epoch)));
+        scheduler.tasks.extend(lowered.events.get(epoch).map(Task::Event));
     }
     scheduler.tasks
 }

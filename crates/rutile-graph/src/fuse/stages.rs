@@ -5,14 +5,16 @@ use cranelift_entity::SecondaryMap;
 use rutile_ir::{BinaryOp, MathFn, UnaryOp};
 
 use crate::layout;
-use crate::lower::Lowered;
+use crate::lower::{Demand, Lowered};
 use crate::tensor::{Def, Lanewise, Tensor, TensorId, Tensors};
 
 /// The most arithmetic for each element that is worth repeating, in additions.
 const CHEAP: u32 = 14;
+/// The arithmetic that takes about as long as one more launch.
+const LAUNCH: i64 = 1 << 18;
 /// The most primitives and buffers that a tensor may pull into a reader. They bound a kernel's length, its
 /// parameters, and the depth of recursion in inlining.
-const MOST_PRIMITIVES: u32 = 160;
+const MOST_PRIMITIVES: u32 = 320;
 const MOST_BUFFERS: usize = 24;
 /// The most reshapes whose divisions may nest in one index.
 const MOST_RESHAPES: u32 = 2;
@@ -47,8 +49,10 @@ struct Uses {
     context: Option<TensorId>,
     /// It is read in more than one context.
     shared: bool,
-    /// A reader takes each element many times.
-    repeated: bool,
+    /// Some reader takes it through a view, and so may be unable to share a kernel with it.
+    viewed: bool,
+    /// The count of elements of the largest reader that takes each of its elements many times.
+    repeats: i64,
     last_epoch: usize,
 }
 
@@ -60,6 +64,8 @@ struct Cost {
     reshapes: u32,
     /// Each tensor loaded, with the count of its elements that are.
     loads: Vec<(TensorId, i64)>,
+    /// It reads under a guard or at indices from data, so its readers cannot tell that they read alike.
+    irregular: bool,
     /// It depends on an input or a symbol.
     varies: bool,
 }
@@ -86,7 +92,10 @@ fn uses(lowered: &Lowered) -> SecondaryMap<TensorId, Uses> {
         for operand in tensor.def.operands() {
             let theirs = &mut uses[operand];
             theirs.shared |= passed.shared || theirs.context.is_some_and(|other| other != context);
-            theirs.repeated |= passed.repeated || spreads(tensor, &lowered.tensors[operand]);
+            theirs.viewed |= only_moves(&tensor.def);
+            let repeats =
+                if spreads(tensor, &lowered.tensors[operand]) { layout::hinted_count(&tensor.sizes) } else { 0 };
+            theirs.repeats = theirs.repeats.max(passed.repeats).max(repeats);
             theirs.last_epoch = theirs.last_epoch.max(passed.last_epoch).max(tensor.origin.epoch);
             theirs.context = Some(context);
         }
@@ -101,8 +110,6 @@ fn arithmetic(def: &Def) -> u32 {
         Def::Map(Lanewise::Binary(BinaryOp::Div | BinaryOp::Rem), _) => 4,
         Def::Map(Lanewise::Math(_), _) => 16,
         Def::Map(..) | Def::Choose { .. } => 1,
-        // A second kernel would repeat the lookup and its check, and lose the order in which it reads.
-        Def::Reindex { lookups, .. } if !lookups.is_empty() => 16,
         _ => 0,
     }
 }
@@ -116,7 +123,8 @@ fn cost(tensors: &Tensors, costs: &SecondaryMap<TensorId, Cost>, tensor: &Tensor
         _ => &[],
     };
     let varies = tensor.sizes.iter().chain(exprs).any(|expr| expr.has_symbols());
-    let mut cost = Cost { arithmetic: arithmetic(&tensor.def), primitives: 1, varies, ..Cost::default() };
+    let irregular = matches!(tensor.def, Def::Choose { .. } | Def::Reindex { .. }) && !only_moves(&tensor.def);
+    let mut cost = Cost { arithmetic: arithmetic(&tensor.def), primitives: 1, irregular, varies, ..Cost::default() };
     let count = layout::hinted_count(&tensor.sizes);
     let mut operands = tensor.def.operands();
     operands.dedup();
@@ -126,6 +134,7 @@ fn cost(tensors: &Tensors, costs: &SecondaryMap<TensorId, Cost>, tensor: &Tensor
         cost.arithmetic += if spreads(tensor, &tensors[operand]) { 0 } else { theirs.arithmetic };
         cost.primitives += theirs.primitives;
         cost.varies |= theirs.varies;
+        cost.irregular |= theirs.irregular;
         let reshapes = matches!(tensor.def, Def::View { .. }) && theirs.primitives > 0;
         cost.reshapes = cost.reshapes.max(theirs.reshapes + u32::from(reshapes));
         for &(loaded, elements) in &theirs.loads {
@@ -146,7 +155,9 @@ fn pays(lowered: &Lowered, tensor: &Tensor, uses: Uses, cost: &Cost) -> bool {
     let temporaries = cost.loads.iter().filter(|(id, _)| !lowered.persistent[*id]);
     let held: f64 = temporaries.map(|&(id, _)| tensors[id].bytes() as f64).sum();
     let costly = cost.arithmetic > CHEAP;
-    (costly && (uses.shared || uses.repeated || !cost.varies))
+    let wasteful = uses.repeats.saturating_mul(cost.arithmetic.into()) > LAUNCH;
+    (costly && (uses.shared || wasteful || !cost.varies))
+        || (uses.shared && cost.irregular && !uses.viewed)
         || (uses.shared && moved > 1.25 * bytes + 64.0)
         || (uses.last_epoch > tensor.origin.epoch && held > 2.1 * bytes)
         || cost.primitives > MOST_PRIMITIVES
@@ -166,11 +177,11 @@ pub fn choose(lowered: &Lowered) -> Roles {
             _ if only_moves(&tensor.def) => cost.primitives > 2 * MOST_PRIMITIVES,
             _ => pays(lowered, tensor, uses[id], &cost),
         };
-        let private = demand.is_none_or(|demand| demand.is_private());
+
         roles[id] = match tensor.def {
             Def::Buffer(_) | Def::Float(_) => Role::Given,
             _ if !staged => Role::Inline,
-            _ if cost.varies || !private || tensor.bytes() > room => Role::Computed,
+            _ if cost.varies || demand > Some(Demand::Read) || tensor.bytes() > room => Role::Computed,
             _ => Role::Folded,
         };
         room -= if roles[id] == Role::Folded { tensor.bytes() } else { 0 };

@@ -95,7 +95,7 @@ impl<'a> Lowering<'a> {
         let mut indices = Expr::axes(&sizes);
         indices[1] = &indices[1] * repeats + Expr::var(VarId::Axis(sizes.len()), repeats);
         let in_copy = Expr::dot(&indices, &ty.strides) + view.as_ref().map_or(&Size::ZERO, |view| &view.offset);
-        let copy = self.arena.formula(*copy);
+        let copy = Some(self.arena.formula(*copy)).filter(|copy| layout::is_dense(&copy.sizes(), &copy.strides()))?;
         let address = Expr::dot(&layout::indices_at(&in_copy, &copy.sizes(), &copy.strides()), &spread.strides);
         // This fails if the address depends on the place within a run.
         let (offset, strides) = (address.recombined() + &spread.offset).as_strided(sizes.len())?;

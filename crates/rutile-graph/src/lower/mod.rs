@@ -4,7 +4,9 @@
 //! computed. A root that a call or an output needs is stored with its traced strides, so views of it alias as they
 //! do in eager mode.
 
+mod aliasing;
 mod library;
+mod lowered;
 mod rules;
 mod site;
 mod views;
@@ -15,60 +17,12 @@ use rutile_ir::{Scalar, Target};
 
 use crate::expr::Atom;
 use crate::graph::Node;
-use crate::tensor::{Arena, Def, Formula, Origin, TensorId, Tensors};
+use crate::tensor::{Arena, Def, Formula, Origin, TensorId};
 use crate::*;
+use aliasing::{AS_STRIDED, CLONE, WRITE};
+pub use lowered::{Demand, Event, Lowered, Passed, Write};
 use rules::Rule;
 use site::{Refusal, Site};
-
-/// Why a root must lie in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Demand {
-    /// A library call reads it, and keeps nothing of it.
-    Library,
-    /// It is returned, or given to a fallback, which may keep, alias or change it.
-    Escapes,
-}
-
-impl Demand {
-    pub fn is_private(self) -> bool {
-        self == Demand::Library
-    }
-}
-
-/// A value as a call or an output takes it.
-#[derive(Clone, Debug)]
-pub enum Passed {
-    Object(Slot),
-    Tensor { root: TensorId, view: Option<View> },
-}
-
-impl Passed {
-    pub fn is_whole(&self) -> bool {
-        !matches!(self, Passed::Tensor { view: Some(_), .. })
-    }
-}
-
-pub struct PendingCall {
-    pub operator: Operator,
-    pub arguments: Vec<Argument<Passed>>,
-    pub results: Vec<Receiver>,
-    pub kind: CallKind,
-}
-
-#[derive(Default)]
-pub struct Lowered {
-    pub tensors: Tensors,
-    pub demand: SecondaryMap<TensorId, Option<Demand>>,
-    /// The buffers that library calls made, which alias nothing.
-    pub library_results: SecondaryMap<TensorId, bool>,
-    /// The inputs and the host's constants, which outlive a run.
-    pub persistent: SecondaryMap<TensorId, bool>,
-    pub slots: usize,
-    pub inputs: Vec<Receiver>,
-    pub constants: Vec<(Slot, Handle)>,
-    pub calls: Vec<PendingCall>,
-    pub outputs: Vec<Argument<Passed>>,
-}
 
 #[derive(Clone)]
 struct Held {
@@ -96,7 +50,8 @@ struct Lowering<'a> {
 }
 
 pub fn known_operators() -> Vec<Operator> {
-    let names = rules::all().map(|(name, _)| name).chain(views::names()).chain(library::names());
+    let names =
+        rules::all().map(|(name, _)| name).chain(views::names()).chain(library::names()).chain([AS_STRIDED, WRITE]);
     let full = |name: &str| Operator(if name.matches('.').count() < 2 { format!("aten.{name}") } else { name.into() });
     let mut operators: Vec<Operator> = names.map(full).collect();
     operators.sort();
@@ -142,19 +97,6 @@ pub fn lower(graph: &Graph, targets: &[Option<Target>]) -> Lowered {
 }
 
 impl<'a> Lowering<'a> {
-    fn find_escapes(&mut self) {
-        self.graph.outputs.iter().for_each(|output| output.each_value(&mut |&value| self.escapes[value] = true));
-        for node in self.graph.nodes.iter().rev() {
-            let escapes = match views::find(node.name()) {
-                Some(_) => node.results.iter().any(|&result| self.escapes[result]),
-                None => !self.rules.contains_key(node.name()) && !library::names().any(|name| name == node.name()),
-            };
-            node.arguments
-                .iter()
-                .for_each(|argument| argument.each_value(&mut |&value| self.escapes[value] |= escapes));
-        }
-    }
-
     fn held(&self, value: ValueId) -> &Held {
         self.held[value].as_ref().expect("a value is defined before it is used")
     }
@@ -168,7 +110,7 @@ impl<'a> Lowering<'a> {
 
     /// Says where the tensors defined from now on belong.
     fn locate(&self, device: DeviceId, node: Option<usize>) {
-        self.arena.origin.set(Origin { device, node, epoch: self.lowered.calls.len() });
+        self.arena.origin.set(Origin { device, node, epoch: self.lowered.events.len() });
     }
 
     fn hold_root(&mut self, value: ValueId, root: Formula, ty: &TensorType) {
@@ -208,23 +150,24 @@ impl<'a> Lowering<'a> {
         for argument in arguments {
             argument.each_value(&mut |passed| {
                 if let Passed::Tensor { root, .. } = *passed {
-                    self.lowered.demand[root] = self.lowered.demand[root].max(Some(demand));
+                    self.lowered.require(root, demand);
                 }
             });
         }
     }
 
     fn call(&mut self, node: &Node, arguments: Vec<Argument<Passed>>, kind: CallKind) {
-        self.demand(&arguments, if kind == CallKind::Library { Demand::Library } else { Demand::Escapes });
-        let index = self.lowered.calls.len();
-        self.lowered.calls.push(PendingCall { operator: node.operator.clone(), arguments, results: Vec::new(), kind });
-        self.lowered.calls[index].results = node.results.iter().map(|&result| self.receive(result)).collect();
+        self.demand(&arguments, if kind == CallKind::Library { Demand::Read } else { Demand::Escapes });
+        let results = node.results.iter().map(|&result| self.receive(result)).collect();
+        self.lowered.events.push(Event::Call { operator: node.operator.clone(), arguments, results, kind });
     }
 
     fn node(&mut self, index: usize, node: &'a Node) {
         let name = node.name();
         let lowered = match (views::find(name), self.rules.get(name).copied()) {
-            _ if name == "clone.default" && self.skip_clone(node).is_some() => Ok(()),
+            _ if name == CLONE && self.skip_clone(node).is_some() => Ok(()),
+            _ if name == AS_STRIDED => self.as_strided(node),
+            _ if name == WRITE => self.write(index, node),
             (Some(offsets), _) => self.view(node, offsets),
             (_, Some(rule)) => self.compute(index, node, rule),
             (None, None) => Err(Refusal("it has no lowering")),
@@ -238,40 +181,6 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Lets a clone be its source where no one could tell them apart.
-    fn skip_clone(&mut self, node: &Node) -> Option<()> {
-        let (&[Argument::Value(source), ..], &[result]) = (&node.arguments[..], &node.results[..]) else { return None };
-        let (ValueType::Tensor(old), ValueType::Tensor(new)) = (&self.graph.values[source], &self.graph.values[result])
-        else {
-            return None;
-        };
-        let held = self.held(source).clone();
-        let Passed::Tensor { root, .. } = held.passed else { return None };
-        (self.first_mutation.is_none() && old == new).then_some(())?;
-        if self.escapes[result] {
-            let fresh = self.lowered.library_results[root] || !matches!(self.arena.formula(root).def(), Def::Buffer(_));
-            (fresh && held.passed.is_whole() && !self.claimed[root]).then_some(())?;
-            self.claimed[root] = true;
-        }
-        self.held[result] = Some(held);
-        Some(())
-    }
-
-    fn view(&mut self, node: &'a Node, offsets: views::Offsets) -> Result<(), Refusal> {
-        let site = Site::new(self, node)?;
-        let (source, _) = site.typed(0)?;
-        let Passed::Tensor { root, view } = self.held(source).passed.clone() else { return Err(Refusal::DTYPE) };
-        let (offsets, types) = (offsets(&site)?, self.result_types(node)?);
-        let base = view.map_or(Size::ZERO, |view| view.offset);
-        self.locate(types[0].device, None);
-        for ((&result, ty), offset) in node.results.iter().zip(types).zip(offsets) {
-            let view = View { offset: &base + offset, sizes: ty.sizes.clone(), strides: ty.strides.clone() };
-            let tensor = self.arena.formula(root).view(&view.offset, &view.sizes, &view.strides).id;
-            self.held[result] = Some(Held { passed: Passed::Tensor { root, view: Some(view) }, tensor: Some(tensor) });
-        }
-        Ok(())
-    }
-
     /// Whether node `index` may read memory later than it ran, as anything fused does.
     fn may_defer(&self, index: usize) -> bool {
         self.first_mutation.is_none_or(|first| index < first)
@@ -282,8 +191,8 @@ impl<'a> Lowering<'a> {
         let site = Site::new(self, node)?;
         site.target()?;
         let types = self.result_types(node)?;
-        let dense = |ty: &&TensorType| layout::is_empty(&ty.sizes) || layout::is_dense(&ty.sizes, &ty.strides);
-        Refusal("its result has gaps or overlaps").unless(types.iter().all(dense))?;
+        let injective = |ty: &&TensorType| layout::is_empty(&ty.sizes) || layout::is_injective(&ty.sizes, &ty.strides);
+        Refusal("its result's elements may overlap").unless(types.iter().all(injective))?;
         self.locate(types[0].device, Some(index));
         let first_new = self.arena.next_id();
         let computed = if types.iter().all(|ty| layout::is_empty(&ty.sizes)) { Vec::new() } else { rule(&site)? };
@@ -293,7 +202,7 @@ impl<'a> Lowering<'a> {
             // Each result is storage of its own, even if it equals an operand.
             roots.push(if root.id < first_new || roots.contains(&root.id) { root.copy().id } else { root.id });
         }
-        if let ("clone.default", Some(&Argument::Value(source))) = (node.name(), node.arguments.first()) {
+        if let (CLONE, Some(&Argument::Value(source))) = (node.name(), node.arguments.first()) {
             self.copied[roots[0]] = Some(source);
         }
         for ((&result, root), ty) in node.results.iter().zip(roots).zip(types) {

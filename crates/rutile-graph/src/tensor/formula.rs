@@ -7,7 +7,7 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 use rutile_ir::{BinaryOp, Comparison, DType, FaultKind, MathFn, Scalar, UnaryOp};
 
 use super::{Arena, Def, Lanewise, Sizes, Tensor, TensorId, fold, identity};
-use crate::Size;
+use crate::{Size, View};
 
 /// A tensor, with the arena in which more can be made of it.
 #[derive(Clone, Copy)]
@@ -77,6 +77,10 @@ impl<'a> Formula<'a> {
 
     pub fn strides(self) -> Sizes {
         self.tensor().strides()
+    }
+
+    pub fn whole(self) -> View {
+        self.tensor().whole()
     }
 
     pub fn rank(self) -> usize {

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 pub use formula::Formula;
 pub use reindex::Index;
 
-use crate::{DeviceId, Expr, Size, Slot, layout};
+use crate::{DeviceId, Expr, Size, Slot, View, layout};
 
 /// A tensor's operands have lesser ids than it has.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -109,7 +109,7 @@ pub struct Origin {
     pub device: DeviceId,
     /// The node whose arithmetic it is.
     pub node: Option<usize>,
-    /// How many calls come before it.
+    /// How many calls and writes come before it.
     pub epoch: usize,
 }
 
@@ -118,7 +118,7 @@ pub struct Tensor {
     pub def: Def,
     pub dtype: DType,
     pub sizes: Sizes,
-    /// Its strides if it is stored, where the trace gave any. They are dense, but for a buffer's.
+    /// Its strides if it is stored, where the trace gave any. Only a buffer's may overlap.
     pub traced_strides: Option<Sizes>,
     pub origin: Origin,
 }
@@ -126,6 +126,11 @@ pub struct Tensor {
 impl Tensor {
     pub fn strides(&self) -> Sizes {
         self.traced_strides.clone().unwrap_or_else(|| layout::row_major(&self.sizes).into())
+    }
+
+    /// The view that covers it.
+    pub fn whole(&self) -> View {
+        View { offset: Size::ZERO, sizes: self.sizes.to_vec(), strides: self.strides().to_vec() }
     }
 
     /// The typical size in memory.

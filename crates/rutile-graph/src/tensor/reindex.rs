@@ -4,7 +4,7 @@ use rutile_ir::{DType, FaultKind, Scalar};
 
 use super::{Def, Formula};
 use crate::expr::VarId;
-use crate::{Expr, Size, layout};
+use crate::{Expr, Size, View, layout};
 
 /// What picks along one axis in [`Formula::gather`].
 pub enum Index<'a> {
@@ -39,7 +39,8 @@ impl<'a> Formula<'a> {
     }
 
     /// A strided view of this tensor's memory.
-    pub fn view(self, offset: &Size, sizes: &[Size], strides: &[Size]) -> Self {
+    pub fn view(self, View { offset, sizes, strides }: &View) -> Self {
+        let sizes = &sizes[..];
         let (own_sizes, own_strides) = (self.sizes(), self.strides());
         if offset.is(0) && *own_sizes == *sizes && layout::same_strides(sizes, strides, &own_strides) {
             return self;
@@ -48,7 +49,8 @@ impl<'a> Formula<'a> {
             return self.arena.filled(Scalar::int(self.dtype(), 0), sizes);
         }
         let address = Expr::dot(&Expr::axes(sizes), strides) + offset;
-        let closed = self.def().closed_at(|| layout::indices_at(&address, &own_sizes, &own_strides));
+        let dense = Some(self.def()).filter(|_| layout::is_dense(&own_sizes, &own_strides));
+        let closed = dense.and_then(|def| def.closed_at(|| layout::indices_at(&address, &own_sizes, &own_strides)));
         self.arena.define(closed.unwrap_or(Def::View { source: self.id, address }), self.dtype(), sizes)
     }
 

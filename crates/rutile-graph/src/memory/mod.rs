@@ -1,0 +1,185 @@
+//! Takes the scheduled tasks and gives the plan: what is stored and where, the launches, and when memory is freed.
+//!
+//! This is the only place that works in place. A kernel overwrites a buffer only if nothing else will read it, and
+//! it reads each element just where it writes that element.
+
+mod launches;
+mod lifetimes;
+
+use std::collections::BTreeSet;
+
+use cranelift_entity::{EntityRef, SecondaryMap};
+use rutile_ir::{CompileError, Target};
+
+use crate::emit::{Program, Store};
+use crate::expr::VarId;
+use crate::fuse::{Group, Task};
+use crate::lower::{Demand, Event, Lowered, Passed, Write};
+use crate::tensor::{Def, TensorId};
+use crate::*;
+use launches::Kernels;
+
+/// Where a stored tensor lies.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Home {
+    slot: Slot,
+    /// The first tensor to lie there, whose sizes and strides the slot's object has.
+    owner: TensorId,
+}
+
+struct Planner<'a> {
+    graph: &'a Graph,
+    lowered: &'a Lowered,
+    targets: &'a [Option<Target>],
+    plan: Plan,
+    kernels: Kernels,
+    /// The last task that reads each tensor from memory.
+    last_read: SecondaryMap<TensorId, Option<usize>>,
+    homes: SecondaryMap<TensorId, Option<Home>>,
+    /// The tensors that the plan's setup computes.
+    folded: SecondaryMap<TensorId, bool>,
+    /// For a tensor whose only purpose in memory is to replace all of an input, that input.
+    replaces: SecondaryMap<TensorId, Option<TensorId>>,
+}
+
+pub fn plan(
+    graph: &Graph,
+    lowered: &Lowered,
+    tasks: &[Task],
+    targets: &[Option<Target>],
+) -> Result<Plan, CompileError> {
+    let (inputs, constants) = (lowered.inputs.clone(), lowered.constants.clone());
+    let plan = Plan { symbols: graph.symbols, slots: lowered.slots, inputs, constants, ..Plan::default() };
+    let (kernels, homes, folded) = Default::default();
+    let (last_read, replaces) = (lifetimes::last_reads(lowered, tasks), replacements(lowered));
+    let mut planner = Planner { graph, lowered, targets, plan, kernels, last_read, homes, folded, replaces };
+    for (owner, tensor) in &lowered.tensors {
+        if let Def::Buffer(slot) | Def::Float(slot) = tensor.def {
+            planner.homes[owner] = Some(Home { slot, owner });
+        }
+    }
+    for (time, task) in tasks.iter().enumerate() {
+        match task {
+            Task::Kernel(group) => planner.kernel(group, time)?,
+            Task::Event(Event::Write(write)) => planner.write(write)?,
+            Task::Event(Event::Call { operator, arguments, results, kind }) => {
+                let (operator, results, kind) = (operator.clone(), results.clone(), kind.clone());
+                let call = Call { operator, arguments: planner.operands(arguments), results, kind };
+                planner.plan.steps.push(Step::Call(call));
+            }
+        }
+    }
+    planner.plan.outputs = planner.operands(&lowered.outputs);
+    Ok(lifetimes::with_frees(planner.plan))
+}
+
+fn replacements(lowered: &Lowered) -> SecondaryMap<TensorId, Option<TensorId>> {
+    let writes =
+        lowered.events.iter().filter_map(|event| if let Event::Write(write) = event { Some(write) } else { None });
+    let mut mentions: SecondaryMap<TensorId, u32> = SecondaryMap::new();
+    writes.clone().flat_map(|write| [write.from.0, write.to.0]).for_each(|tensor| mentions[tensor] += 1);
+    // A scalar that kernels take by value is read when they are launched, which no task's reads show.
+    let by_value: BTreeSet<Slot> = lowered
+        .tensors
+        .values()
+        .filter_map(|it| if let Def::Float(slot) = it.def { Some(slot) } else { None })
+        .collect();
+    let mut replaces = SecondaryMap::new();
+    for Write { from: (new, read), to: (old, written), .. } in writes {
+        let [new_tensor, old_tensor] = [new, old].map(|&id| &lowered.tensors[id]);
+        let alike = *read == new_tensor.whole() && *written == old_tensor.whole() && read == written;
+        let alone = [new, old].iter().all(|&&id| mentions[id] == 1 && lowered.demand[id] != Some(Demand::Escapes));
+        let unseen = matches!(old_tensor.def, Def::Buffer(slot) if !by_value.contains(&slot));
+        replaces[*new] = (alike && alone && unseen).then_some(*old);
+    }
+    replaces
+}
+
+impl Planner<'_> {
+    fn home(&self, tensor: TensorId) -> Home {
+        self.homes[tensor].expect("a tensor is stored before it is read")
+    }
+
+    fn operands(&self, arguments: &[Argument<Passed>]) -> Vec<Argument<Operand>> {
+        let mut operand = |passed: &Passed| {
+            Argument::Value(match passed {
+                Passed::Object(slot) => Operand { slot: *slot, view: None },
+                Passed::Tensor { root, view } => {
+                    let (Home { slot, owner }, tensors) = (self.home(*root), &self.lowered.tensors);
+                    // Whoever may keep a view gets an object of its own, even if it covers the whole tensor.
+                    let distinct = view.is_some() && !self.lowered.is_private(*root);
+                    let view = view.clone().unwrap_or_else(|| tensors[*root].whole());
+                    Operand { slot, view: Some(view).filter(|view| distinct || *view != tensors[owner].whole()) }
+                }
+            })
+        };
+        arguments.iter().map(|argument| argument.map(&mut operand)).collect()
+    }
+
+    /// Whether the kernel at `time` is the last to read `old`, and reads it only where `store` would overwrite it.
+    fn may_overwrite(&self, program: &Program<TensorId>, store: &Store<TensorId>, old: TensorId, time: usize) -> bool {
+        let everywhere = (0..program.axes.len()).all(|axis| store.address.mentions(VarId::Axis(axis)));
+        let mut loads = program.body.loads().filter(|load| load.buffer == old);
+        self.last_read[old] <= Some(time)
+            && loads.all(|load| everywhere && load.address == store.address)
+            && program.stores.iter().all(|other| self.homes[other.buffer] != self.homes[old])
+    }
+
+    /// Whether `old` is memory of the plan's own that could hold `new`.
+    fn could_hold(&self, old: TensorId, new: TensorId) -> bool {
+        let (lowered, owner) = (self.lowered, &self.lowered.tensors[self.home(old).owner]);
+        let (was, will) = (&lowered.tensors[old], &lowered.tensors[new]);
+        let owned = !matches!(was.def, Def::Buffer(_) | Def::Float(_)) || lowered.library_results[old];
+        (owned && lowered.is_private(old) && !self.folded[old])
+            && (was.dtype, was.origin.device) == (will.dtype, will.origin.device)
+            && [was, will].iter().all(|tensor| layout::is_dense(&tensor.sizes, &tensor.strides()))
+            && Size::product(was.sizes.iter()) == Size::product(will.sizes.iter())
+            // What leaves the plan is a tensor of its own, not a view of another shape.
+            && (lowered.is_private(new) || owner.whole() == will.whole())
+    }
+
+    fn reused(&self, program: &Program<TensorId>, store: &Store<TensorId>, time: usize) -> Option<Home> {
+        let dying = program.body.loads().map(|load| load.buffer).filter(|&old| self.could_hold(old, store.buffer));
+        let mut candidates = self.replaces[store.buffer].into_iter().chain(dying);
+        candidates.find(|&old| self.may_overwrite(program, store, old, time)).map(|old| self.home(old))
+    }
+
+    fn allocate(&mut self, owner: TensorId, steps: &mut Vec<Step>) -> Home {
+        let (slot, tensor) = (Slot::new(self.plan.slots), &self.lowered.tensors[owner]);
+        let (View { sizes, strides, .. }, device) = (tensor.whole(), tensor.origin.device);
+        steps.push(Step::Allocate(Allocation { slot, dtype: tensor.dtype, device, sizes, strides }));
+        self.plan.slots += 1;
+        Home { slot, owner }
+    }
+
+    fn kernel(&mut self, group: &Group, time: usize) -> Result<(), CompileError> {
+        let first = group.first();
+        let is_stored = |tensor: TensorId| self.last_read[tensor].is_some() || self.lowered.demand[tensor].is_some();
+        let stored: Vec<TensorId> = group.stages().map(|stage| stage.tensor).filter(|&id| is_stored(id)).collect();
+        let idle = stored.is_empty() || layout::is_empty(&first.sizes);
+        let program = (!idle).then(|| group.program(is_stored).arranged());
+        let mut steps = Vec::new();
+        for (index, &id) in stored.iter().enumerate() {
+            let reused = program.as_ref().and_then(|program| self.reused(program, &program.stores[index], time));
+            self.homes[id] = Some(reused.unwrap_or_else(|| self.allocate(id, &mut steps)));
+            self.folded[id] = first.folded;
+        }
+        if let Some(program) = program {
+            let nodes = group.stages().flat_map(|stage| &stage.origins).copied().collect();
+            steps.push(Step::Launch(self.launch(&program, first.device, &nodes)?));
+        }
+        if first.folded { &mut self.plan.setup } else { &mut self.plan.steps }.extend(steps);
+        Ok(())
+    }
+
+    /// Copies into an input, unless the new value was computed there.
+    fn write(&mut self, write: &Write) -> Result<(), CompileError> {
+        let [from, to] = [write.from.0, write.to.0].map(|id| &self.lowered.tensors[id]);
+        if self.home(write.from.0) != self.home(write.to.0) && !layout::is_empty(&write.to.1.sizes) {
+            let program = Program::copy(&write.from, &write.to, from.dtype).arranged();
+            let launch = self.launch(&program, to.origin.device, &BTreeSet::from([write.node]))?;
+            self.plan.steps.push(Step::Launch(launch));
+        }
+        Ok(())
+    }
+}
