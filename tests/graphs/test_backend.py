@@ -43,6 +43,15 @@ def test_weights_may_change_between_calls(device):
         torch.testing.assert_close(compiled(x), model(x))
 
 
+def test_a_converted_model_is_compiled_again(native):
+    model = nn.Sequential(nn.Embedding(4, 8), perceptron(native)).to(native)
+    compiled, tokens = torch.compile(model, backend="rutile"), torch.tensor([1, 3], device=native)
+    with torch.no_grad():
+        for dtype in (torch.float32, torch.float32, torch.float64):
+            model.to(dtype)
+            torch.testing.assert_close(compiled(tokens), model(tokens))
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_gradients(device, dynamic):
     model = perceptron(device)

@@ -21,7 +21,7 @@ pub enum Error {
     #[error("the grid {grid:?} is too large: this device allows {limits:?}, and 2^63 programs in all")]
     Grid { grid: [u32; 3], limits: [u32; 3] },
     /// An operator's result, or a plan's input, is not what the graph was compiled for.
-    #[error("{0} as traced; a custom operator's fake implementation must agree with its real one")]
+    #[error("{0} as traced; if this is a custom operator, its fake implementation must agree with it")]
     Untraced(String),
     #[error("{0}")]
     Device(String),

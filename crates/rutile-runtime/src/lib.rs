@@ -23,5 +23,5 @@ pub use error::{Error, HostError, Result};
 pub use kernel::Kernel;
 pub use libtorch::{Libtorch, Place, TensorMemory, Tensors, Threads, Unreachable, dtype_name};
 pub use listing::assembly;
-pub use plan::{Executable, Extents, Framework, Inputs, Layout, Literal};
+pub use plan::{Executable, Extents, Framework, Layout, Literal};
 pub use runtime::Runtime;

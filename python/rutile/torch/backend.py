@@ -22,11 +22,9 @@ _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no
 class CompiledGraph:
     """One of AOTAutograd's graphs, called as it calls them: with a list of inputs, which is emptied."""
 
-    def __init__(self, module: GraphModule, example_inputs: list[Any], *, is_backward: bool) -> None:
+    def __init__(self, module: GraphModule, example_inputs: Sequence[Any]) -> None:
         imported = Importer(module, example_inputs)
-        # Dynamo guards neither what hooks return for saved tensors, nor the common base that AOTAutograd passes in
-        # place of inputs that overlap and are written.
-        self.plan = imported.graph.compile(imported.host, guarded=not (is_backward or imported.mutates))
+        self.plan = imported.graph.compile(imported.host)
         self._gpu = next((gpu.index for gpu in imported.host.gpus()), None)
         self._boxed_call = True
 
@@ -63,7 +61,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any], compiler: type[C
 
     def compile_backward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:
         # This runs inside `backward`, where Dynamo may be watching for frames to compile.
-        compiled = torch.compiler.disable(partial(compiler, is_backward=True))(gm, example_inputs)
+        compiled = torch.compiler.disable(partial(compiler))(gm, example_inputs)
         run = torch.compiler.disable(compiled.__call__)
         run._boxed_call = True
         return run
@@ -71,7 +69,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any], compiler: type[C
     # Dynamo's own wrapper of this imports Inductor, which takes most of a second.
     trace = partial(
         aot_module_simplified,
-        fw_compiler=partial(compiler, is_backward=False),
+        fw_compiler=compiler,
         bw_compiler=compile_backward,
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,

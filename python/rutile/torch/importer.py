@@ -1,7 +1,7 @@
 """AOTAutograd's functional graph to Rutile's, in one pass."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -25,9 +25,8 @@ _MEASURES = {aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default}
 class Importer:
     """`graph` is the result, and `host` has what it refers to."""
 
-    def __init__(self, module: GraphModule, example_inputs: list[Any]) -> None:
+    def __init__(self, module: GraphModule, example_inputs: Sequence[Any]) -> None:
         self.graph, self.host = Graph(), Host()
-        self.mutates = False
         self._sizes = Sizes(self.graph)
         # For each node a value, a size, a constant, or a list of such.
         self._meanings: dict[Node, Any] = {}
@@ -66,7 +65,6 @@ class Importer:
         symbols = self._sizes.symbols
         types = [self._type(leaf) for leaf in leaves]
         effect = _effect(node, defines_symbols=self._sizes.symbols > symbols)
-        self.mutates |= effect == "mutates"
         values = self.graph.node(name, arguments, types, effect)
         return _nest(example, map(_meaning, types, values))
 

@@ -14,6 +14,10 @@ from torch.utils._sympy.symbol import SymT, symbol_is_type
 # Without this, 2.11 drops the check as dead code, and `cholesky` of an indefinite matrix returns nonsense.
 torch.fx.node.has_side_effect(torch.ops.aten._linalg_check_errors.default)
 
+# With this on, Dynamo misses `model.half()` and any other change to a parameter's `data`, and keeps the stale plan.
+if hasattr(torch._dynamo.config, "skip_tensor_guards_with_matching_dict_tags"):
+    torch._dynamo.config.skip_tensor_guards_with_matching_dict_tags = False
+
 
 def attention_settings() -> tuple[object, ...]:
     """All that `torch.nn.attention.sdpa_kernel` sets."""

@@ -4,7 +4,6 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyString, PyTuple};
 use rutile_graph::{Argument, DeviceId, Effect, Graph, Handle, Operator, TensorType, ValueId, ValueType};
-use rutile_runtime::Inputs;
 
 use super::plan::CompiledPlan;
 use super::size::{SymbolicSize, to_size};
@@ -67,9 +66,9 @@ impl GraphBuilder {
     }
 
     /// Leaves the builder empty. `host` is a `rutile.torch.host.Host`.
-    fn compile(&mut self, host: &Bound<'_, PyAny>, guarded: bool) -> PyResult<CompiledPlan> {
+    fn compile(&mut self, host: &Bound<'_, PyAny>) -> PyResult<CompiledPlan> {
         let GraphBuilder { graph, objects } = std::mem::take(self);
-        CompiledPlan::new(&graph, objects, host, if guarded { Inputs::Guarded } else { Inputs::Unguarded })
+        CompiledPlan::new(&graph, objects, host)
     }
 }
 

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyList;
 use rutile_graph::{CallKind, Graph, Plan, Step};
 use rutile_ir::FaultKind;
-use rutile_runtime::{Error, Executable, Inputs};
+use rutile_runtime::{Error, Executable};
 
 use super::pytorch::{Host, PyTorch};
 use crate::devices::executor_for;
@@ -27,7 +27,7 @@ pub struct CompiledPlan {
 }
 
 impl CompiledPlan {
-    pub fn new(graph: &Graph, objects: Vec<Py<PyAny>>, host: &Bound<'_, PyAny>, inputs: Inputs) -> PyResult<Self> {
+    pub fn new(graph: &Graph, objects: Vec<Py<PyAny>>, host: &Bound<'_, PyAny>) -> PyResult<Self> {
         let py = host.py();
         let (runtime, host) = (runtime(py)?, Host::new(host, objects)?);
         let devices = host.devices.iter().map(|device| executor_for(device.bind(py))).collect::<PyResult<Vec<_>>>()?;
@@ -35,7 +35,7 @@ impl CompiledPlan {
         let targets: Vec<_> = devices.iter().map(target).collect::<Result<_, _>>().map_err(|e| to_python(py, e))?;
         let plan = py.detach(|| rutile_graph::compile(graph, &targets));
         let plan = plan.map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
-        let executable = Executable::new(&plan, &devices, inputs, runtime, &PyTorch::new(py, &host)?);
+        let executable = Executable::new(&plan, &devices, runtime, &PyTorch::new(py, &host)?);
         let executable = executable.map_err(|error| to_python(py, error))?;
 
         let (mut library_calls, mut fallbacks) = (Vec::new(), Vec::new());
@@ -57,7 +57,7 @@ impl CompiledPlan {
         let py = inputs.py();
         let arguments = inputs.iter().map(Bound::unbind).collect();
         inputs.del_slice(0, inputs.len())?;
-        // SAFETY: the plan is the graph compiler's, and Dynamo's guards hold if the inputs were declared guarded.
+        // SAFETY: the plan is the graph compiler's, and Dynamo's guards keep its symbols within their ranges.
         let outputs = unsafe { self.executable.run(arguments, &PyTorch::new(py, &self.host)?) };
         outputs.map_err(|error| match error {
             // Eager PyTorch raises this for a failed check and for an integer divided by zero alike.

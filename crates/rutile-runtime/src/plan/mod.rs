@@ -16,15 +16,6 @@ use rutile_graph::{DeviceId, Plan, Slot};
 
 use crate::{Device, Error, Kernel, Result, Runtime};
 
-/// Whether a run may take its arguments to be laid out as they were traced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Inputs {
-    /// The host has checked them before each run.
-    Guarded,
-    /// They are checked and mended as a call's results are.
-    Unguarded,
-}
-
 /// A plan that is ready to run, on any number of threads at once. `O` is the framework's object.
 pub struct Executable<O> {
     symbols: usize,
@@ -44,7 +35,6 @@ impl<O: Send + Sync> Executable<O> {
     pub fn new(
         plan: &Plan,
         devices: &[Option<Device>],
-        inputs: Inputs,
         runtime: &Runtime,
         framework: &impl Framework<Object = O>,
     ) -> Result<Self> {
@@ -54,7 +44,7 @@ impl<O: Send + Sync> Executable<O> {
             symbols: plan.symbols,
             slots: plan.slots,
             kernels: framework.unlocked(|| compile_kernels(plan, devices, runtime))?,
-            inputs: plan.inputs.iter().map(|input| preparer.input(input, inputs)).collect(),
+            inputs: plan.inputs.iter().map(|input| preparer.inlet(input)).collect(),
             constants: plan.constants.iter().map(constant).collect::<Result<_>>()?,
             setup: plan.setup.iter().map(|step| preparer.step(step)).collect::<Result<_>>()?,
             folded: OnceLock::new(),
@@ -63,15 +53,16 @@ impl<O: Send + Sync> Executable<O> {
         })
     }
 
-    /// Takes the arguments by value, so that each is released after its last use.
+    /// Takes the arguments by value, so that each is released after its last use. They are checked and mended as
+    /// a call's results are, since Dynamo guards neither what hooks give for saved tensors nor what users exempt.
     ///
     /// # Safety
-    /// The plan must be the graph compiler's, and guarded inputs must be as they were traced.
+    /// The plan must be the graph compiler's, and its symbols must keep within their ranges.
     pub unsafe fn run(&self, arguments: Vec<O>, framework: &impl Framework<Object = O>) -> Result<Vec<O>> {
         if arguments.len() != self.inputs.len() {
             return Err(Error::Bug(format!("a plan of {} inputs was given {}", self.inputs.len(), arguments.len())));
         }
-        // SAFETY: the caller vouches for the plan and its inputs.
+        // SAFETY: the caller vouches for the plan.
         let mut run = unsafe { Run::new(framework, &self.kernels, self.symbols, self.slots) };
         if let Some(folded) = self.folded.get() {
             run.fill(folded);
@@ -84,7 +75,7 @@ impl<O: Send + Sync> Executable<O> {
         }
         run.fill(&self.constants);
         for (inlet, argument) in self.inputs.iter().zip(arguments) {
-            run.receive(inlet, argument, &"an input")?;
+            run.receive(inlet, argument, &"the caller")?;
         }
         run.take(&self.steps)?;
         self.outputs.iter().map(|output| run.build(output)).collect()

@@ -6,7 +6,7 @@ use rutile_graph::{
 };
 use rutile_ir::DType;
 
-use super::{Extents, Framework, Inputs, Literal};
+use super::{Extents, Framework, Literal};
 use crate::Result;
 
 /// How a run makes an object.
@@ -63,12 +63,7 @@ impl<'a, F: Framework> Preparer<'a, F> {
         Preparer { framework, uses: uses(plan) }
     }
 
-    pub fn input(&self, receiver: &Receiver, inputs: Inputs) -> Inlet {
-        let inlet = self.inlet(receiver);
-        Inlet { expected: inlet.expected.filter(|_| inputs == Inputs::Unguarded), ..inlet }
-    }
-
-    fn inlet(&self, receiver: &Receiver) -> Inlet {
+    pub fn inlet(&self, receiver: &Receiver) -> Inlet {
         let usage = self.uses[receiver.slot.as_u32() as usize];
         let expected = receiver.expected.clone().filter(|_| usage != Use::Unused);
         Inlet { slot: receiver.slot, bindings: receiver.bindings.clone(), expected, usage }

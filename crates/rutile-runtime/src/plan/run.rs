@@ -21,8 +21,7 @@ pub(super) struct Run<'a, F: Framework> {
 
 impl<'a, F: Framework> Run<'a, F> {
     /// # Safety
-    /// Every launch that this run takes must stay within its tensors, if they have their traced types. The objects
-    /// that it receives unchecked must have them.
+    /// Every launch that this run takes must stay within its tensors, if they have their traced types.
     pub unsafe fn new(framework: &'a F, kernels: &'a [Kernel], symbols: usize, slots: usize) -> Self {
         Run { framework, kernels, symbols: vec![0; symbols], slots: (0..slots).map(|_| None).collect() }
     }
@@ -148,7 +147,7 @@ impl<'a, F: Framework> Run<'a, F> {
             });
         }
         let stream = framework.stream(kernel.device())?;
-        // SAFETY: each tensor was allocated, checked or vouched for as having its traced type, and is aligned where
+        // SAFETY: each tensor was allocated with its traced type or checked for it, and is aligned where
         // the kernel assumes so. It lives through this call, and its memory is reused only later on the same stream.
         let start = || unsafe { kernel.launch(grid, &words, stream, &storages) };
         if let Device::Cuda(_) = kernel.device() { start() } else { framework.unlocked(start) }
