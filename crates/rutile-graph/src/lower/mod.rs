@@ -200,7 +200,8 @@ impl<'a> Lowering<'a> {
         for (place, ty) in types.iter().enumerate() {
             let root = self.as_traced(computed.get(place).map(|formula| formula.id), ty)?;
             // Each result is storage of its own, even if it equals an operand.
-            roots.push(if root.id < first_new || roots.contains(&root.id) { root.copy().id } else { root.id });
+            let taken = root.id < first_new || roots.contains(&root.id) || matches!(root.def(), Def::Float(_));
+            roots.push(if taken { root.copy().id } else { root.id });
         }
         if let (CLONE, Some(&Argument::Value(source))) = (node.name(), node.arguments.first()) {
             self.copied[roots[0]] = Some(source);
