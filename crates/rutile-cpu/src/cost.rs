@@ -2,7 +2,7 @@
 
 use rutile_ir::{Function, Op};
 
-use crate::schedule::{Schedule, Statement, Step, op_cost};
+use crate::schedule::{Schedule, Statement};
 
 /// The guess for a loop whose count is known only at run time.
 const TRIPS: u64 = 16;
@@ -10,10 +10,8 @@ const TRIPS: u64 = 16;
 pub fn estimate(function: &Function, schedule: &Schedule, statements: &[Statement]) -> u64 {
     let cost = |statement: &Statement| match statement {
         Statement::Nest(nest) => {
-            let steps = nest.steps.values().filter(|step| nest.vector_axis.is_none_or(|axis| step.varies_along(axis)));
-            let cost =
-                |step: &Step| function.defining_op(step.value).filter(|_| !step.operands.is_empty()).map_or(1, op_cost);
-            nest.lanes() * (steps.map(cost).map(u64::from).sum::<u64>() + nest.sinks.len() as u64)
+            let work = nest.vector_axis.map_or(0, |axis| nest.work(function, axis));
+            nest.lanes() * (u64::from(work) + nest.sinks.len() as u64)
         }
         Statement::Transpose { from, .. } => {
             schedule.buffers[*from].shape.iter().map(|&extent| u64::from(extent)).product()

@@ -30,7 +30,7 @@ impl Machine {
         self.isa == Isa::Avx512
     }
 
-    /// Whether lanes this many elements apart are better loaded as whole vectors and picked out than gathered.
+    /// Whether lanes this many elements apart are better accessed as whole masked vectors than one by one.
     pub fn picks_stride(self, stride: i64) -> bool {
         self.masks_freely() && (2..=4).contains(&stride)
     }

@@ -30,9 +30,16 @@ pub fn exp(code: &mut Code, x: Node) -> Node {
     code.select(is_large_enough, scaled, zero)
 }
 
-/// `a * 2^n`. The instruction takes at least four lanes.
+/// `a * 2^n`. The instruction takes 4 to 16 lanes.
 fn scale(code: &mut Code, a: Node, n: Node) -> Node {
     let lanes = code.lanes(a);
+    if lanes > 16 {
+        let [low, high] = [0..lanes / 2, lanes / 2..lanes].map(|half| {
+            let [a, n] = [a, n].map(|node| code.shuffle(node, node, half.clone()));
+            scale(code, a, n)
+        });
+        return code.shuffle(low, high, 0..lanes);
+    }
     let [a, n] = [a, n].map(|node| match lanes {
         1 => code.splat(node, 4),
         2 => code.shuffle(node, node, 0..4),

@@ -119,9 +119,9 @@ impl<'a> Combiner<'a> {
         blend(code, at.active.node, &next, totals)
     }
 
-    /// Folds the first `count` lanes into scalars, by halves.
-    pub fn across_lanes(&self, code: &mut Code, mut totals: Nodes, mut count: u32) -> Nodes {
-        while code.lanes(totals[0]) > 1 {
+    /// Folds the first `count` lanes down to `width`, by halves.
+    pub fn across_lanes(&self, code: &mut Code, mut totals: Nodes, mut count: u32, width: u32) -> Nodes {
+        while code.lanes(totals[0]) > width {
             let half = code.lanes(totals[0]) / 2;
             let (low, high) = (shuffled(code, &totals, 0..half), shuffled(code, &totals, half..2 * half));
             let combined = self.combine(code, &low, &high);

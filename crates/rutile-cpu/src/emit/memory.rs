@@ -6,6 +6,8 @@ use super::Kernel;
 use super::lanes::{Lanes, Line};
 use crate::llvm::{Code, Kind, Node, Nodes, Ty};
 
+const CACHE_LINE: usize = 64;
+
 /// One access to `width` lanes.
 #[derive(Clone, Copy)]
 pub struct Access<'a> {
@@ -91,16 +93,9 @@ impl Access<'_> {
                 code.reverse(loaded)
             }
             stride => {
-                let (stride, none) = (stride as u32, code.like(mask, 0));
-                let spread =
-                    (0..(width * stride).next_power_of_two()).map(|at| (at % stride == 0).then_some(at / stride));
-                let spread: Vec<Option<u32>> = spread.map(|lane| lane.filter(|&lane| lane < width)).collect();
-                let wide_mask = if code.is_all_ones(mask) {
-                    code.sequence(Kind::Int(1), spread.iter().map(|lane| lane.is_some().into()))
-                } else {
-                    code.shuffle(mask, none, spread.iter().map(|lane| lane.unwrap_or(width)))
-                };
-                let unused = code.constant(self.kind().times(spread.len() as u32), 0);
+                let stride = stride as u32;
+                let wide_mask = spread_mask(code, mask, stride);
+                let unused = code.constant(self.kind().times(code.lanes(wide_mask)), 0);
                 let wide = self.load_adjacent(code, run.first, wide_mask, unused);
                 let loaded = code.shuffle(wide, wide, (0..width).map(|lane| lane * stride));
                 code.select(mask, loaded, other)
@@ -144,11 +139,17 @@ impl Access<'_> {
         }
         let (mask, value) = (self.mask.vector(code, self.width), value.vector(code, self.width));
         let value = self.to_memory(code, value);
-        let run = self.run(code, |stride| stride.abs() == 1);
+        let run = self.run(code, |stride| stride.abs() == 1 || self.kernel.machine.picks_stride(stride));
         let holds = run.as_ref().map_or_else(|| code.truth(false), |run| run.holds);
         code.speculate(holds, |code, holds| {
             match run.as_ref().filter(|_| holds) {
                 Some(run) if run.stride == 1 => self.store_adjacent(code, run.first, mask, value),
+                Some(run) if run.stride > 1 => {
+                    let (stride, width) = (run.stride as u32, self.width);
+                    let mask = spread_mask(code, mask, stride);
+                    let value = code.shuffle(value, value, (0..code.lanes(mask)).map(|at| at / stride % width));
+                    self.store_adjacent(code, run.first, mask, value);
+                }
                 Some(run) => {
                     let (lowest, mask, value) = (self.lowest(code, run), code.reverse(mask), code.reverse(value));
                     self.store_adjacent(code, lowest, mask, value);
@@ -172,16 +173,25 @@ impl Access<'_> {
     }
 }
 
-/// Asks for the first lane's cache line, unless the loop around would ask for the same one on every trip.
-pub fn prefetch(code: &mut Code, pointer: Lanes, is_ahead: bool, next_trip: &[(Node, Node)]) {
+/// A longer mask with the lanes `stride` apart, and false between them.
+fn spread_mask(code: &mut Code, mask: Node, stride: u32) -> Node {
+    let (width, none) = (code.lanes(mask), code.like(mask, 0));
+    let picks = (0..(width * stride).next_power_of_two())
+        .map(|at| if at % stride == 0 { width.min(at / stride) } else { width });
+    if code.is_all_ones(mask) {
+        code.sequence(Kind::Int(1), picks.map(|lane| (lane < width).into()))
+    } else {
+        code.shuffle(mask, none, picks)
+    }
+}
+
+/// Asks for the bytes from the first lane on, unless the loop around would ask for the same ones on every trip.
+pub fn prefetch(code: &mut Code, pointer: Lanes, bytes: u32, is_ahead: bool, next_trip: &[(Node, Node)]) {
     let Some(Line { first, .. }) = pointer.line(code) else { return };
     let next = code.substituted(first, next_trip);
-    if next != first {
+    for offset in (0..bytes).step_by(CACHE_LINE).filter(|_| next != first) {
+        let line = code.advance_bytes(if is_ahead { next } else { first }, offset.into());
         // For reading, into the second level, of data.
-        code.effect(
-            Ty::VOID,
-            "call void @llvm.prefetch(#0, i32 0, i32 2, i32 1)",
-            &[if is_ahead { next } else { first }],
-        );
+        code.effect(Ty::VOID, "call void @llvm.prefetch(#0, i32 0, i32 2, i32 1)", &[line]);
     }
 }

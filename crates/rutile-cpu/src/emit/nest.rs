@@ -7,7 +7,7 @@
 //! 3. *Dead* vectors, where every mask is false. Stores vanish, and what is left is the same in every lane.
 
 use cranelift_entity::SecondaryMap;
-use rutile_ir::{Op, ValueId};
+use rutile_ir::{DType, Op, ValueId};
 
 use super::Kernel;
 use super::bounds::{self, Bounds};
@@ -25,12 +25,10 @@ pub type Values = SecondaryMap<StepId, Option<Lanes>>;
 /// The scalars that a nest defines.
 type Defined = Vec<(ValueId, Node)>;
 
-/// How many sets of accumulators hide the latency of combining, in a body of at most `SHORT_BODY` instructions.
-const ACCUMULATORS: u32 = 4;
-const SHORT_BODY: u32 = 12;
-
-/// A body of more steps gains too little from losing its masks, where they are cheap, to be worth compiling twice.
-const LONG_BODY: usize = 100;
+/// In instructions. A short body is bound by memory or by its accumulators. A long one gains too little from losing
+/// its masks, where they are cheap, to be worth compiling twice.
+const SHORT_BODY: u32 = 14;
+const LONG_BODY: u32 = 100;
 
 struct Emitter<'a> {
     kernel: &'a Kernel<'a>,
@@ -44,13 +42,24 @@ struct Emitter<'a> {
 /// What the innermost loop carries for each fold: accumulators, a scan's carry, or nothing.
 type State = Vec<Nodes>;
 
-fn flatten(states: &[State]) -> Nodes {
-    states.iter().flatten().flatten().copied().collect()
-}
-
-fn unflatten(like: &[State], nodes: &[Node]) -> Vec<State> {
-    let mut nodes = nodes.iter().copied();
-    like.iter().map(|state| state.iter().map(|fold| nodes.by_ref().take(fold.len()).collect()).collect()).collect()
+/// [`Code::count`], carrying a state.
+fn count(
+    code: &mut Code,
+    range: [Node; 2],
+    step: u32,
+    state: State,
+    body: impl Fn(&mut Code, Node, &mut State),
+) -> State {
+    let flatten = |state: &State| state.iter().flatten().copied().collect::<Nodes>();
+    let unflatten = |nodes: &[Node]| -> State {
+        let mut nodes = nodes.iter().copied();
+        state.iter().map(|fold| nodes.by_ref().take(fold.len()).collect()).collect()
+    };
+    unflatten(&code.count(range, step, &flatten(&state), |code, counter, carried| {
+        let mut state = unflatten(carried);
+        body(code, counter, &mut state);
+        flatten(&state)
+    }))
 }
 
 fn assuming(code: &mut Code, values: &Values, steps: &[StepId], truth: bool) -> Values {
@@ -101,12 +110,11 @@ impl Emitter<'_> {
         let extent = self.nest.shape[axis];
         let width = self.kernel.machine.width(extent);
         let (bounds, end) = (bounds::find(code, at, axis, values), code.constant(Ty::I64, extent.into()));
-        let empty = |fold| if self.is_along(fold) { fold.empty(code, width) } else { Nodes::new() };
-        let state: State = self.folds.iter().map(empty).collect();
-        let dead_values = assuming(code, values, &bounds.masks, false);
-        let dead = if bounds.live == end { None } else { self.dead_inputs(code, at, axis, &dead_values, &state) };
 
-        let (start, state) = self.full_part(code, at, axis, values, &bounds, state);
+        let dead_values = assuming(code, values, &bounds.masks, false);
+        let dead = if bounds.live == end { None } else { self.dead_inputs(code, at, axis, &dead_values) };
+
+        let (start, state) = self.full_part(code, at, axis, values, &bounds);
         let live = if dead.is_some() { bounds.live } else { end };
         let mut state = self.part(code, at, axis, [start, live], values, state);
         let dead_start = code.binary_by("add", live, (width - 1).into());
@@ -122,7 +130,7 @@ impl Emitter<'_> {
         for (index, fold) in
             self.folds.iter().enumerate().skip(self.nest.scans.len()).filter(|(_, fold)| self.is_along(fold))
         {
-            let mut totals = fold.across_lanes(code, state[index].clone(), extent);
+            let mut totals = fold.across_lanes(code, state[index].clone(), extent, 1);
             if let Some(value) = dead.as_ref().and_then(|repeated| repeated[index]) {
                 totals[0] = fold.repeated(code, totals[0], value, dead_lanes);
             }
@@ -143,42 +151,39 @@ impl Emitter<'_> {
         axis: usize,
         values: &Values,
         bounds: &Bounds,
-        state: State,
     ) -> (Node, State) {
         let (extent, machine) = (self.nest.shape[axis], self.kernel.machine);
         let (width, zero) = (machine.width(extent), code.constant(Ty::I64, 0));
-        let body = self.nest.steps.values().filter(|step| step.varies_along(axis)).count();
-        if body > LONG_BODY && machine.masks_freely() {
-            return (zero, state);
+        if self.nest.work(self.kernel.function, axis) > LONG_BODY && machine.masks_freely() {
+            return (zero, self.empty_state(code, width));
         }
-        let copies = if self.interleaves(axis, extent / width) { ACCUMULATORS } else { 1 };
-        let end = code.binary_by("and", bounds.full, -i64::from(width * copies));
-        let (values, states) = (assuming(code, values, &bounds.bounds, true), vec![state; copies as usize]);
-        let results = code.count([zero, end], width * copies, &flatten(&states), |code, counter, carried| {
-            let mut states = unflatten(&states, carried);
-            for (copy, state) in (0..).zip(&mut states) {
-                let counter = code.binary_by("add", counter, (copy * width).into());
-                self.vector(code, &at.inside(axis, counter), values.clone(), state);
-            }
-            flatten(&states)
+        let wide = width * self.registers(axis, extent / width);
+        let end = code.binary_by("and", bounds.full, -i64::from(wide));
+        let (values, state) = (assuming(code, values, &bounds.bounds, true), self.empty_state(code, wide));
+        let mut state = count(code, [zero, end], wide, state, |code, counter, state| {
+            self.vector(code, &Position { width: wide, ..at.inside(axis, counter) }, values.clone(), state);
         });
-        let merge = |left: State, right: State| {
-            let pairs = self.folds.iter().zip(left.into_iter().zip(right));
-            pairs
-                .map(|(fold, (left, right))| if left.is_empty() { left } else { fold.combine(code, &left, &right) })
-                .collect()
-        };
-        (end, unflatten(&states, &results).into_iter().reduce(merge).unwrap_or_default())
+        for (fold, totals) in self.folds.iter().zip(&mut state).filter(|(fold, _)| self.is_along(fold)) {
+            *totals = fold.across_lanes(code, std::mem::take(totals), wide, width);
+        }
+        (end, state)
     }
 
-    /// Whether the loop would wait on its accumulators, and may have several sets of them.
-    fn interleaves(&self, axis: usize, vectors: u32) -> bool {
+    /// How many registers make one full vector. Several give independent chains of instructions, which a short body
+    /// needs between its accumulators, and a long one because the processor does not look far enough ahead.
+    fn registers(&self, axis: usize, vectors: u32) -> u32 {
         let mut along = self.folds.iter().filter(|fold| self.is_along(fold)).peekable();
-        vectors >= 2 * ACCUMULATORS
-            && self.nest.scans.is_empty()
-            && along.peek().is_some()
-            && along.all(Combiner::has_identity)
-            && self.nest.work(self.kernel.function, axis) <= SHORT_BODY
+        let wanted = match self.nest.work(self.kernel.function, axis) {
+            ..=SHORT_BODY if along.peek().is_none() => 1,
+            ..=SHORT_BODY => 4,
+            _ => 2,
+        };
+        let is_simple = self.nest.is_streaming && self.nest.scans.is_empty() && along.all(Combiner::has_identity);
+        if is_simple && vectors >= 2 * wanted { wanted } else { 1 }
+    }
+
+    fn empty_state(&self, code: &mut Code, width: u32) -> State {
+        self.folds.iter().map(|fold| if self.is_along(fold) { fold.empty(code, width) } else { Nodes::new() }).collect()
     }
 
     fn part(
@@ -190,28 +195,20 @@ impl Emitter<'_> {
         values: &Values,
         state: State,
     ) -> State {
-        let (width, states) = (self.kernel.machine.width(self.nest.shape[axis]), [state]);
-        let results = code.count(range, width, &flatten(&states), |code, counter, carried| {
-            let (mut states, at) = (unflatten(&states, carried), at.near_end(code, axis, counter));
-            self.vector(code, &at, values.clone(), &mut states[0]);
-            flatten(&states)
-        });
-        unflatten(&states, &results).remove(0)
+        count(code, range, self.kernel.machine.width(self.nest.shape[axis]), state, |code, counter, state| {
+            let at = at.near_end(code, axis, counter);
+            self.vector(code, &at, values.clone(), state);
+        })
     }
 
     /// If dead vectors leave almost nothing to do, the value that each fold with a closed form sees in all of them.
-    fn dead_inputs(
-        &self,
-        code: &mut Code,
-        at: &Position,
-        axis: usize,
-        values: &Values,
-        state: &State,
-    ) -> Option<Vec<Option<Node>>> {
+    fn dead_inputs(&self, code: &mut Code, at: &Position, axis: usize, values: &Values) -> Option<Vec<Option<Node>>> {
         let mut values = values.clone();
         code.trial(|code| {
             let counter = code.read(Ty::I64, "any counter", &[]);
-            self.steps(code, &at.inside(axis, counter), &mut values, &mut state.clone());
+            let at = at.inside(axis, counter);
+            let mut state = self.empty_state(code, at.width);
+            self.steps(code, &at, &mut values, &mut state);
         });
         let uniform = |step: StepId| values[step].filter(|lanes| lanes.is_uniform(code)).map(|lanes| lanes.node);
         let is_trivial = |sink: &Sink| match *sink {
@@ -295,7 +292,11 @@ impl Emitter<'_> {
                     access.store(code, get(value));
                 }
                 Sink::Prefetch { .. } if at.is_dead => {}
-                Sink::Prefetch { pointer, ahead } => memory::prefetch(code, get(pointer), ahead, &self.ahead),
+                Sink::Prefetch { pointer, ahead } => {
+                    let element = self.kernel.function.ty(self.nest.steps[pointer].value).element;
+                    let bytes = at.width * element.pointee().map_or(1, DType::bytes);
+                    memory::prefetch(code, get(pointer), bytes, ahead, &self.ahead);
+                }
                 Sink::Assert { condition, fault } => {
                     let fails = code.not(get(condition).node);
                     let fails = at.within(code, Some(fails.into()));

@@ -4,6 +4,9 @@ use super::Kernel;
 use crate::llvm::{Code, Kind, Node, Nodes, Ty};
 use crate::schedule::{Buffer, BufferId};
 
+/// LLVM spends longer on the shuffles of a larger square than on the rest of a kernel.
+const LONGEST_UNROLLED: u32 = 8;
+
 pub fn emit(code: &mut Code, kernel: &Kernel, from: BufferId, to: BufferId, side: u32) {
     let buffers = [from, to].map(|buffer| &kernel.schedule.buffers[buffer]);
     let corners = buffers.map(|buffer| code.advance_bytes(kernel.scratch, buffer.offset as i64));
@@ -35,21 +38,25 @@ fn square(code: &mut Code, buffers: [&Buffer; 2], corners: [Node; 2], side: u32)
         let pointer = row(code, 0, index);
         code.read(ty, format!("load {ty}, #0, align {bytes}"), &[pointer])
     };
-    let mut rows: Vec<Node> = (0..side).map(load).collect();
-    // Each round exchanges one bit of the row's number with the same bit of the lane's.
-    for bit in (0..side.ilog2()).map(|power| 1 << power) {
-        let exchanged = |index: u32| {
-            let (low, high) = (rows[(index & !bit) as usize], rows[(index | bit) as usize]);
-            code.shuffle(
-                low,
-                high,
-                (0..side).map(|lane| if lane & bit == 0 { 0 } else { side } + (lane & !bit | index & bit)),
-            )
-        };
-        rows = (0..side).map(exchanged).collect();
-    }
+    let rows: Nodes = (0..side).map(load).collect();
+    let rows = if side > LONGEST_UNROLLED {
+        let range = [0, side.ilog2()].map(|end| code.constant(Ty::I64, end.into()));
+        code.count(range, 1, &rows, |code, _, rows| interleave(code, rows))
+    } else {
+        (0..side.ilog2()).fold(rows, |rows, _| interleave(code, &rows))
+    };
     for (index, vector) in (0..).zip(rows) {
         let pointer = row(code, 1, index);
         code.effect(Ty::VOID, format!("store #1, #0, align {bytes}"), &[pointer, vector]);
     }
+}
+
+/// Rotates the bits of each element's row and lane numbers by one, so that log2(side) rounds exchange the two.
+fn interleave(code: &mut Code, rows: &[Node]) -> Nodes {
+    let (side, half) = (rows.len() as u32, rows.len() / 2);
+    let row = |index: usize| {
+        let start = (index % 2 * half) as u32;
+        code.shuffle(rows[index / 2], rows[index / 2 + half], (0..side).map(|lane| start + lane / 2 + lane % 2 * side))
+    };
+    (0..rows.len()).map(row).collect()
 }

@@ -75,7 +75,7 @@ impl Fuser<'_> {
 
     fn seal(&mut self) {
         self.add_prefetches();
-        self.sealed.extend(self.drafts.drain(..).map(|draft| Statement::Nest(draft.nest)));
+        self.sealed.extend(self.drafts.drain(..).map(|draft| Statement::Nest(draft.into_nest(self.strides))));
     }
 
     fn inst(&mut self, inst: InstId) {

@@ -15,12 +15,12 @@ mod uses;
 mod vectorize;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
-use rutile_ir::{BlockId, Element, FaultId, Function, InstId, Shape, ValueId};
+use rutile_ir::{BlockId, DType, Element, FaultId, Function, InstId, Shape, Type, ValueId};
 use smallvec::SmallVec;
 
 use crate::machine::Machine;
 
-pub use keep::op_cost;
+use keep::op_cost;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct BufferId(u32);
@@ -78,6 +78,8 @@ pub struct Nest {
     pub vector_axis: Option<usize>,
     /// An axis that is walked from its end, for a reverse scan.
     pub mirrored: Option<usize>,
+    /// Whether each access to global memory is sure to be contiguous or constant along the vector axis.
+    pub is_streaming: bool,
     pub steps: PrimaryMap<StepId, Step>,
     pub scans: Vec<Fold>,
     pub sinks: Vec<Sink>,
@@ -172,9 +174,10 @@ impl Home {
 }
 
 impl Nest {
-    /// Roughly how many instructions of float arithmetic each vector takes.
+    /// Roughly how many instructions each vector takes, apart from those for addresses and masks.
     pub fn work(&self, function: &Function, axis: usize) -> u32 {
-        let is_work = |step: &&Step| step.varies_along(axis) && function.ty(step.value).dtype().is_float();
+        let is_data = |ty: &Type| !ty.is_pointer() && ty.dtype() != DType::Bool;
+        let is_work = |step: &&Step| step.varies_along(axis) && is_data(function.ty(step.value));
         let cost = |step: &Step| if let Source::Inst(inst) = step.source { op_cost(&function[inst].op) } else { 1 };
         self.steps.values().filter(is_work).map(cost).sum()
     }

@@ -57,10 +57,10 @@ impl<'a> Workload<'a> {
             let lanes = u64::from(self.machine.width(self.shape[axis]));
             *cost += match traffic.strides[axis] {
                 Some(1 | -1) => 1,
-                _ if traffic.writes => 3 * lanes,
-                Some(0) => 0,
+                Some(0) if !traffic.writes => 0,
                 _ if traffic.transposes(self.shape, axis) => TRANSPOSE,
                 Some(stride) if self.machine.picks_stride(stride) => 2 * stride as u64,
+                _ if traffic.writes => 3 * lanes,
                 _ => 2 * lanes,
             };
         }
