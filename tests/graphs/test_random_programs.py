@@ -138,7 +138,7 @@ def test_a_random_program(device, seed):
     traced = make_fx(run, tracing_mode="symbolic" if seed % 3 == 0 else "fake")(*inputs)
     traced.graph.eliminate_dead_code()
     placeholders = [node.meta["val"] for node in traced.graph.find_nodes(op="placeholder")]
-    compiled = CompiledGraph(traced, placeholders, is_backward=False)
+    compiled = CompiledGraph(traced, placeholders)
     assert not compiled.plan.fallbacks
     before = [x.clone() for x in inputs]
     got, want = [*compiled(list(inputs)), *inputs], [*run(*before), *before]

@@ -134,16 +134,34 @@ impl Graph {
         Symbol { index: self.symbols - 1, min: *range.start(), max: *range.end(), hint }.into()
     }
 
+    /// PyTorch builds strides from `max(1, size)`. That is the size unless the tensor is empty, and then strides
+    /// mean nothing, so they are kept in the form in which they divide each other.
+    fn value(&mut self, mut ty: ValueType) -> ValueId {
+        if let ValueType::Tensor(TensorType { sizes, strides, .. }) = &mut ty {
+            let is_factor = |size: &Size| {
+                sizes.contains(size) || (size.is_nonnegative() && Size::product(&*sizes).exact_div(size).is_some())
+            };
+            for stride in strides.iter_mut().filter(|stride| stride.has_symbols()) {
+                let plain = stride.given_positive(is_factor);
+                // A bare symbol would be read from the real stride.
+                if plain.as_symbol().is_none() || sizes.contains(&plain) {
+                    *stride = plain;
+                }
+            }
+        }
+        self.values.push(ty)
+    }
+
     /// Adds the next argument of the compiled function.
     pub fn input(&mut self, ty: ValueType) -> ValueId {
-        let value = self.values.push(ty);
+        let value = self.value(ty);
         self.inputs.push(value);
         value
     }
 
     /// Adds an object that the host keeps, such as a tensor that the traced code closed over.
     pub fn constant(&mut self, handle: Handle, ty: ValueType) -> ValueId {
-        let value = self.values.push(ty);
+        let value = self.value(ty);
         self.constants.push((value, handle));
         value
     }
@@ -157,7 +175,7 @@ impl Graph {
         results: Vec<ValueType>,
         effect: Effect,
     ) -> Vec<ValueId> {
-        let results: Vec<ValueId> = results.into_iter().map(|ty| self.values.push(ty)).collect();
+        let results: Vec<ValueId> = results.into_iter().map(|ty| self.value(ty)).collect();
         self.nodes.push(Node { operator, arguments, results: results.clone(), effect });
         results
     }

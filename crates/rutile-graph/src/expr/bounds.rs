@@ -148,6 +148,17 @@ impl Expr {
         self.is_nonnegative() && (self + 1).is_at_most(extent)
     }
 
+    /// The value with `a` in place of each `max(1, a)` for which `is_positive` vouches.
+    pub(crate) fn given_positive(&self, is_positive: impl Fn(&Expr) -> bool) -> Expr {
+        self.map_atoms(&mut |atom| match atom {
+            Atom::Apply(Operation::Max, both) => match &**both {
+                [one, other] | [other, one] if one.is(1) && is_positive(other) => other.clone(),
+                _ => atom.clone().into(),
+            },
+            _ => atom.clone().into(),
+        })
+    }
+
     /// Whether this is at least zero, if that is the same everywhere.
     pub(crate) fn decide(&self) -> Option<bool> {
         if self.is_nonnegative() { Some(true) } else { self.is_at_most(&Expr::from(-1)).then_some(false) }
