@@ -283,3 +283,13 @@ def test_constants_fold_as_values_compute(device, dtype):
     want = wrapped([(c_quotient(wrapped([a * b - a], dtype).item(), b) + c_remainder(a, b) + (a >> 2) + (a << 5)
                      + min(a, b) + (a < b)) ^ ~a], dtype)[0]  # fmt: skip
     assert_all_same(run(kernel, device, torch.tensor([a, b], dtype=dtype), a, b), [want, want])
+
+
+def test_product_that_is_used_twice_has_one_value(device):
+    @triton.jit
+    def kernel(log, source, scale):
+        scaled = tl.load(source + tl.arange(0, 256)) * scale
+        record(log, scaled - tl.max(scaled))
+
+    [gap] = run(kernel, device, torch.full((256,), -1e30), 0.3)
+    assert_same(gap, torch.zeros(256))

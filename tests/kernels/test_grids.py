@@ -92,3 +92,31 @@ def test_number_of_warps_changes_no_result(device, num_warps, shape):
     x = sample(shape)
     want = [x.T + 1, x.sum(0), x.argmax(1), x.sum(), x.flip(0).cumsum(0).flip(0) + x.cumsum(1)]
     assert_all_same(run(kernel, device, x, shape, num_warps=num_warps), [i32(value) for value in want])
+
+
+def test_grid_that_is_worth_sharing_among_threads(device):
+    @triton.jit
+    def kernel(source, out):
+        x, y, z = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+        total = tl.sum(tl.load(source + tl.arange(0, 2048)) ^ (x * 100 + y * 10 + z))
+        tl.store(out + (x * 5 + y) * 3 + z, total)
+
+    source, out = sample((2048,)), torch.zeros(13, 5, 3, dtype=torch.int32, device=device)
+    kernel[(13, 5, 3)](source.to(device), out)
+    x, y, z = torch.meshgrid(*map(torch.arange, out.shape), indexing="ij")
+    assert_same(out, i32((source ^ (x * 100 + y * 10 + z)[..., None]).sum(3)))
+
+
+def test_program_waits_for_the_one_before_it(device):
+    @triton.jit
+    def kernel(source, totals):
+        program = tl.program_id(0)
+        own = tl.sum(tl.load(source + program * 4096 + tl.arange(0, 4096)))
+        before = tl.load(totals + program, volatile=True)
+        while before < 0:
+            before = tl.load(totals + program, volatile=True)
+        tl.store(totals + program + 1, before + own)
+
+    x, totals = sample((24, 4096)).abs(), i32([0] + [-1] * 24).to(device)
+    kernel[(24,)](x.to(device), totals)
+    assert_same(totals[1:], i32(x.sum(1).cumsum(0)))

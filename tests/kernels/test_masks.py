@@ -1,12 +1,14 @@
 """Loads and stores with masks, strides and any alignment. Nothing outside a mask may be touched."""
 
+import math
+
 import pytest
 import rutile as triton
 import rutile.language as tl
 import torch
 
-from .checks import assert_all_same, assert_same, places, record, run
-from .dtypes import DTYPES, ONE_OF_EACH_WIDTH, edges, name, sample
+from .checks import assert_all_same, assert_same, i32, places, record, run
+from .dtypes import DTYPES, FLOATS, ONE_OF_EACH_WIDTH, edges, name, sample
 
 UNTOUCHED = 111
 
@@ -268,3 +270,31 @@ def test_offsets_add_in_sixty_four_bits(device):
 
     x = sample((64,))
     assert_all_same(run(kernel, device, x, 2**31 - 256), [x, x])
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=name)
+def test_other_may_be_a_special_float(device, dtype):
+    @triton.jit
+    def kernel(log, source, n):
+        at = tl.arange(0, 256)
+        log = record(log, tl.load(source + at, mask=at < n, other=-0.0))
+        log = record(log, tl.load(source + at, mask=at < n, other=float("nan")))
+        log = record(log, tl.load(source + at, mask=at < n, other=float("-inf")))
+
+    x = sample((32,), dtype)
+    want = [torch.cat([x, torch.full((224,), other, dtype=dtype)]) for other in (-0.0, math.nan, -math.inf)]
+    assert_all_same(run(kernel, device, x, 32, num_warps=1), want)
+
+
+def test_negative_offsets_under_a_mask(device):
+    @triton.jit
+    def kernel(source, out, n):
+        at = tl.program_id(0) * 128 + tl.arange(0, 128)
+        total = tl.zeros((128,), tl.int32)
+        for tap in range(-16, 17, 8):
+            total += tl.load(source + at + tap, mask=(at + tap >= 0) & (at + tap < n))
+        tl.store(out + at, total, mask=at < n)
+
+    x, out = sample((208,)), untouched((208,), device=device)
+    kernel[(2,)](x.to(device), out, 208, num_warps=1)
+    assert_same(out, i32(torch.nn.functional.pad(x, (16, 16)).unfold(0, 33, 1)[:, ::8].sum(1)))

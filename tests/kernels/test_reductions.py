@@ -238,3 +238,47 @@ def test_every_lane_sees_the_same_rounded_sum(device):
     [total] = run(kernel, device, x, num_warps=8)
     assert_same(total, total[0].expand(2048))
     assert total[0].item() == pytest.approx(x.double().sum().item(), rel=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(4, 512), (128, 4), (6, 37)], ids=name)
+def test_combiner_that_does_not_commute_meets_lanes_in_order(device, shape):
+    @triton.jit
+    def append(power_a, digest_a, power_b, digest_b):
+        return power_a * power_b, digest_a * power_b + digest_b
+
+    @triton.jit
+    def kernel(log, source, SHAPE: tl.constexpr):
+        x = tl.load(source + places(SHAPE))
+        for axis in tl.static_range(2):
+            log = record(log, tl.reduce((tl.full(SHAPE, 31, tl.int32), x), axis, append)[1])
+
+    x = sample(shape)
+    want = [functools.reduce(lambda digest, lane: digest * 31 + lane, x.unbind(axis)) for axis in range(2)]
+    assert_all_same(run(kernel, device, x, shape), want)
+
+
+@pytest.mark.parametrize("shape", [(4, 512), (6, 37)], ids=name)
+def test_index_of_an_extreme_among_nans_is_the_same_in_every_lane(device, shape):
+    @triton.jit
+    def kernel(log, source, SHAPE: tl.constexpr):
+        x = tl.load(source + places(SHAPE))
+        record(log, tl.argmax(x, 1, keep_dims=True) + tl.zeros(SHAPE, tl.int32))
+
+    x = normal(shape).where(sample(shape) < 20, math.nan)
+    x[0] = math.nan
+    [index] = run(kernel, device, x, shape)
+    assert_same(index, index[:, :1].expand(shape))
+    assert index.min() >= 0 and index.max() < shape[1]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=name)
+def test_long_sum_does_not_stall(device, dtype):
+    @triton.jit
+    def kernel(log, source):
+        x = tl.load(source + tl.arange(0, 16384))
+        record(record(log, tl.sum(x)), tl.sum(x.reshape(4096, 4), 0))
+
+    x = (normal((16384,)) / 8 + 1).to(dtype)
+    total, columns = run(kernel, device, x, num_warps=8)
+    close = functools.partial(torch.testing.assert_close, rtol=8 * torch.finfo(dtype).eps + 1e-5, atol=0)
+    close([total.double(), columns.double()], [x.double().sum(), x.double().view(4096, 4).sum(0)])
