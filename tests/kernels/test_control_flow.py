@@ -290,3 +290,17 @@ def test_any_nonzero_number_is_true(device):
         record(log, taken)
 
     assert [run(kernel, device, *args)[0].item() for args in [(2**32, 0.25), (0, -0.0), (256, 0.0)]] == [11, 0, 1]
+
+
+def test_carried_flags_change_their_shape(device):
+    @triton.jit
+    def kernel(log, source, trips):
+        flags = tl.load(source + places((16, 64)))
+        for _ in range(trips):
+            flags ^= tl.reshape(flags.T, (16, 64)) ^ (tl.max(flags & (places((16, 64)) % 7 == 0), 0) > 0)
+        record(log, flags)
+
+    start = flags = sample((16, 64), torch.bool)
+    for _ in range(3):
+        flags = flags ^ flags.T.reshape(16, 64) ^ (flags & (torch.arange(1024).view(16, 64) % 7 == 0)).any(0)
+    assert_all_same(run(kernel, device, start, 3), [flags])

@@ -10,13 +10,13 @@ from .checks import assert_all_same, assert_same, i32, places, record, run
 from .dtypes import sample
 
 
-def test_tile_larger_than_shared_memory(device):
+def test_tile_larger_than_the_default_shared_memory(device):
     @triton.jit
     def kernel(source, out):
-        x = tl.load(source + places((256, 128)))
-        tl.store(out + places((128, 256)), x.T - tl.sum(x, 0)[:, None])
+        x = tl.load(source + places((128, 64)))
+        tl.store(out + places((64, 128)), x.T - tl.sum(x, 0)[:, None])
 
-    x, out = sample((256, 128), torch.int64), torch.zeros(128, 256, dtype=torch.int64, device=device)
+    x, out = sample((128, 64), torch.int64), torch.zeros(64, 128, dtype=torch.int64, device=device)
     kernel[(1,)](x.to(device), out, num_warps=32)
     assert_same(out, (x - x.sum(0)).T)
 

@@ -298,3 +298,19 @@ def test_negative_offsets_under_a_mask(device):
     x, out = sample((208,)), untouched((208,), device=device)
     kernel[(2,)](x.to(device), out, 208, num_warps=1)
     assert_same(out, i32(torch.nn.functional.pad(x, (16, 16)).unfold(0, 33, 1)[:, ::8].sum(1)))
+
+
+@pytest.mark.parametrize("base", [2**31 - 16, 2**31 - 3])
+def test_index_that_wraps_before_it_is_cut_down(device, base):
+    @triton.jit
+    def kernel(log, source, base):
+        source += 1024
+        at = base + tl.arange(0, 256)
+        log = record(log, tl.load(source + at.to(tl.int64) % 1000))
+        log = record(log, tl.load(source + (at.to(tl.int64) >> 24)))
+        log = record(log, tl.load(source + (at >> 24)))
+        log = record(log, tl.load(source + at % 48))
+
+    x, at = i32(range(2048)), i32(base + torch.arange(256)).long()
+    want = [x[1024 + offset] for offset in (at.fmod(1000), at >> 24, at >> 24, at.fmod(48))]
+    assert_all_same(run(kernel, device, x, base, num_warps=1), want)

@@ -226,3 +226,19 @@ def test_store_changes_its_own_indices_and_mask(device):
     data = order.to(device, copy=True)
     kernel[(1,)](data)
     assert_same(data, order.argsort())
+
+
+def test_lanes_that_share_an_address_update_it_once(device):
+    @triton.jit
+    def kernel(ring, diagonals, single, n, stride):
+        around = ring + tl.arange(0, 1024) % n
+        tl.store(around, tl.load(around) + 1)
+        across = diagonals + tl.arange(0, 32)[:, None] + tl.arange(0, 32)[None, :]
+        tl.store(across, tl.load(across) + 1)
+        same = single + tl.arange(0, 256) * stride
+        for _ in range(3):
+            tl.store(same, tl.load(same) + 1)
+
+    ring, diagonals, single = (i32([0] * n).to(device) for n in (48, 63, 1))
+    kernel[(1,)](ring, diagonals, single, 48, 0)
+    assert (ring.tolist(), diagonals.tolist(), single.tolist()) == ([1] * 48, [1] * 63, [3])

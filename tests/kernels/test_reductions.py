@@ -282,3 +282,49 @@ def test_long_sum_does_not_stall(device, dtype):
     total, columns = run(kernel, device, x, num_warps=8)
     close = functools.partial(torch.testing.assert_close, rtol=8 * torch.finfo(dtype).eps + 1e-5, atol=0)
     close([total.double(), columns.double()], [x.double().sum(), x.double().view(4096, 4).sum(0)])
+
+
+def test_every_lane_sees_the_same_result_of_a_combiner_that_rounds_unevenly(device):
+    @triton.jit
+    def weighted_mean(mean_a, weight_a, mean_b, weight_b):
+        return mean_a + (mean_b - mean_a) * weight_b / (weight_a + weight_b), weight_a + weight_b
+
+    @triton.jit
+    def kernel(log, source):
+        x = tl.load(source + tl.arange(0, 1024))
+        record(log, tl.zeros_like(x) + tl.reduce((x, tl.abs(x) + 1), 0, weighted_mean)[0])
+
+    x = normal((1024,))
+    [mean] = run(kernel, device, x)
+    assert_same(mean, mean[0].expand(1024))
+    torch.testing.assert_close(mean[0], (x * (x.abs() + 1)).sum() / (x.abs() + 1).sum())
+
+
+def test_folding_pointers(device):
+    @triton.jit
+    def greater(value_a, place_a, value_b, place_b):
+        return tl.maximum(value_a, value_b), tl.where(value_a > value_b, place_a, place_b)
+
+    @triton.jit
+    def kernel(log, source):
+        pair = (tl.load(source + tl.arange(0, 256)), source + tl.arange(0, 256))
+        log = record(log, tl.load(tl.reduce(pair, 0, greater)[1]))
+        log = record(log, tl.load(tl.associative_scan(pair, 0, greater)[1]))
+
+    x = sample((256,))
+    assert_all_same(run(kernel, device, x), [x.max(), x.cummax(0).values])
+
+
+def test_math_in_a_combiner(device):
+    @triton.jit
+    def log_add_exp(a, b):
+        top = tl.maximum(a, b)
+        return top + tl.log(tl.exp(a - top) + tl.exp(b - top))
+
+    @triton.jit
+    def kernel(log, source):
+        x = tl.load(source + places((6, 100)))
+        record(record(log, tl.reduce(x, 1, log_add_exp)), tl.associative_scan(x, 1, log_add_exp))
+
+    x = normal((6, 100))
+    torch.testing.assert_close(run(kernel, device, x), [x.logsumexp(1), x.logcumsumexp(1)])
