@@ -60,7 +60,7 @@ def test_a_launch_sees_changed_globals_closures_and_attributes(monkeypatch):
     assert stored(kernel) == 220.25
 
 
-def test_globals_that_could_change_unseen_are_refused():
+def test_globals_that_could_change_unseen_are_refused(monkeypatch):
     def plain(x):
         return x
 
@@ -72,6 +72,12 @@ def test_globals_that_could_change_unseen_are_refused():
     def calls_plain(out):
         tl.store(out, plain(1))
 
+    @rutile.jit
+    def reads_a_modules_dict(out):
+        tl.store(out, settings.SIZES["small"])
+
+    monkeypatch.setattr(settings, "SIZES", {"small": 1}, raising=False)
+    assert "`SIZES` is of type dict" in refusal(reads_a_modules_dict)
     assert "TABLE = tl.constexpr(...)" in refusal(reads_a_list)
     assert "`plain` is a plain Python function" in refusal(calls_plain)
 
@@ -186,6 +192,16 @@ def test_a_list_that_holds_itself_is_refused():
         tl.store(out, len(constant))
 
     assert "nests too deeply" in refusal(kernel)
+
+
+def test_an_argument_of_one_is_known_and_still_a_tensor():
+    @rutile.jit
+    def kernel(out, stride):
+        tl.static_assert(stride == 1)
+        tl.store(out, (stride.to(tl.int64) << 40) + -stride // 2)
+
+    assert stored(kernel, 1) == 2**40
+    assert "known at compile time" in refusal(kernel, 2)
 
 
 def test_static_assertions_have_their_own_class():

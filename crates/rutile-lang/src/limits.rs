@@ -6,8 +6,8 @@ pub const BRACKETS: usize = 200;
 /// Levels of indentation. CPython has the same limit.
 pub const INDENTS: usize = 100;
 
-/// Tokens that may form one chain of operators, and so the depth of a syntax tree.
-pub const CHAINED_TOKENS: usize = 3000;
+/// Operators in one chain, and so the depth of a syntax tree. CPython 3.11 gives up at about the same depth.
+pub const CHAINED_OPERATORS: usize = 3000;
 
 /// Bytes of one file or function.
 pub const SOURCE_BYTES: usize = 1 << 28;

@@ -1,6 +1,6 @@
 """The language of kernels, by custom imported as `tl`."""
 
-from rutile.language import core, extra, math, random, standard
+from rutile.language import core, extra, math, random, standard, target_info
 from rutile.language.core import (
     TRITON_MAX_TENSOR_NUMEL,
     PropagateNan,
@@ -27,6 +27,7 @@ from rutile.language.core import (
     condition,
     const,
     constexpr,
+    constexpr_type,
     debug_barrier,
     device_assert,
     device_print,
@@ -71,6 +72,7 @@ from rutile.language.core import (
     range,
     reduce,
     reshape,
+    slice,
     split,
     static_assert,
     static_print,
@@ -81,6 +83,7 @@ from rutile.language.core import (
     tensor,
     tensor_descriptor,
     trans,
+    tuple,
     uint8,
     uint16,
     uint32,
@@ -176,6 +179,7 @@ __all__ = [
     "condition",
     "const",
     "constexpr",
+    "constexpr_type",
     "core",
     "cos",
     "cumprod",
@@ -254,6 +258,7 @@ __all__ = [
     "rsqrt",
     "sigmoid",
     "sin",
+    "slice",
     "softmax",
     "sort",
     "split",
@@ -268,10 +273,12 @@ __all__ = [
     "sub",
     "sum",
     "swizzle2d",
+    "target_info",
     "tensor",
     "tensor_descriptor",
     "topk",
     "trans",
+    "tuple",
     "uint8",
     "uint16",
     "uint32",

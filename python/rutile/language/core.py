@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import Any
@@ -66,6 +67,7 @@ __all__ = [
     "const",
     "constexpr",
     "constexpr_function",
+    "constexpr_type",
     "debug_barrier",
     "device_assert",
     "device_print",
@@ -113,6 +115,7 @@ __all__ = [
     "range",
     "reduce",
     "reshape",
+    "slice",
     "split",
     "static_assert",
     "static_print",
@@ -124,6 +127,7 @@ __all__ = [
     "tensor_descriptor",
     "to_tensor",
     "trans",
+    "tuple",
     "uint8",
     "uint16",
     "uint32",
@@ -170,6 +174,11 @@ def to_tensor(x: Operand) -> tensor:
 
 
 @builtin
+def tuple(args: Iterable[object]) -> builtins.tuple[Any, ...]:
+    """A tuple of these items, which may be tensors."""
+
+
+@builtin
 def cast(input: Operand, dtype: dtype, fp_downcast_rounding: str | None = None, bitcast: Flag = False) -> tensor:
     """Converts to `dtype`, or with `bitcast` reads the same bits as that type.
 
@@ -178,7 +187,7 @@ def cast(input: Operand, dtype: dtype, fp_downcast_rounding: str | None = None, 
 
 
 @builtin
-def broadcast(input: Operand, other: Operand) -> tuple[tensor, tensor]:
+def broadcast(input: Operand, other: Operand) -> builtins.tuple[tensor, tensor]:
     """Both values, broadcast to one shape."""
 
 
@@ -369,6 +378,7 @@ atomic_or = unsupported("tl.atomic_or")
 atomic_xchg = unsupported("tl.atomic_xchg")
 atomic_xor = unsupported("tl.atomic_xor")
 cat = unsupported("tl.cat")
+constexpr_type = unsupported("tl.constexpr_type")
 device_print = unsupported("tl.device_print")
 dot = unsupported("tl.dot")
 dot_scaled = unsupported("tl.dot_scaled")
@@ -381,6 +391,7 @@ load_tensor_descriptor = unsupported("tl.load_tensor_descriptor")
 make_block_ptr = unsupported("tl.make_block_ptr")
 make_tensor_descriptor = unsupported("tl.make_tensor_descriptor")
 map_elementwise = unsupported("tl.map_elementwise")
+slice = unsupported("tl.slice")
 split = unsupported("tl.split")
 store_tensor_descriptor = unsupported("tl.store_tensor_descriptor")
 tensor_descriptor = unsupported("tl.tensor_descriptor")

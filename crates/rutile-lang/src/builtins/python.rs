@@ -28,6 +28,7 @@ pub(super) const ROWS: &[Builtin] = &[
         _ => on_host(e, call),
     }),
     function("tuple", "iterable?", sequence),
+    function("tl.tuple", "args", sequence),
     function("list", "iterable?", sequence),
     function("reversed", "sequence", |e, call| Value::tuple(items(e, call)?.into_iter().rev())),
     function("enumerate", "iterable", |e, call| {
@@ -124,7 +125,7 @@ fn is_instance(e: &mut Evaluator, value: &Value, class: &Value) -> Result<bool> 
             "int" => matches!(value, Value::Bool(_) | Value::Int(_)),
             "float" => matches!(value, Value::Float(_)),
             "str" => matches!(value, Value::Str(_)),
-            "tuple" | "list" => matches!(value, Value::Tuple(_)),
+            "tuple" | "list" | "tl.tuple" => matches!(value, Value::Tuple(_)),
             name => refuse!("`isinstance` expects a class, found the function `{name}`"),
         },
         // No value is of a class that Rutile lacks.

@@ -17,7 +17,7 @@ impl Evaluator<'_> {
         match self.frame.state.variables.get(name) {
             Some(Variable::Bound(value)) => return Ok(value.clone()),
             Some(Variable::Lost(reason)) => refuse!("`{name}` {reason}";
-                help "give it one type and shape on every path, such as with `tl.zeros` or `.to(...)`"),
+                help "give it a value beforehand, and keep one type and shape on every path"),
             None => {}
         }
         if let Some(value) = self.host.global(self.frame.function, name)? {

@@ -18,7 +18,7 @@ use std::rc::Rc;
 
 use ruff_text_size::{Ranged, TextRange, TextSize};
 use rustc_hash::FxHashMap;
-use rutile_ir::{BlockId, Builder, Function, LocationId, MAX_NESTING, Op, ValueId};
+use rutile_ir::{BlockId, Builder, Definition, Element, Function, LocationId, MAX_NESTING, Op, Scalar, ValueId};
 
 pub(crate) use calls::{Arguments, Given, Parameter, Passing, bind};
 
@@ -136,7 +136,15 @@ impl Evaluator<'_> {
 
     fn launch_value(&mut self, name: &str, argument: &Argument) -> Result<Value> {
         match argument {
-            Argument::Value(element, facts) => Ok(Value::Tensor(self.ir.param(name, *element, facts.clone()))),
+            Argument::Value(element, facts) => {
+                let param = self.ir.param(name, *element, facts.clone());
+                // Triton makes a constant of an argument that is 1, and kernels assert statically that a stride is.
+                let only = facts.range.as_ref().filter(|range| range.start() == range.end());
+                Ok(match (element, only) {
+                    (Element::Number(dtype), Some(only)) => Value::Scalar(Scalar::int(*dtype, *only.start())),
+                    _ => Value::Tensor(param),
+                })
+            }
             Argument::Constant(value) => Ok(value.clone()),
             Argument::Tuple(items) => {
                 let item = |(index, item)| with_stack(|| self.launch_value(&format!("{name}.{index}"), item));
@@ -149,8 +157,18 @@ impl Evaluator<'_> {
         self.frame.state.variables.insert(name.into(), Variable::Bound(value));
     }
 
-    /// Makes each variable that holds `old` hold `new`, which must be equal to it.
+    /// Makes each variable that holds `old` hold `new`, which must be equal to it. A value from outside the current
+    /// block stays, or the block would have to yield it.
     pub fn rebind(&mut self, old: ValueId, new: ValueId) {
+        let (function, current) = (self.ir.function(), self.ir.current_block());
+        let is_local = match function[old].definition {
+            Definition::Param(_) => current == function.body,
+            Definition::BlockParam(block, _) => block == current,
+            Definition::Result(inst, _) => function[current].insts.iter().rev().any(|&local| local == inst),
+        };
+        if !is_local {
+            return;
+        }
         for variable in self.frame.state.variables.values_mut() {
             if matches!(variable, Variable::Bound(Value::Tensor(held)) if *held == old) {
                 *variable = Variable::Bound(Value::Tensor(new));

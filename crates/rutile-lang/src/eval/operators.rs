@@ -154,12 +154,27 @@ impl Evaluator<'_> {
         let mut left = Value::Bool(!decisive);
         for operand in &chain.values {
             left = match self.known_truth(&left)? {
+                Some(truth) if truth == decisive && left.is_tensor() => self.in_shape_of(left, operand)?,
                 Some(truth) if truth == decisive => break,
                 Some(_) => self.expression(operand)?,
                 None => self.logical(chain.op, &left, operand, chain.range())?,
             };
         }
         Ok(left)
+    }
+
+    /// A known scalar that decides the outcome still takes the shape of a tile beside it, as an unknown one would.
+    /// The skipped operand is evaluated only to learn that, so its instructions and its refusals are dropped.
+    fn in_shape_of(&mut self, scalar: Value, skipped: &Expr) -> Result<Value> {
+        let (unused, printed) = (self.ir.new_block([]), self.printed.len());
+        let skipped = self.within(unused, |this| this.expression(skipped));
+        self.printed.truncate(printed);
+        let shape = match skipped {
+            Ok(Value::Tensor(tile)) if !self.ir.ty(tile).is_scalar() => self.ir.ty(tile).shape.clone(),
+            _ => return Ok(scalar),
+        };
+        let scalar = self.materialize(&scalar)?;
+        Ok(Value::Tensor(self.ir.broadcast_to(scalar, &shape)))
     }
 
     /// `and` or `or` after a run-time value. Between scalars, what touches memory is skipped as Python would skip it.
@@ -185,7 +200,7 @@ impl Evaluator<'_> {
     /// Each lane is that of `left` if its `truth` decides the outcome, and else that of `right`.
     fn logical_lanes(&mut self, operator: BoolOp, truth: &Value, left: &Value, right: &Value) -> Result<Value> {
         let left_is_bool = truth.is_same(left);
-        match self.known_truth(right)? {
+        match self.known_truth(right)?.filter(|_| !right.is_tensor()) {
             Some(known) if left_is_bool && known == (operator == BoolOp::Or) => return Ok(right.clone()),
             Some(_) if left_is_bool => return Ok(left.clone()),
             _ => {}

@@ -24,7 +24,7 @@ impl Evaluator<'_> {
             Some(known) => Ok(known),
             None if value.is_dynamic() => {
                 refuse!("{what} must be known at compile time, found {}", self.describe(value);
-                help "annotate the parameter that it comes from with `tl.constexpr`")
+                help "annotate the parameter that it comes from with `tl.constexpr`, or count with `tl.static_range`")
             }
             None => refuse!("{what} must be an integer, found {}", self.describe(value)),
         }

@@ -22,6 +22,7 @@ fn deep_syntax() {
     }
     let body = format!("for i in range(1):\n  tl.store(out, {}n)", "-".repeat(2900));
     assert_eq!(run(&kernel(&body), &[5]), [5.0]);
+    assert_eq!(run(&kernel(&format!("tl.store(out, 0{})", " + abs(n - 4) * 2".repeat(900))), &[5]), [1800.0]);
 }
 
 #[test]

@@ -122,10 +122,14 @@ fn logic_gives_pythons_values() {
         ("not n", 0.0),
         ("None or 0 or 3", 3.0),
         ("False and undefined", 0.0),
+        ("off = False\noff and tl.load(None) > 0", 0.0),
+        ("off = False\ntl.sum(not (off and tl.arange(0, 4) < n))", 4.0),
+        ("on = True\ntl.sum(tl.arange(0, 4) < n or on)", 4.0),
         ("n > 0 and tl.load(out + n) > 0", 0.0),
         ("n < 0 or tl.load(out + n) > 0", 1.0),
         ("n < 0 and tl.load(out) < 0", 1.0),
         ("tl.load(out + n) if n > 0 else 2", 2.0),
+        ("n > 0 and tl.load(tl.multiple_of(out, 8)) > 0", 0.0),
     ] {
         assert_eq!(value(lines), expected, "{lines}");
     }

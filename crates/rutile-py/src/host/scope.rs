@@ -3,7 +3,7 @@
 use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyCFunction, PyDict, PyFunction, PyList, PyString, PyTuple, PyType};
+use pyo3::types::{PyCFunction, PyDict, PyFunction, PyList, PySet, PyString, PyTuple, PyType};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rutile_lang::{Host, HostResult, Object, ObjectKind, Source, Value};
 
@@ -79,7 +79,7 @@ impl<'py> PythonHost<'py> {
     fn refuse_mutable(&self, name: &str, object: &Bound<'py, PyAny>, value: &Value) -> PyResult<()> {
         let classes = self.classes;
         let is_opaque = matches!(value, Value::Object(Object { kind: ObjectKind::Other, .. }));
-        if !(is_opaque || object.is_instance_of::<PyList>())
+        if !(is_opaque || is_container(object))
             || object.is_instance_of::<PyType>()
             || object.is_instance_of::<PyCFunction>()
             || is_a(object, &classes.constexpr)?
@@ -88,18 +88,13 @@ impl<'py> PythonHost<'py> {
         {
             return Ok(());
         }
-        Err(PyTypeError::new_err(if object.is_instance_of::<PyFunction>() {
-            format!(
-                "`{name}` is a plain Python function: decorate it with @rutile.jit, \
-                 or with @rutile.constexpr_function to run it at compile time"
-            )
-        } else {
-            format!(
-                "the global `{name}` is of type {}, which could change unseen after the kernel is compiled: \
-                 pass it as an argument, or promise that it stays as it is with `{name} = tl.constexpr(...)`",
-                object.get_type().name()?
-            )
-        }))
+        if !object.is_instance_of::<PyFunction>() {
+            return Err(could_change(name, object)?);
+        }
+        Err(PyTypeError::new_err(format!(
+            "`{name}` is a plain Python function: decorate it with @rutile.jit, \
+             or with @rutile.constexpr_function to run it at compile time"
+        )))
     }
 
     fn read_attribute(&mut self, of: &Value, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
@@ -107,14 +102,16 @@ impl<'py> PythonHost<'py> {
         let found = object.getattr_opt(name)?;
         match of {
             Value::Object(Object { kind: ObjectKind::Module, .. }) => {
-                let entries = object.getattr(intern!(self.py, "__dict__"))?.cast_into::<PyDict>()?;
-                let module = entries.get_item(intern!(self.py, "__name__"))?.map(|name| name.to_string());
-                // Each read costs every launch, and nobody rebinds the language's own names.
-                if !module.is_some_and(|module| module.starts_with("rutile.language") || module == "math") {
-                    self.record(Read::entry(&entries, name));
+                if !is_fixed(&object, intern!(self.py, "__name__"))? {
+                    let entry = self.record(Read::entry(object.getattr("__dict__")?.cast()?, name));
+                    if let Some(entry) = entry.filter(is_container) {
+                        return Err(could_change(name, &entry)?);
+                    }
                 }
             }
-            Value::Object(Object { kind: ObjectKind::Other, .. }) if !self.is_language_class(&object)? => {
+            Value::Object(Object { kind: ObjectKind::Other, .. })
+                if !is_fixed(&object, intern!(self.py, "__module__"))? =>
+            {
                 // A method or a property may give a new object each time, which identity cannot follow.
                 let read = Read::attribute(&object, name);
                 if read.still_holds(self.py) {
@@ -124,10 +121,6 @@ impl<'py> PythonHost<'py> {
             _ => {}
         }
         Ok(found)
-    }
-
-    fn is_language_class(&self, object: &Bound<'py, PyAny>) -> PyResult<bool> {
-        Ok(object.getattr_opt("__module__")?.is_some_and(|module| module.to_string().starts_with("rutile.language")))
     }
 
     fn read_default(&self, jitted: Object, parameter: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
@@ -142,6 +135,24 @@ impl<'py> PythonHost<'py> {
         let Ok(defaults) = function.getattr("__defaults__")?.cast_into::<PyTuple>() else { return Ok(None) };
         (index + defaults.len()).checked_sub(count).map(|index| defaults.get_item(index)).transpose()
     }
+}
+
+/// Whether the module that this attribute names is one whose names nobody rebinds. Each `Read` costs every launch.
+fn is_fixed(object: &Bound<PyAny>, attribute: &Bound<PyString>) -> PyResult<bool> {
+    let module = object.getattr_opt(attribute)?.map(|module| module.to_string()).unwrap_or_default();
+    Ok(matches!(module.split('.').next(), Some("rutile" | "triton" | "math")))
+}
+
+fn is_container(object: &Bound<PyAny>) -> bool {
+    object.is_instance_of::<PyList>() || object.is_instance_of::<PyDict>() || object.is_instance_of::<PySet>()
+}
+
+fn could_change(name: &str, object: &Bound<PyAny>) -> PyResult<PyErr> {
+    Ok(PyTypeError::new_err(format!(
+        "the global `{name}` is of type {}, which could change unseen after the kernel is compiled: \
+         pass it as an argument, or promise that it stays as it is with `{name} = tl.constexpr(...)`",
+        object.get_type().name()?
+    )))
 }
 
 impl Host for PythonHost<'_> {
