@@ -59,7 +59,8 @@ fn arange(e: &mut Evaluator, call: &Call) -> Result<Value> {
         refuse!("`tl.arange` needs an end beyond its start, found {start} and {end}");
     }
     if i32::try_from(start).is_err() || i32::try_from(end - 1).is_err() {
-        refuse!("the values of `tl.arange` must fit in int32"; help "add a large start to `tl.arange(0, n).to(tl.int64)`");
+        refuse!("the values of `tl.arange` must fit in int32";
+            help "add a large start to `tl.arange(0, n).to(tl.int64)`");
     }
     if end - start > Type::MAX_LANES.into() {
         refuse!("a tile may have at most {} lanes, and this range has {}", Type::MAX_LANES, end - start;

@@ -75,6 +75,16 @@ pub(super) fn floats(
     operands: &[Argument],
     build: impl FnOnce(&mut Builder, &[ValueId]) -> ValueId,
 ) -> Result<Value> {
+    let (result, dtype) = wide_floats(e, operands, build)?;
+    Ok(Value::Tensor(if e.ir.dtype(result).is_float() { e.ir.cast(result, dtype) } else { result }))
+}
+
+/// As [`floats`], but gives the result unrounded, with the operands' common type.
+pub(super) fn wide_floats(
+    e: &mut Evaluator,
+    operands: &[Argument],
+    build: impl FnOnce(&mut Builder, &[ValueId]) -> ValueId,
+) -> Result<(ValueId, DType)> {
     let mut widest = operands[0].value().clone();
     for operand in operands {
         operand.dtype(e)?;
@@ -94,8 +104,7 @@ pub(super) fn floats(
     e.common_shape(operands.iter().map(Argument::value))?;
     let wide = if dtype.is_narrow_float() { DType::F32 } else { dtype };
     let lanes = operands.iter().map(|operand| e.lanes(operand.value(), wide.into())).collect::<Result<Values>>()?;
-    let result = build(&mut e.ir, &lanes);
-    Ok(Value::Tensor(if e.ir.dtype(result) == wide { e.ir.cast(result, dtype) } else { result }))
+    Ok((build(&mut e.ir, &lanes), dtype))
 }
 
 // The quick functions are quick only in `F32`: who asks for `F64` wants its accuracy.

@@ -4,7 +4,7 @@ use rutile_ir::{
     Axis, BinaryOp, BlockId, Builder, Comparison, DType, Direction, Shape, Type, UnaryOp, ValueId, Values,
 };
 
-use super::math::{Extremum, exact_div, fast_div, fast_exp, floats};
+use super::math::{Extremum, exact_div, fast_div, fast_exp, wide_floats};
 use super::{Builtin, Call, method_too};
 use crate::Value;
 use crate::diagnostic::Result;
@@ -160,12 +160,12 @@ fn beats(ir: &mut Builder, better: Comparison, a: ValueId, b: ValueId) -> ValueI
     ir.or(is_better, by_default)
 }
 
-/// The result has the input's shape whatever `keep_dims` says.
+/// The result has the input's shape whatever `keep_dims` says. As in Triton, narrow floats give `F32`.
 fn softmax(e: &mut Evaluator, call: &Call) -> Result<Value> {
     let rank = call[0].ty(e)?.rank();
     let axis = call.get("dim").map_or_else(|| call[0].axis_among(0, rank), |dim| dim.axis(e, rank))?;
     let divide = if call.flag(e, "ieee_rounding")? { exact_div } else { fast_div };
-    floats(e, &call.arguments[..1], |ir, x| {
+    wide_floats(e, &call.arguments[..1], |ir, x| {
         let along = |ir: &mut Builder, op, tile| {
             let reduced = ir.reduce_by(op, tile, axis);
             if rank == 1 { reduced } else { ir.expand_dims(reduced, axis) }
@@ -176,6 +176,7 @@ fn softmax(e: &mut Evaluator, call: &Call) -> Result<Value> {
         let total = along(ir, BinaryOp::Add, weights);
         divide(ir, &[weights, total])
     })
+    .map(|(result, _)| Value::Tensor(result))
 }
 
 fn as_items(value: &Value) -> &[Value] {

@@ -201,7 +201,8 @@ impl Evaluator<'_> {
     pub(super) fn choose(&mut self, condition: ValueId, arms: [(BlockId, Value); 2]) -> Result<Value> {
         let [(then_block, then), (else_block, otherwise)] = arms;
         let Some(form) = self.common_form(&then, &otherwise) else {
-            refuse!("a run-time condition cannot choose between {} and {}", self.describe(&then), self.describe(&otherwise);
+            let (then, otherwise) = (self.describe(&then), self.describe(&otherwise));
+            refuse!("a run-time condition cannot choose between {then} and {otherwise}";
                 help "give both the same type and shape");
         };
         let slot = Slot { form, arms: [Some(then), Some(otherwise)] };

@@ -28,7 +28,7 @@ impl Evaluator<'_> {
             FloorDiv if dtype.is_float() => refuse!("`//` needs integers"; help "for floats, use `tl.floor(x / y)`"),
             _ if dtype.is_float() => {
                 refuse!("`{operator}` needs integers, found {} and {}", self.describe(left), self.describe(right);
-                    help "a comparison beside `&` or `|` needs parentheses; a float's bits come of `.to(..., bitcast=True)`")
+                    help "put comparisons in parentheses, or read a float's bits with `.to(..., bitcast=True)`")
             }
             FloorDiv => BinaryOp::Div,
             Mod => BinaryOp::Rem,

@@ -68,6 +68,7 @@ fn promotion_is_tritons() {
         ("tl.cumsum(int1)", "uint32"),
         ("tl.cumsum(float16)", "float16"),
         ("tl.cumsum(bfloat16)", "float32"),
+        ("tl.softmax(float16)", "float32"),
         ("libdevice.pow(float64, 2)", "float64"),
         ("libdevice.isnan(float16)", "int1"),
     ] {
