@@ -41,8 +41,9 @@ pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel
     rutile_ir::verify(function)?;
     let threads = threads_of(function, target)?;
 
-    let function = passes::simplify(function.clone());
-    let function = passes::widen_narrow_floats(function);
+    let function = passes::simplify(passes::expand_windows(function.clone(), |_, _| false));
+    refuse_products(&function)?;
+    let function = passes::expand_fp8(passes::widen_narrow_floats(function));
     let has_instruction = |math, dtype| dtype == DType::F32 && lower::math_instruction(math).is_some();
     let function = passes::expand_math(function, has_instruction);
     lower::check_tiles(&function, threads)?;
@@ -94,4 +95,11 @@ fn symbol(name: &str) -> String {
     let name: String = name.chars().take(200).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
     let starts_well = name.strip_prefix('_').unwrap_or(&name).starts_with(|c: char| c.is_ascii_alphabetic());
     if starts_well && name.contains(|c: char| c.is_ascii_lowercase()) { name } else { format!("kernel_{name}") }
+}
+
+fn refuse_products(function: &Function) -> Result<(), CompileError> {
+    let Some(dot) = function.insts.values().find(|inst| matches!(inst.op, rutile_ir::Op::Dot { .. })) else {
+        return Ok(());
+    };
+    Err(CompileError::Refused { message: "tl.dot is not supported on a GPU yet".into(), location: dot.location })
 }

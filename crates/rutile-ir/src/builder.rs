@@ -22,6 +22,7 @@ impl Builder {
             params: Vec::new(),
             body: blocks.push(Block::default()),
             num_warps: 4,
+            num_stages: Function::DEFAULT_STAGES,
             values: PrimaryMap::new(),
             insts: PrimaryMap::new(),
             blocks,
@@ -143,7 +144,8 @@ impl Builder {
         body: impl FnOnce(&mut Self, ValueId, &[ValueId]) -> Values,
     ) -> Values {
         let body = self.block(self.types(&[&[start], initial].concat()), |b, params| body(b, params[0], &params[1..]));
-        self.inst(Op::For { start, stop, step, initial: initial.into(), body }, self.types(initial))
+        let options = LoopOptions::default();
+        self.inst(Op::For { start, stop, step, initial: initial.into(), body, options }, self.types(initial))
     }
 
     pub fn while_loop(
@@ -323,6 +325,24 @@ impl Builder {
         let count = self.cast(count, if fits { DType::I32 } else { DType::I64 });
         let [pointer, count] = self.together([pointer, count]);
         self.value(Op::Offset(pointer, count), self.ty(pointer).clone())
+    }
+}
+
+/// Matrix products and windows. Nothing is broadcast.
+impl Builder {
+    pub fn dot(&mut self, a: ValueId, b: ValueId, acc: ValueId, precision: Precision) -> ValueId {
+        let precision = if self.dtype(a) == DType::F32 { precision } else { Precision::Ieee };
+        self.value(Op::Dot { a, b, acc, precision }, self.ty(acc).clone())
+    }
+
+    pub fn load_window(&mut self, window: Window, shape: &[u32], padding: Padding) -> ValueId {
+        let base = self.ty(window.base);
+        let ty = Type::tile(base.element.pointee().unwrap_or(base.dtype()), shape);
+        self.value(Op::LoadWindow { window: window.into(), padding }, ty)
+    }
+
+    pub fn store_window(&mut self, window: Window, value: ValueId) {
+        self.inst(Op::StoreWindow { window: window.into(), value }, []);
     }
 }
 

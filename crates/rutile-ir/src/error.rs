@@ -21,6 +21,9 @@ pub enum RunError {
     Fault(FaultId),
     #[error("{access}")]
     OutOfBounds { access: OutOfBounds, location: Option<LocationId> },
+    /// A window's base, one of its strides or its last offset is not aligned.
+    #[error("a tensor descriptor's {part} is no multiple of 16 bytes")]
+    MisalignedWindow { part: &'static str, location: Option<LocationId> },
     /// The code is malformed, or does what hardware leaves undefined, such as a race.
     #[error("a bug in Rutile: {0}")]
     Bug(String),

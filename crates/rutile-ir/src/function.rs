@@ -128,6 +128,8 @@ pub struct Function {
     pub body: BlockId,
     /// How many warps run one program on a GPU: a power of two. It changes no result beyond the grouping of folds.
     pub num_warps: u32,
+    /// How many trips of a loop may have their loads under way at once, unless the loop says. It changes no result.
+    pub num_stages: u32,
     pub values: PrimaryMap<ValueId, Value>,
     pub insts: PrimaryMap<InstId, Inst>,
     pub blocks: PrimaryMap<BlockId, Block>,
@@ -136,6 +138,8 @@ pub struct Function {
 }
 
 impl Function {
+    pub const DEFAULT_STAGES: u32 = 3;
+
     pub fn ty(&self, value: ValueId) -> &Type {
         &self.values[value].ty
     }

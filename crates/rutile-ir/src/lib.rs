@@ -8,6 +8,7 @@
 pub mod analysis;
 mod builder;
 mod error;
+mod fp8;
 mod function;
 mod interpreter;
 mod memory;
@@ -19,6 +20,7 @@ mod target;
 pub mod text;
 mod types;
 mod verify;
+mod window;
 
 pub use builder::Builder;
 pub use error::{CompileError, RunError};
@@ -28,8 +30,11 @@ pub use function::{
 };
 pub use interpreter::{interpret, interpret_observing};
 pub use memory::{Buffers, Grid, Memory, OutOfBounds};
-pub use op::{Access, BinaryOp, Comparison, Direction, Eviction, HintKind, MathFn, Op, UnaryOp};
+pub use op::{
+    Access, BinaryOp, Comparison, Direction, Eviction, HintKind, LoopOptions, MathFn, Op, Padding, Precision, UnaryOp,
+};
 pub use scalar::Scalar;
 pub use target::{CpuTarget, GpuArch, GpuTarget, Isa, Target};
 pub use types::{Axis, DType, Element, Shape, Type, broadcast_shapes};
 pub use verify::{MAX_NESTING, verify};
+pub use window::Window;

@@ -7,7 +7,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Axis, BlockId, FaultId, Scalar, ValueId, Values};
+use crate::{Axis, BlockId, FaultId, Scalar, ValueId, Values, Window};
 
 /// Declares a plain enum with the names that the text form gives its variants.
 macro_rules! named {
@@ -168,6 +168,35 @@ named! {
     }
 }
 
+named! {
+    /// How much of each `f32` operand a matrix product must use. A target may always use more.
+    Precision {
+        Ieee = "ieee",
+        /// Ten bits of fraction.
+        Tf32 = "tf32",
+        /// Two parts of ten bits of fraction each, without the product of the two lesser parts.
+        Tf32x3 = "tf32x3",
+    }
+}
+
+named! {
+    /// What a window's lanes outside its tensor read as.
+    Padding {
+        Zero = "zero",
+        /// Of floats.
+        Nan = "nan",
+    }
+}
+
+/// What a kernel's author asks of a counted loop. It changes no result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct LoopOptions {
+    /// Stands in for the function's `num_stages`.
+    pub stages: Option<u32>,
+    /// One pipeline should run through all the trips of this loop and of those inside it.
+    pub flatten: bool,
+}
+
 /// How a load or a store treats caches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
@@ -221,6 +250,19 @@ pub enum Op {
     /// Axis `i` of the result is axis `order[i]` of the operand.
     Permute(ValueId, SmallVec<[Axis; 4]>),
 
+    /// `a` times `b` plus `acc`, of shapes `[M, K]`, `[K, N]` and `[M, N]`, each after one batch axis or none. The
+    /// result has `acc`'s type, and [`DType::multiplies_into`](crate::DType::multiplies_into) lists the types.
+    ///
+    /// Terms are added in any order and grouping, with or without rounding between, and a zero sum has either sign.
+    /// Sums of 8-bit floats' products may keep only what the target's matrix unit keeps.
+    Dot {
+        a: ValueId,
+        b: ValueId,
+        acc: ValueId,
+        /// `Ieee` unless the operands are `f32`.
+        precision: Precision,
+    },
+
     /// Reads the whole tile. A masked-off lane gives `other`, or zero. A nonzero byte is a true `Bool`.
     Load {
         pointer: ValueId,
@@ -235,6 +277,16 @@ pub enum Op {
         value: ValueId,
         mask: Option<ValueId>,
         access: Access,
+    },
+    /// A `Load` of the window, whose shape is the result's.
+    LoadWindow {
+        window: Box<Window>,
+        padding: Padding,
+    },
+    /// A `Store` to the window, whose shape is the value's. Lanes outside the tensor are not written.
+    StoreWindow {
+        window: Box<Window>,
+        value: ValueId,
     },
     /// Stops the launch with a fault unless every lane is true. No later access of a false lane takes place.
     Assert {
@@ -274,6 +326,7 @@ pub enum Op {
         step: ValueId,
         initial: Values,
         body: BlockId,
+        options: LoopOptions,
     },
     /// Both blocks take the carried values. `test` yields one scalar condition, and `body` the next carried values.
     While {
@@ -285,7 +338,7 @@ pub enum Op {
 
 /// Calls `$visit` on a reference to each operand, shared or mutable as `$op` is.
 macro_rules! each_operand {
-    ($op:expr, $visit:ident) => {
+    ($op:expr, $visit:ident, $of_window:ident) => {
         match $op {
             Op::Const(_) | Op::ProgramId(_) | Op::NumPrograms(_) | Op::Iota => {}
             Op::Unary(_, a)
@@ -300,13 +353,17 @@ macro_rules! each_operand {
             | Op::Assert { condition: a, .. }
             | Op::If { condition: a, .. } => $visit(a),
             Op::Binary(_, a, b) | Op::Compare(_, a, b) | Op::Offset(a, b) => [a, b].into_iter().for_each($visit),
-            Op::Fma(a, b, c) | Op::Select(a, b, c) => [a, b, c].into_iter().for_each($visit),
+            Op::Fma(a, b, c) | Op::Select(a, b, c) | Op::Dot { a, b, acc: c, .. } => {
+                [a, b, c].into_iter().for_each($visit)
+            }
             Op::Math(_, all)
             | Op::Reduce { inputs: all, .. }
             | Op::Scan { inputs: all, .. }
             | Op::While { initial: all, .. } => all.into_iter().for_each($visit),
             Op::Load { pointer, mask, other, .. } => [pointer].into_iter().chain(mask).chain(other).for_each($visit),
             Op::Store { pointer, value, mask, .. } => [pointer, value].into_iter().chain(mask).for_each($visit),
+            Op::LoadWindow { window, .. } => window.$of_window().for_each($visit),
+            Op::StoreWindow { window, value } => window.$of_window().chain([value]).for_each($visit),
             Op::For { start, stop, step, initial, .. } => {
                 [start, stop, step].into_iter().chain(initial).for_each($visit)
             }
@@ -332,13 +389,13 @@ impl Op {
     pub fn operands(&self) -> Values {
         let mut operands = Values::new();
         let mut visit = |value: &ValueId| operands.push(*value);
-        each_operand!(self, visit);
+        each_operand!(self, visit, operands);
         operands
     }
 
     pub fn map_operands(&mut self, mut map: impl FnMut(ValueId) -> ValueId) {
         let mut visit = |value: &mut ValueId| *value = map(*value);
-        each_operand!(self, visit);
+        each_operand!(self, visit, operands_mut);
     }
 
     pub fn blocks(&self) -> SmallVec<[BlockId; 2]> {
@@ -358,7 +415,25 @@ impl Op {
     pub fn has_effect(&self) -> bool {
         match self {
             Op::Load { access, .. } => access.volatile,
-            _ => matches!(self, Op::Store { .. } | Op::Assert { .. } | Op::While { .. }),
+            _ => matches!(self, Op::Store { .. } | Op::StoreWindow { .. } | Op::Assert { .. } | Op::While { .. }),
+        }
+    }
+
+    /// The pointer through which the operation reads memory: a window's is its base.
+    pub fn reads_through(&self) -> Option<ValueId> {
+        match self {
+            Op::Load { pointer, .. } => Some(*pointer),
+            Op::LoadWindow { window, .. } => Some(window.base),
+            _ => None,
+        }
+    }
+
+    /// As [`Op::reads_through`], for writes.
+    pub fn writes_through(&self) -> Option<ValueId> {
+        match self {
+            Op::Store { pointer, .. } => Some(*pointer),
+            Op::StoreWindow { window, .. } => Some(window.base),
+            _ => None,
         }
     }
 

@@ -3,6 +3,7 @@
 use half::{bf16, f16};
 
 use crate::DType;
+use crate::fp8::Fp8;
 
 /// A number, held as the bits that it has in memory, with zeros above them. Equality compares bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,12 +35,13 @@ impl Scalar {
     }
 
     /// Rounds to a float type (to a narrow one by way of `F32`, as in PyTorch), tests for nonzero for `Bool`, and
-    /// truncates to an integer type.
+    /// truncates to an integer type. What is too great for an 8-bit float, infinity too, becomes its greatest number.
     pub fn float(dtype: DType, value: f64) -> Scalar {
         let bits = match dtype {
             DType::Bool => (value != 0.0).into(),
             DType::F16 => f16::from_f32(value as f32).to_bits().into(),
             DType::BF16 => bf16::from_f32(value as f32).to_bits().into(),
+            DType::F8E4M3 | DType::F8E5M2 => Fp8::of(dtype).encode(value as f32).into(),
             DType::F32 => (value as f32).to_bits().into(),
             DType::F64 => value.to_bits(),
             _ => {
@@ -75,6 +77,7 @@ impl Scalar {
         match self.dtype {
             DType::F16 => f16::from_bits(self.bits as u16).to_f64(),
             DType::BF16 => bf16::from_bits(self.bits as u16).to_f64(),
+            DType::F8E4M3 | DType::F8E5M2 => Fp8::of(self.dtype).decode(self.bits as u8),
             DType::F32 => f32::from_bits(self.bits as u32).into(),
             DType::F64 => f64::from_bits(self.bits),
             _ => self.as_int() as f64,
@@ -82,6 +85,12 @@ impl Scalar {
     }
 
     pub fn cast(self, dtype: DType) -> Scalar {
-        if self.dtype.is_float() { Scalar::float(dtype, self.as_f64()) } else { Scalar::int(dtype, self.as_int()) }
+        if self.dtype == dtype {
+            self
+        } else if self.dtype.is_float() {
+            Scalar::float(dtype, self.as_f64())
+        } else {
+            Scalar::int(dtype, self.as_int())
+        }
     }
 }

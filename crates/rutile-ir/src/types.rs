@@ -20,16 +20,21 @@ pub enum DType {
     BF16,
     F32,
     F64,
+    /// Four bits of exponent and three of fraction, with no infinity and one NaN of each sign.
+    F8E4M3,
+    /// The upper half of an `F16`.
+    F8E5M2,
 }
 
 impl DType {
-    pub const ALL: [DType; 13] = {
+    pub const ALL: [DType; 15] = {
         use DType::*;
-        [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64]
+        [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, F8E4M3, F8E5M2]
     };
 
     pub fn name(self) -> &'static str {
-        ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"][self as usize]
+        ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64", "f8e4m3", "f8e5m2"]
+            [self as usize]
     }
 
     pub fn from_name(name: &str) -> Option<DType> {
@@ -39,7 +44,7 @@ impl DType {
     pub fn bits(self) -> u32 {
         match self {
             Self::Bool => 1,
-            Self::I8 | Self::U8 => 8,
+            Self::I8 | Self::U8 | Self::F8E4M3 | Self::F8E5M2 => 8,
             Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 16,
             Self::I32 | Self::U32 | Self::F32 => 32,
             Self::I64 | Self::U64 | Self::F64 => 64,
@@ -52,7 +57,11 @@ impl DType {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64) || self.is_fp8()
+    }
+
+    pub fn is_fp8(self) -> bool {
+        matches!(self, Self::F8E4M3 | Self::F8E5M2)
     }
 
     /// Whether this is a float that arithmetic widens to `F32`.

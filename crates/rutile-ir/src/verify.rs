@@ -114,7 +114,13 @@ impl Verifier<'_> {
                 require(self.function.faults.is_valid(fault), "the fault exists")?;
                 require(ty(condition).element == DType::Bool.into(), "a condition is bool")
             }
-            (Op::Store { .. } | Op::Assert { .. }, _) => Err("it has no result"),
+            (&Op::StoreWindow { ref window, value }, []) => self.window_types(window, ty(value)),
+            (Op::Store { .. } | Op::StoreWindow { .. } | Op::Assert { .. }, _) => Err("it has no result"),
+            (&Op::LoadWindow { ref window, padding }, &[result]) => {
+                require(padding == Padding::Zero || ty(result).dtype().is_float(), "only floats are padded with NaN")?;
+                self.window_types(window, ty(result))
+            }
+            (&Op::Dot { a, b, acc, precision }, &[result]) => dot_types([a, b, acc, result].map(ty), precision),
             (&Op::Load { pointer, mask, other, .. }, &[result]) => {
                 let fits = other.is_none_or(|other| mask.is_some() && ty(other) == ty(result));
                 require(fits, "`other` comes with a mask and has the result's type")?;
@@ -132,6 +138,16 @@ impl Verifier<'_> {
         require(*data == pointer.with_element(pointee), "the data has the pointer's shape and pointee")?;
         let fits = mask.is_none_or(|mask| *self.function.ty(mask) == pointer.with_element(DType::Bool));
         require(fits, "the mask is bool, in the pointer's shape")
+    }
+
+    fn window_types(&self, Window { base, extents, strides, offsets }: &Window, data: &Type) -> Check {
+        let (rank, pointer) = (data.rank(), Type::scalar(Element::Pointer(data.dtype())));
+        require((1..=Window::MAX_RANK).contains(&rank), "a window has one to five axes")?;
+        require(!data.is_pointer() && *self.function.ty(*base) == pointer, "the base is one pointer to the data")?;
+        let are = |values: &Values, dtype, count| self.types_of(values) == vec![Type::scalar(dtype); count];
+        require(are(extents, DType::I32, rank), "each axis has an i32 extent")?;
+        require(are(strides, DType::I64, rank - 1), "each axis but the last has an i64 stride")?;
+        require(are(offsets, DType::I32, rank), "each axis has an i32 offset")
     }
 
     fn lanewise_types(&self, op: &Op, result: &Type) -> Check {
@@ -219,7 +235,7 @@ impl Verifier<'_> {
                 self.block_types(then, &[], &results)?;
                 self.block_types(otherwise, &[], &results)
             }
-            Op::For { start, stop, step, ref initial, body } => {
+            Op::For { start, stop, step, ref initial, body, .. } => {
                 let counter = self.function.ty(start);
                 let counts = *counter == Type::scalar(counter.dtype()) && BinaryOp::MulHigh.takes(counter.dtype());
                 let alike = self.types_of(&[stop, step]).iter().all(|ty| ty == counter);
@@ -250,6 +266,29 @@ impl Verifier<'_> {
             require(plain && scalar, "a combiner holds only constants and lane-wise operations on scalars")?;
         }
         Ok(inputs)
+    }
+}
+
+fn dot_types([a, b, acc, result]: [&Type; 4], precision: Precision) -> Check {
+    require(result == acc, "the result has the accumulator's type")?;
+    let shaped = match (&a.shape[..], &b.shape[..], &acc.shape[..]) {
+        ([m, k], [depth, n], sum) => k == depth && sum == [*m, *n],
+        ([batch, m, k], [count, depth, n], sum) => batch == count && k == depth && sum == [*batch, *m, *n],
+        _ => false,
+    };
+    require(shaped, "the shapes are [M, K], [K, N] and [M, N], each after one batch axis or none")?;
+    require(a.dtype().multiplies_into(b.dtype(), acc.dtype()), "the operation takes and gives these element types")?;
+    require(precision == Precision::Ieee || a.dtype() == DType::F32, "only f32 operands have a lesser precision")
+}
+
+impl DType {
+    /// Whether [`Op::Dot`] takes this type on the left, `right` on the right and `sum` as its accumulator.
+    pub fn multiplies_into(self, right: DType, sum: DType) -> bool {
+        use DType::*;
+        match self {
+            F8E4M3 | F8E5M2 => right.is_fp8() && matches!(sum, F32 | F16),
+            _ => self == right && matches!((self, sum), (F64, F64) | (F32 | F16 | BF16, F32) | (F16, F16) | (I8, I32)),
+        }
     }
 }
 

@@ -206,6 +206,8 @@ pub(crate) fn spell(ty: &Type) -> String {
     let number = |dtype: DType| match dtype {
         DType::Bool => "int1".to_owned(),
         DType::BF16 => "bfloat16".to_owned(),
+        DType::F8E4M3 => "float8e4nv".to_owned(),
+        DType::F8E5M2 => "float8e5".to_owned(),
         _ if dtype.is_float() => format!("float{}", dtype.bits()),
         _ if dtype.is_signed() => format!("int{}", dtype.bits()),
         _ => format!("uint{}", dtype.bits()),

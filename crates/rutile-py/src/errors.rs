@@ -25,6 +25,7 @@ fn convert(py: Python<'_>, error: Error) -> PyResult<PyErr> {
             FaultKind::DivisionByZero => PyZeroDivisionError::new_err(message),
         },
         Error::OutOfBounds { trace, .. } => PyIndexError::new_err(with_source(py, &message, &trace)?),
+        Error::Misuse { trace, .. } => PyValueError::new_err(with_source(py, &message, &trace)?),
         Error::Grid { .. } => PyValueError::new_err(message),
         Error::Host(error) => error.downcast().map_or_else(|_| PyRuntimeError::new_err(message), |error| *error),
         _ => PyRuntimeError::new_err(message),

@@ -19,7 +19,10 @@ impl Torch {
         static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
         TORCH.get_or_try_init(py, || {
             let torch = py.import("torch")?;
-            let dtypes = DType::ALL.into_iter().map(|dtype| Ok((torch.getattr(dtype_name(dtype))?.unbind(), dtype)));
+            let dtypes = DType::ALL
+                .into_iter()
+                .filter(|dtype| !dtype.is_fp8())
+                .map(|dtype| Ok((torch.getattr(dtype_name(dtype))?.unbind(), dtype)));
             Ok(Torch { tensor: torch.getattr("Tensor")?.extract()?, dtypes: dtypes.collect::<PyResult<_>>()? })
         })
     }
@@ -29,7 +32,8 @@ impl Torch {
         unsafe { pyo3::ffi::PyObject_TypeCheck(value.as_ptr(), self.tensor.as_ptr().cast()) != 0 }
     }
 
-    /// `None` if the object is no `torch.dtype`, or one that kernels do not know.
+    /// `None` if the object is no `torch.dtype`, or one that graphs leave to PyTorch. The 8-bit floats are such, since
+    /// its casts to them do not saturate as a kernel's do.
     pub fn dtype(&self, object: &Bound<'_, PyAny>) -> Option<DType> {
         self.dtypes.iter().find(|(known, _)| known.is(object)).map(|&(_, dtype)| dtype)
     }

@@ -18,6 +18,9 @@ pub enum Error {
     Fault(Fault),
     #[error("{access}")]
     OutOfBounds { access: OutOfBounds, trace: Vec<Location> },
+    /// The kernel broke a rule of the language that only the interpreter checks.
+    #[error("{message}")]
+    Misuse { message: String, trace: Vec<Location> },
     #[error("the grid {grid:?} is too large: this device allows {limits:?}, and 2^63 programs in all")]
     Grid { grid: [u32; 3], limits: [u32; 3] },
     /// An operator's result, or a plan's input, is not what the graph was compiled for.
@@ -50,6 +53,9 @@ impl Error {
             },
             RunError::OutOfBounds { access, location } => {
                 Error::OutOfBounds { access, trace: trace(function, location) }
+            }
+            RunError::MisalignedWindow { location, .. } => {
+                Error::Misuse { message: error.to_string(), trace: trace(function, location) }
             }
             RunError::Bug(message) => Error::Bug(format!("{}: {message}", function.name)),
         }

@@ -201,7 +201,7 @@ impl Lowering<'_> {
             Op::Reduce { ref inputs, axis, combiner } => self.reduce(inst, inputs, axis, combiner),
             Op::Scan { ref inputs, axis, direction, combiner } => self.scan(inst, inputs, axis, direction, combiner),
             Op::If { condition, then, otherwise } => self.branch(inst, condition, [then, otherwise])?,
-            Op::For { start, stop, step, ref initial, body } => {
+            Op::For { start, stop, step, ref initial, body, .. } => {
                 self.for_loop(inst, [start, stop, step], initial, body)?
             }
             Op::While { ref initial, test, body } => self.while_loop(inst, initial, test, body)?,

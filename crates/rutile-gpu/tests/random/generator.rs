@@ -369,7 +369,7 @@ impl Generator {
                 let params = self.builder.function()[body].params.clone();
                 self.slide(body, params[0], params[1]);
                 self.fill(body, &params, &types);
-                self.builder.inst(Op::For { start, stop, step, initial, body }, types)
+                self.builder.inst(Op::For { start, stop, step, initial, body, options: Default::default() }, types)
             }
         }
     }

@@ -57,7 +57,8 @@ impl Emitter<'_> {
         self.builder.function_mut()[block].yields = body(self, &params[1..]);
         self.builder.leave();
         self.scope = outside;
-        let op = rutile_ir::Op::For { start, stop, step, initial: initial.into(), body: block };
+        let op =
+            rutile_ir::Op::For { start, stop, step, initial: initial.into(), body: block, options: Default::default() };
         self.builder.inst(op, types.into_iter().skip(1))
     }
 

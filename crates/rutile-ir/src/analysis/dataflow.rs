@@ -76,7 +76,7 @@ impl<R: Rules> Solver<'_, R> {
                     self.known[result] = rules.join(&self.known[a], &self.known[b]);
                 }
             }
-            Op::For { start, stop, step, ref initial, body } => {
+            Op::For { start, stop, step, ref initial, body, .. } => {
                 let Block { params, yields, .. } = &function[body];
                 self.known[params[0]] = rules.counter([start, stop, step], &self.known);
                 self.enter(&params[1..], initial);

@@ -20,9 +20,9 @@ impl Effects {
         let origins = solve(function, &OriginRules(function));
         let (mut reads, mut writes) = (vec![false; function.params.len()], vec![false; function.params.len()]);
         function.walk(function.body, &mut |inst| {
-            let (touched, pointer) = match function[inst].op {
-                Op::Load { pointer, .. } => (&mut reads, pointer),
-                Op::Store { pointer, .. } => (&mut writes, pointer),
+            let (touched, pointer) = match (function[inst].op.reads_through(), function[inst].op.writes_through()) {
+                (Some(pointer), _) => (&mut reads, pointer),
+                (_, Some(pointer)) => (&mut writes, pointer),
                 _ => return,
             };
             match &origins[pointer] {

@@ -4,6 +4,8 @@
 
 pub(crate) mod folds;
 pub(crate) mod lanes;
+mod product;
+mod windows;
 
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
@@ -99,9 +101,21 @@ impl Program<'_> {
         let function = self.function;
         let out_of_bounds = |access| RunError::OutOfBounds { access, location: inst.location };
         Ok(match inst.op {
-            Op::Load { pointer, mask, other, .. } => vec![self.load(pointer, mask, other).map_err(out_of_bounds)?],
+            Op::Load { pointer, mask, other, .. } => {
+                let (addresses, mask) = (&self.values[pointer][..], mask.map(|mask| &self.values[mask][..]));
+                let others = other.map_or_else(|| vec![0; addresses.len()], |other| self.values[other].clone());
+                let dtype = function.ty(inst.results[0]).dtype();
+                vec![load(self.memory, dtype, addresses, mask, others).map_err(out_of_bounds)?]
+            }
             Op::Store { pointer, value, mask, .. } => {
-                self.store(pointer, value, mask).map_err(out_of_bounds)?;
+                let (addresses, mask) = (&self.values[pointer][..], mask.map(|mask| &self.values[mask][..]));
+                store(self.memory, function.ty(value).dtype(), addresses, mask, &self.values[value])
+                    .map_err(out_of_bounds)?;
+                Vec::new()
+            }
+            Op::LoadWindow { ref window, padding } => vec![self.load_window(window, padding, inst)?],
+            Op::StoreWindow { ref window, value } => {
+                self.store_window(window, value, inst)?;
                 Vec::new()
             }
             Op::Assert { condition, fault } if self.values[condition].contains(&0) => {
@@ -119,7 +133,7 @@ impl Program<'_> {
             Op::If { condition, then, otherwise } => {
                 self.block(if self.values[condition][0] != 0 { then } else { otherwise }, Vec::new())?
             }
-            Op::For { start, stop, step, ref initial, body } => {
+            Op::For { start, stop, step, ref initial, body, .. } => {
                 let dtype = function.ty(start).dtype();
                 let int = |value| Scalar::from_bits(dtype, self.values[value][0]).as_int();
                 let (mut counter, stop, step, mut carried) = (int(start), int(stop), int(step), self.copy(initial));
@@ -156,35 +170,47 @@ impl Program<'_> {
                 let strides = strides(&self.function.ty(a).shape);
                 gather(&self.values[a], &ty.shape, &order.iter().map(|axis| strides[axis.0]).collect::<Vec<_>>())
             }
+            Op::Dot { a, b, acc, .. } => {
+                product::dot([a, b, acc].map(|value| (self.function.ty(value), &self.values[value][..])))
+            }
             _ => lanes::evaluate_in(self.function, op, result, &self.view(&op.operands())),
         }
     }
+}
 
-    fn load(&self, pointer: ValueId, mask: Option<ValueId>, other: Option<ValueId>) -> Result<Lanes, OutOfBounds> {
-        let dtype = self.function.ty(pointer).element.pointee().unwrap_or(DType::U8);
-        let (addresses, mask) = (&self.values[pointer][..], mask.map(|mask| &self.values[mask][..]));
-        let mut lanes = other.map_or_else(|| vec![0; addresses.len()], |other| self.values[other].clone());
-        let (size, is_bool) = (dtype.bytes() as usize, dtype == DType::Bool);
-        for (index, lane) in lanes.iter_mut().enumerate() {
-            if mask.is_none_or(|mask| mask[index] != 0) {
-                let mut bytes = [0; 8];
-                self.memory.read(addresses[index], &mut bytes[..size])?;
-                *lane = if is_bool { (bytes[0] != 0).into() } else { u64::from_le_bytes(bytes) };
-            }
+/// Reads over those of `lanes` that the mask leaves on.
+fn load(
+    memory: &dyn Memory,
+    dtype: DType,
+    addresses: &[u64],
+    mask: Option<&[u64]>,
+    mut lanes: Lanes,
+) -> Result<Lanes, OutOfBounds> {
+    let (size, is_bool) = (dtype.bytes() as usize, dtype == DType::Bool);
+    for (index, lane) in lanes.iter_mut().enumerate() {
+        if mask.is_none_or(|mask| mask[index] != 0) {
+            let mut bytes = [0; 8];
+            memory.read(addresses[index], &mut bytes[..size])?;
+            *lane = if is_bool { (bytes[0] != 0).into() } else { u64::from_le_bytes(bytes) };
         }
-        Ok(lanes)
     }
+    Ok(lanes)
+}
 
-    fn store(&mut self, pointer: ValueId, value: ValueId, mask: Option<ValueId>) -> Result<(), OutOfBounds> {
-        let size = self.function.ty(value).dtype().bytes() as usize;
-        let (addresses, mask) = (&self.values[pointer][..], mask.map(|mask| &self.values[mask][..]));
-        for (index, lane) in self.values[value].iter().enumerate() {
-            if mask.is_none_or(|mask| mask[index] != 0) {
-                self.memory.write(addresses[index], &lane.to_le_bytes()[..size])?;
-            }
+fn store(
+    memory: &mut dyn Memory,
+    dtype: DType,
+    addresses: &[u64],
+    mask: Option<&[u64]>,
+    lanes: &[u64],
+) -> Result<(), OutOfBounds> {
+    let size = dtype.bytes() as usize;
+    for (index, lane) in lanes.iter().enumerate() {
+        if mask.is_none_or(|mask| mask[index] != 0) {
+            memory.write(addresses[index], &lane.to_le_bytes()[..size])?;
         }
-        Ok(())
     }
+    Ok(())
 }
 
 /// Row-major strides, zero along an axis of extent 1 so that a broadcast repeats it.

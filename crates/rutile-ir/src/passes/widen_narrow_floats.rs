@@ -1,12 +1,12 @@
-//! A function in; out, one that gives the same bits and does no arithmetic on `f16` or `bf16`.
+//! A function in; out, one that gives the same bits and does no arithmetic on floats narrower than `f32`.
 
 use smallvec::smallvec;
 
 use super::replace::replace_insts;
 use crate::*;
 
-/// Afterwards narrow floats are only constants, or loaded, stored, moved, selected, bitcast, and cast to and from
-/// `f32`. Each operation's result is still rounded to its own type.
+/// Afterwards narrow floats are only constants, or loaded, stored, moved, selected, bitcast, cast to and from
+/// `f32`, and taken or given by `Dot`. Each operation's result is still rounded to its own type.
 pub fn widen_narrow_floats(function: Function) -> Function {
     replace_insts(function, |b, Inst { op, results, .. }| {
         let computes =
@@ -20,6 +20,9 @@ pub fn widen_narrow_floats(function: Function) -> Function {
             return None;
         }
         let wide = if matches!(op, Op::Cast(_)) {
+            if types[0] == types[1] {
+                return Some(smallvec![operand]);
+            }
             b.cast(operand, DType::F32)
         } else {
             let mut op = op.clone();

@@ -2,9 +2,11 @@
 
 mod combiners;
 mod division;
+mod fp8;
 mod math;
 mod term;
 
 pub use combiners::{Extremum, Moments, arg_extremum, welford};
 pub use division::{floored_div, floored_rem};
+pub(crate) use fp8::{narrow_to_fp8, widen_fp8};
 pub use math::{EXP_POLYNOMIAL, math};

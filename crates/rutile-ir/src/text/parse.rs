@@ -35,6 +35,9 @@ impl<'a> Parser<'a> {
         if self.tokens.eat("warps") {
             self.builder.function_mut().num_warps = self.tokens.number()?;
         }
+        if self.tokens.eat("stages") {
+            self.builder.function_mut().num_stages = self.tokens.number()?;
+        }
         self.tokens.expect("(")?;
         while !self.tokens.skip_lines().eat(")") {
             self.param()?;
@@ -189,6 +192,24 @@ fn access(attributes: &[&str]) -> Option<Access> {
     })
 }
 
+fn loop_options(attributes: &[&str]) -> Option<LoopOptions> {
+    let rest = attributes.strip_suffix(&["flatten"]);
+    let stages = match rest.unwrap_or(attributes) {
+        [] => None,
+        ["stages", stages] => Some(stages.parse().ok()?),
+        _ => return None,
+    };
+    Some(LoopOptions { stages, flatten: rest.is_some() })
+}
+
+/// The operands are the base, the extents, the strides and the offsets.
+fn window(operands: &[ValueId]) -> Option<Box<Window>> {
+    let (&base, rest) = operands.split_first()?;
+    let (extents, rest) = rest.split_at(operands.len() / 3);
+    let (strides, offsets) = rest.split_at(rest.len() - extents.len());
+    Some(Box::new(Window { base, extents: extents.into(), strides: strides.into(), offsets: offsets.into() }))
+}
+
 fn plain_op(name: &str, attributes: &[&str], operands: &[ValueId]) -> Option<Op> {
     let optional = |index| operands.get(index).copied();
     Some(match (name, attributes, operands) {
@@ -205,6 +226,11 @@ fn plain_op(name: &str, attributes: &[&str], operands: &[ValueId]) -> Option<Op>
         ("expand_dims", [which], &[a]) => Op::ExpandDims(a, axis(which)?),
         ("reshape", [], &[a]) => Op::Reshape(a),
         ("permute", order, &[a]) => Op::Permute(a, order.iter().map(|which| axis(which)).collect::<Option<_>>()?),
+        ("dot", [precision], &[a, b, acc]) => Op::Dot { a, b, acc, precision: Precision::from_name(precision)? },
+        ("load_window", [padding], _) => {
+            Op::LoadWindow { window: window(operands)?, padding: Padding::from_name(padding)? }
+        }
+        ("store_window", [], &[ref rest @ .., value]) => Op::StoreWindow { window: window(rest)?, value },
         ("load", _, &[pointer, ..]) if operands.len() <= 3 => {
             Op::Load { pointer, mask: optional(1), other: optional(2), access: access(attributes)? }
         }
@@ -233,8 +259,8 @@ fn nesting_op(name: &str, attributes: &[&str], operands: &[ValueId], blocks: &[B
             combiner,
         },
         ("if", [], &[condition], &[then, otherwise]) => Op::If { condition, then, otherwise },
-        ("for", [], &[start, stop, step, ref initial @ ..], &[body]) => {
-            Op::For { start, stop, step, initial: initial.into(), body }
+        ("for", _, &[start, stop, step, ref initial @ ..], &[body]) => {
+            Op::For { start, stop, step, initial: initial.into(), body, options: loop_options(attributes)? }
         }
         ("while", [], initial, &[test, body]) => Op::While { initial: initial.into(), test, body },
         _ => return None,

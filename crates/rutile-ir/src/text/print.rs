@@ -9,7 +9,11 @@ use crate::*;
 impl Display for Function {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let mut printer = Printer { function: self, out, numbers: FxHashMap::default() };
-        writeln!(printer.out, "kernel {:?} warps {} (", self.name, self.num_warps)?;
+        write!(printer.out, "kernel {:?} warps {}", self.name, self.num_warps)?;
+        if self.num_stages != Function::DEFAULT_STAGES {
+            write!(printer.out, " stages {}", self.num_stages)?;
+        }
+        printer.out.write_str(" (\n")?;
         for param in &self.params {
             printer.param(param)?;
         }
@@ -19,12 +23,14 @@ impl Display for Function {
     }
 }
 
-/// A float has the fewest digits that give its bits back, and a NaN is its bits.
+/// A float has the fewest digits that give its bits back, and one that no digits give is its bits.
 impl Display for Scalar {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match self.dtype() {
             dtype if dtype.is_int() => write!(out, "{}", self.as_int()),
-            _ if self.as_f64().is_nan() => write!(out, "{:#x}", self.bits()),
+            dtype if self.as_f64().is_nan() || (dtype.is_fp8() && self.as_f64().is_infinite()) => {
+                write!(out, "{:#x}", self.bits())
+            }
             DType::F64 => write!(out, "{:?}", self.as_f64()),
             _ => write!(out, "{:?}", self.as_f64() as f32),
         }
@@ -54,8 +60,11 @@ impl Op {
             Op::ExpandDims(..) => "expand_dims",
             Op::Reshape(_) => "reshape",
             Op::Permute(..) => "permute",
+            Op::Dot { .. } => "dot",
             Op::Load { .. } => "load",
             Op::Store { .. } => "store",
+            Op::LoadWindow { .. } => "load_window",
+            Op::StoreWindow { .. } => "store_window",
             Op::Assert { .. } => "assert",
             Op::Reduce { .. } => "reduce",
             Op::Scan { .. } => "scan",
@@ -164,6 +173,12 @@ impl Printer<'_, '_> {
                     write!(out, " {}", access.eviction.name())?;
                 }
                 out.write_str(if access.volatile { " volatile" } else { "" })
+            }
+            Op::Dot { precision, .. } => write!(out, " {}", precision.name()),
+            Op::LoadWindow { padding, .. } => write!(out, " {}", padding.name()),
+            Op::For { options, .. } => {
+                options.stages.iter().try_for_each(|stages| write!(out, " stages {stages}"))?;
+                out.write_str(if options.flatten { " flatten" } else { "" })
             }
             Op::Assert { fault, .. } => {
                 let Fault { kind, message } = &self.function.faults[*fault];

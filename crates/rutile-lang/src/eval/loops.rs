@@ -91,7 +91,7 @@ impl Evaluator<'_> {
             this.assign(&repeat.target, Value::Tensor(params[0]))?;
             this.within(body, |this| this.statements(&repeat.body))?;
             let [start, stop, step] = [bounds[0], bounds[1], bounds[2]];
-            Ok((body, move |initial| Op::For { start, stop, step, initial, body }))
+            Ok((body, move |initial| Op::For { start, stop, step, initial, body, options: Default::default() }))
         })
     }
 

@@ -40,7 +40,9 @@ impl Rules for AxisRules<'_> {
             Op::Permute(a, ref order) => known[a].rearranged(ty, |axis| Some(order[axis.0])),
             Op::ExpandDims(a, _) | Op::Reshape(a) => known[a].reshaped(ty),
             Op::Hint(kind, ref figures, a) => hinted(kind, figures, &known[a]),
-            Op::Load { access: Access { volatile: true, .. }, .. } => self.unknown(ty),
+            Op::Load { access: Access { volatile: true, .. }, .. } | Op::LoadWindow { .. } | Op::Dot { .. } => {
+                self.unknown(ty)
+            }
             Op::Select(condition, a, b) => {
                 let either = known[a].join(&known[b]);
                 Pattern::new(ty, either.zeros, |axis, place| {

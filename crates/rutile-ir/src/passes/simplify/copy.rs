@@ -11,7 +11,8 @@ use crate::*;
 pub fn copy(old: &Function) -> Function {
     let mut builder = Builder::new(&old.name);
     let new = builder.function_mut();
-    (new.num_warps, new.locations, new.faults) = (old.num_warps, old.locations.clone(), old.faults.clone());
+    (new.num_warps, new.num_stages) = (old.num_warps, old.num_stages);
+    (new.locations, new.faults) = (old.locations.clone(), old.faults.clone());
     let mut copier =
         Copier { old, ranges: Ranges::of(old), copies: SecondaryMap::new(), emitter: Emitter::new(builder) };
     for Param { name, value, facts } in &old.params {
@@ -124,7 +125,7 @@ impl Copier<'_> {
 
     /// The results of a counted loop that is known to make no trip or one.
     fn unrolled(&mut self, op: &Op) -> Option<Values> {
-        let Op::For { start, stop, step, ref initial, body } = *op else { return None };
+        let Op::For { start, stop, step, ref initial, body, .. } = *op else { return None };
         let (from, to, step) = (self.ranges.get(start), self.ranges.get(stop), self.ranges.get(step).single()?);
         let (least, greatest) = (to.least - from.greatest, to.greatest - from.least);
         let distance = if step < 0 { Bounds::new(-greatest, -least) } else { Bounds::new(least, greatest) };

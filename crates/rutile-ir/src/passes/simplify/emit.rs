@@ -88,7 +88,7 @@ impl Emitter {
         if let Some(value) = self.rewrite(&op, ty) {
             return value;
         }
-        let is_load = matches!(op, Op::Load { .. });
+        let is_load = op.reads_through().is_some();
         let unordered = match op {
             Op::Binary(op, a, b) if op.commutes() => Op::Binary(op, a.min(b), a.max(b)),
             _ => op.clone(),
@@ -101,7 +101,7 @@ impl Emitter {
         let current = self.scopes.len() - 1;
         let depth = match op {
             Op::Const(_) => 0,
-            Op::Load { .. } => current,
+            _ if is_load => current,
             _ => earliest.max(self.scopes[current].floor),
         };
         let value = self.place(depth, op, vec![ty.clone()])[0];

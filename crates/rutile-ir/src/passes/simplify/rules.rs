@@ -21,10 +21,15 @@ impl Emitter {
     }
 
     pub(super) fn rewrite(&mut self, op: &Op, ty: &Type) -> Option<ValueId> {
-        if !op.is_lanewise() && !matches!(op, Op::Load { .. }) {
-            return self.moved(op, ty);
+        match op {
+            Op::Splat(_) | Op::Broadcast(_) | Op::ExpandDims(..) | Op::Reshape(_) | Op::Permute(..) => {
+                self.moved(op, ty)
+            }
+            _ if op.is_lanewise() || matches!(op, Op::Load { .. }) => {
+                self.folded(op, ty).or_else(|| self.identity(op, ty)).or_else(|| self.shrunk(op, ty))
+            }
+            _ => None,
         }
-        self.folded(op, ty).or_else(|| self.identity(op, ty)).or_else(|| self.shrunk(op, ty))
     }
 
     fn definition(&self, value: ValueId) -> Option<Op> {
@@ -85,6 +90,8 @@ impl Emitter {
     fn identity(&mut self, op: &Op, ty: &Type) -> Option<ValueId> {
         let bits = |value| self.function().constant(value).map(Scalar::bits);
         match *op {
+            // Rounding to this type makes an infinity finite.
+            Op::Unary(..) | Op::Binary(..) | Op::Math(..) if ty.dtype() == DType::F8E5M2 => None,
             Op::Unary(op @ (UnaryOp::Neg | UnaryOp::Not), a) => match self.definition(a)? {
                 Op::Unary(inner, source) if inner == op => Some(source),
                 _ => None,
@@ -176,7 +183,7 @@ impl Emitter {
             let truncates = to != DType::Bool && to.bits() <= via.bits();
             truncates || analysis::Bounds::of(from).fits(via)
         } else {
-            from == to && from.is_float() && via.is_float() && via.bits() > from.bits()
+            from == to && from != DType::F8E5M2 && from.is_float() && via.is_float() && via.bits() > from.bits()
         };
         direct.then(|| self.value(Op::Cast(source), ty))
     }

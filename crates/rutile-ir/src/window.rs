@@ -1,0 +1,39 @@
+//! A tile's place in a strided tensor: what a tensor descriptor and its offsets come to.
+
+use crate::{DType, Padding, Scalar, ValueId, Values};
+
+/// Lane `i` of the tile is element `offsets + i` of the tensor, and lies outside it unless `0 <= offsets + i <
+/// extents` along every axis, in arithmetic that does not wrap. Every value is a scalar.
+///
+/// The base, each stride and the last offset are multiples of [`Window::ALIGNMENT`] bytes. The interpreter checks
+/// that, and back ends rely on it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Window {
+    /// The address of the tensor's first element.
+    pub base: ValueId,
+    /// An `i32` for each axis.
+    pub extents: Values,
+    /// An `i64` count of elements for each axis but the last, along which elements are adjacent.
+    pub strides: Values,
+    /// An `i32` for each axis, which may be negative.
+    pub offsets: Values,
+}
+
+impl Window {
+    pub const ALIGNMENT: u32 = 16;
+    pub const MAX_RANK: usize = 5;
+
+    pub(crate) fn operands(&self) -> impl Iterator<Item = &ValueId> {
+        [&self.base].into_iter().chain(&self.extents).chain(&self.strides).chain(&self.offsets)
+    }
+
+    pub(crate) fn operands_mut(&mut self) -> impl Iterator<Item = &mut ValueId> {
+        [&mut self.base].into_iter().chain(&mut self.extents).chain(&mut self.strides).chain(&mut self.offsets)
+    }
+}
+
+impl Padding {
+    pub fn value(self, dtype: DType) -> Scalar {
+        Scalar::float(dtype, if self == Padding::Nan { f64::NAN } else { 0.0 })
+    }
+}
