@@ -1,10 +1,9 @@
 """Tiles, tensors and kernels that are far larger than usual."""
 
 import pytest
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 
 from .checks import assert_all_same, assert_same, i32, places, record, run
 from .dtypes import sample

@@ -1,10 +1,9 @@
 """Kernels that stop: failed assertions, and accesses outside every argument."""
 
 import pytest
-import torch
-
 import rutile as triton
 import rutile.language as tl
+import torch
 
 from .checks import assert_same, i32
 from .dtypes import sample

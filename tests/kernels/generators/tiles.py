@@ -155,8 +155,9 @@ class TileKernel:
         dtype = dtype or self.pick([tile.dtype] * 9 + INTEGERS + FLOATS)
         a, b = tile.to(dtype), self.like(tile.shape).to(dtype)
         forms = [f"{a} + {b}", f"{a} - {b}", f"{a} * {b}", f"tl.where({self.mask(tile.shape)}, {a}, {b})"]
+        forms += [f"tl.{self.pick(['minimum', 'maximum'])}({a}, {b}).to(tl.{dtype})"]
         if dtype in INTEGERS:
-            forms += [f"{a} ^ {b}", f"tl.maximum({a}, {b})", f"{a} // ({b} | 1)", f"{a} % 7", f"{a} >> ({b} & 7)"]
+            forms += [f"{a} ^ {b}", f"{a} // ({b} | 1)", f"{a} % 7", f"{a} >> ({b} & 7)"]
             forms += [f"({a} < {b}).to(tl.{dtype})"]
         return Tile(self.pick(forms), tile.shape, dtype)
 
@@ -182,6 +183,11 @@ class TileKernel:
             return self.load(self.shape())
         axis, keep, dtype = self.random.randrange(len(tile.shape)), self.pick([False, True]), self.pick(INTEGERS)
         shape = (*tile.shape[:axis], *[1] * keep, *tile.shape[axis + 1 :])
+        if self.random.random() < 0.3:
+            # Small whole numbers have no NaN among them, and their sums in fp32 are exact in any order.
+            fold, dtype = self.pick([("sum", "float32"), *((fold, self.pick(FLOATS)) for fold in ("min", "max"))])
+            small = f"({tile.to('int32')} % 199).to(tl.{dtype})"
+            return Tile(f"tl.{fold}({small}, {axis}, keep_dims={keep}).to(tl.{dtype})", shape, dtype)
         fold = self.pick(["sum({})", "max({})", "argmin({})", "xor_sum({})", "reduce({}, combine_fn=add)"])
         return Tile(f"tl.{fold.format(f'{tile.to(dtype)}, {axis}, keep_dims={keep}')}.to(tl.{dtype})", shape, dtype)
 
