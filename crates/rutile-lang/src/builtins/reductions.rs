@@ -1,8 +1,6 @@
 //! Reductions and scans, with the builtin combiners or the user's.
 
-use rutile_ir::{
-    Axis, BinaryOp, BlockId, Builder, Comparison, DType, Direction, Shape, Type, UnaryOp, ValueId, Values,
-};
+use rutile_ir::{Axis, BinaryOp, BlockId, Builder, Comparison, DType, Direction, Shape, Type, ValueId, Values};
 
 use super::math::{Extremum, exact_div, fast_div, fast_exp, wide_floats};
 use super::{Builtin, Call, method_too};
@@ -111,53 +109,49 @@ fn bitwise(e: &mut Evaluator, call: &Call, op: BinaryOp) -> Result<Value> {
     if dtype.is_float() { Err(call[0].expected(e, "integers")) } else { reduce_by(e, call, op, dtype) }
 }
 
+fn compared_dtype(own: DType) -> DType {
+    match own {
+        _ if own.bits() >= 32 => own,
+        _ if own.is_float() => DType::F32,
+        _ => DType::I32,
+    }
+}
+
 fn extremum(e: &mut Evaluator, call: &Call, which: Extremum) -> Result<Value> {
     if call.flag(e, "return_indices")? {
         return Value::tuple(with_place(e, call, which)?.into_iter().map(Value::Tensor));
     }
-    let dtype = match call[0].dtype(e)? {
-        own if own.bits() >= 32 => own,
-        own if own.is_float() => DType::F32,
-        _ => DType::I32,
-    };
+    let dtype = compared_dtype(call[0].dtype(e)?);
     reduce_by(e, call, which.op(false), dtype)
 }
 
 /// The extremum and its first place. A NaN loses to a number, as it does without the place.
-fn with_place(e: &mut Evaluator, call: &Call, which: Extremum) -> Result<Values> {
+///
+/// It takes two reductions of one operation each, which cost far less than one of pairs.
+fn with_place(e: &mut Evaluator, call: &Call, which: Extremum) -> Result<[ValueId; 2]> {
     let (dtype, ty) = (call[0].dtype(e)?, call[0].ty(e)?);
-    let input = e.lanes(call[0].value(), if dtype == DType::BF16 { DType::F32 } else { dtype }.into())?;
-    let places = match call.get("axis") {
+    let (input, combiner) = simple_fold(e, call, which.op(false), compared_dtype(dtype))?;
+    let best = reduce(e, call, &[input], combiner)?[0];
+    let (places, best_of_lane) = match call.get("axis") {
         Some(axis) => {
             let Axis(axis) = axis.axis(e, ty.rank())?;
-            let along = e.ir.iota(ty.shape[axis]);
+            let mut kept = ty.shape.clone();
+            let along = e.ir.iota(std::mem::replace(&mut kept[axis], 1));
             let along = (axis + 1..ty.rank()).fold(along, |along, _| e.ir.expand_dims(along, Axis(1)));
-            e.ir.broadcast_to(along, &ty.shape)
+            (along, e.ir.reshape(best, &kept))
         }
         None => {
             let all = e.ir.iota(ty.lanes() as u32);
-            e.ir.reshape(all, &ty.shape)
+            (e.ir.reshape(all, &ty.shape), best)
         }
     };
-    let better = if which == Extremum::Least { Comparison::Lt } else { Comparison::Gt };
-    let combiner = e.ir.combiner(&[input, places], |ir, left, right| {
-        let (wins, loses) = (beats(ir, better, left[0], right[0]), beats(ir, better, right[0], left[0]));
-        let (is_first, holds_its_own) = (ir.compare(Comparison::Lt, left[1], right[1]), ir.unary(UnaryOp::Not, loses));
-        let wins_tie = ir.and(holds_its_own, is_first);
-        let keeps_left = ir.or(wins, wins_tie);
-        left.iter().zip(right).map(|(&left, &right)| ir.select(keeps_left, left, right)).collect()
-    });
-    reduce(e, call, &[input, places], combiner)
-}
-
-fn beats(ir: &mut Builder, better: Comparison, a: ValueId, b: ValueId) -> ValueId {
-    let is_better = ir.compare(better, a, b);
-    if ir.dtype(a).is_int() {
-        return is_better;
-    }
-    let (a_is_number, b_is_nan) = (ir.compare(Comparison::Eq, a, a), ir.compare(Comparison::Ne, b, b));
-    let by_default = ir.and(a_is_number, b_is_nan);
-    ir.or(is_better, by_default)
+    let (is_best, nowhere) = (e.ir.compare(Comparison::Eq, input, best_of_lane), e.ir.int(DType::I32, i32::MAX));
+    let places = e.ir.select(is_best, places, nowhere);
+    let least = e.ir.combiner(&[places], |ir, left, right| Values::from_slice(&[ir.min(left[0], right[0])]));
+    let first = reduce(e, call, &[places], least)?[0];
+    // Where every lane is a NaN, none equals the extremum and all tie.
+    let (all_tie, zero) = (e.ir.compare(Comparison::Eq, first, nowhere), e.ir.int(DType::I32, 0));
+    Ok([e.ir.cast(best, if dtype == DType::BF16 { DType::F32 } else { dtype }), e.ir.select(all_tie, zero, first)])
 }
 
 /// The result has the input's shape whatever `keep_dims` says. As in Triton, narrow floats give `F32`.
