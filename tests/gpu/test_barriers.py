@@ -25,6 +25,14 @@ def apart(x, y, n):
 
 
 @triton.jit
+def halves_swapped(x, y, n):
+    at = tl.arange(0, 16)[:, None] * 128 + tl.arange(0, 64)[None, :]
+    low, high = tl.load(x + at), tl.load(x + at + 64)
+    tl.store(x + at, high)
+    tl.store(x + (at + 64), low)
+
+
+@triton.jit
 def scalar_in_place(x, y, n):
     tl.store(x, tl.load(x) + 1)
 
@@ -84,6 +92,7 @@ def two_reductions_a_trip(x, y, n):
         (in_place, "load store", 0),
         (shifted, "load barrier store", 1),
         (apart, "load store", 0),
+        (halves_swapped, "load store", 0),
         (scalar_in_place, "load barrier store", 1),
         (scalars_of_one_thread, "[ store ]", 0),
         (trips_apart, "[ load store ]", 0),

@@ -100,3 +100,17 @@ def test_layouts_pass_through_loops_and_branches(build):
     code = build(accumulate, *tensors(torch.float32, torch.float32), 5)
     assert code.accesses("global") == {"ld.global.nc.v4.u32", "st.global.v4.u32"}
     assert code.count(r"shared|shfl|div\.|rem\.") == 0
+
+
+@triton.jit
+def centre(src, dst, n):
+    at = tl.program_id(0) * n + tl.arange(0, 4096)
+    x = tl.load(src + at)
+    tl.store(dst + at, x - tl.sum(x))
+
+
+def test_only_programs_that_wait_fetch_for_later_ones(build):
+    arguments = *tensors(torch.float32, torch.float32), 4096
+    code = build(centre, *arguments)
+    assert code.count("prefetch") == code.count(r"ld\.global") == 8
+    assert build(copy, *arguments).count("prefetch") == 0

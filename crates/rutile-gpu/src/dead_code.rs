@@ -15,8 +15,7 @@ fn has_effect(inst: &Inst) -> bool {
 }
 
 fn reads(inst: &Inst) -> impl Iterator<Item = Reg> + use<> {
-    let register = |operand| if let Operand::Reg(reg) = operand { Some(reg) } else { None };
-    inst.op.sources().into_iter().filter_map(register).chain(inst.guard)
+    inst.op.sources().into_iter().filter_map(Operand::reg).chain(inst.guard)
 }
 
 fn conditions(body: &[Stmt], into: &mut Vec<Reg>) {

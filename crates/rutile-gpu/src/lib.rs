@@ -8,6 +8,8 @@ mod dead_code;
 mod emit;
 mod layout;
 mod lower;
+mod prefetch;
+mod pressure;
 pub mod ptx;
 mod simulator;
 #[cfg(test)]
@@ -51,10 +53,12 @@ pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel
     let analyses =
         Analyses { axes: Axes::of(&function), ranges: Ranges::of(&function), effects: Effects::of(&function) };
     let assignment = Assignment::of(&function, &analyses.axes, threads);
-    let lower::Lowered { regs, mut body, footprints, shared_bytes } =
+    let lower::Lowered { mut regs, mut body, footprints, shared_bytes } =
         lower::lower(&function, &analyses, &assignment, threads)?;
     within("bytes of shared memory", shared_bytes.into(), target.shared_bytes.into())?;
     barriers::place(&mut body, &footprints, &function, &analyses);
+    dead_code::remove(&mut body);
+    prefetch::add(&mut body, &mut regs, threads.count(), target);
     dead_code::remove(&mut body);
 
     let mut instructions = 0;
@@ -65,9 +69,11 @@ pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel
     Ok(thread::Kernel {
         symbol: symbol(&function.name),
         params: function.params.iter().map(|param| function.ty(param.value).dtype().unsigned()).collect(),
+        tensor_maps: Vec::new(),
         threads: threads.count(),
         warp_size: target.warp_size,
         shared_bytes,
+        register_limit: pressure::register_limit(&body, &regs, threads.count()),
         regs,
         body,
         faults: function.faults,

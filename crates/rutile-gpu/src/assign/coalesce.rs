@@ -59,17 +59,21 @@ impl Pattern {
         bits_of(self.vector).take_while(|bit| layout.register_mask() & bit != 0).sum()
     }
 
-    /// The coalesced layouts: one whose warps go on along the addresses, and one that leaves each warp whole rows.
-    pub fn layouts(&self, threads: Threads) -> [Layout; 2] {
+    /// The coalesced layouts: one whose threads go on along the addresses, one that leaves each warp whole rows, and
+    /// one that leaves each thread, or each warp along a row, the longest unbroken stretch.
+    pub fn layouts(&self, threads: Threads) -> [Layout; 3] {
         let index_bits = index::bits(&self.shape);
         let vector_bits = self.vector.count_ones().min(index_bits.saturating_sub(threads.bits()));
         let along = self.order.iter().flat_map(|&axis| bits_of(index::axis_mask(&self.shape, axis)));
-        let mut order: Vec<u32> = along.skip(vector_bits as usize).collect();
-        let streaming = Layout::new(threads, index_bits, order.iter().copied());
-        if let Some(beyond_lanes) = order.get_mut(threads.lane_bits as usize..) {
-            beyond_lanes.sort_by_key(|bit| bit & self.row() != 0);
-        }
-        [streaming, Layout::new(threads, index_bits, order)]
+        let streaming: Vec<u32> = along.skip(vector_bits as usize).collect();
+        let lanes = streaming.len().min(threads.lane_bits as usize);
+
+        let mut by_rows = streaming.clone();
+        by_rows[lanes..].sort_by_key(|bit| bit & self.row() != 0);
+        let mut blocked = streaming.clone();
+        let coalescing = streaming[..lanes].iter().take_while(|&bit| bit & self.row() != 0).count();
+        blocked.drain(coalescing..coalescing + streaming.len().saturating_sub(threads.bits() as usize));
+        [streaming, by_rows, blocked].map(|order| Layout::new(threads, index_bits, order))
     }
 
     fn row(&self) -> u32 {

@@ -165,12 +165,8 @@ impl Chooser<'_> {
             Node::Inst(inst) => match &self.function[inst].op {
                 op @ (Op::Reduce { inputs, axis, .. } | Op::Scan { inputs, axis, .. }) => {
                     let axis = index::axis_mask(&self.function.ty(inputs[0]).shape, *axis);
-                    let in_registers = |bit: &u32| layout.register_mask() & bit != 0;
-                    let folded_first = match op {
-                        Op::Reduce { .. } => bits_of(axis).filter(in_registers).count(),
-                        _ => bits_of(axis).take_while(in_registers).count(),
-                    };
-                    cost::fold(layout, axis, (registers >> folded_first) * inputs.len())
+                    let of_one = if matches!(op, Op::Reduce { .. }) { cost::reduction } else { cost::scan };
+                    of_one(layout, axis) * inputs.len() as Cost
                 }
                 _ => self.access_layout(inst, layout).1,
             },
@@ -180,7 +176,7 @@ impl Chooser<'_> {
     /// The layout in which an instruction runs if its group has `shared`, and the cost if it is an access.
     fn access_layout(&self, inst: InstId, shared: &Layout) -> (Layout, Cost) {
         let Some(pattern) = self.pattern(inst) else { return (shared.clone(), 0) };
-        let [own, _] = pattern.layouts(self.threads);
+        let [own, ..] = pattern.layouts(self.threads);
         let convert = |from, to, value: &ValueId| cost::conversion(from, to, self.function.ty(*value).dtype());
         let mut operands = self.function[inst].op.operands();
         operands.retain(|value| !self.groups.recomputable.contains(*value));

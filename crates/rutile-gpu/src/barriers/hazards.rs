@@ -142,7 +142,7 @@ impl<'a> Hazards<'a> {
                 let may_meet = || {
                     let has_one_user = layout == other_layout && (layout.copies() == 0 || kind == other_kind);
                     self.analyses.effects.may_overlap(*pointer, *other)
-                        && !(pointer == other && self.stays_in_thread(*pointer, has_one_user, earlier_trip))
+                        && !self.leave_each_address_to_one_thread([*pointer, *other], has_one_user, earlier_trip)
                 };
                 *volatile || *other_volatile || [*kind, *other_kind].contains(&Use::Write) && may_meet()
             }
@@ -151,22 +151,49 @@ impl<'a> Hazards<'a> {
         }
     }
 
-    /// Whether two accesses through one pointer leave each address to one thread, given whether they do each lane.
-    fn stays_in_thread(&self, pointer: ValueId, has_one_user: bool, earlier_trip: Option<InstId>) -> bool {
-        let shape = &self.function.ty(pointer).shape;
+    /// `has_one_user` says whether they do so for each lane.
+    fn leave_each_address_to_one_thread(
+        &self,
+        pointers: [ValueId; 2],
+        has_one_user: bool,
+        earlier_trip: Option<InstId>,
+    ) -> bool {
+        let [(terms, shift), (other_terms, other_shift)] = pointers.map(|pointer| self.terms(pointer));
+        let (pointer, shape) = (pointers[0], &self.function.ty(pointers[0]).shape);
         let along = |axis: Axis| {
             Some(Run { stride: self.analyses.axes.stride(pointer, axis)?.into(), count: shape[axis.0].into() })
         };
         let Some(mut runs) = index::axes(shape).map(along).collect::<Option<Vec<_>>>() else { return false };
-        let trips = earlier_trip.map(|inst| &self.loops[&inst]);
-        match trips.map(|trips| (trips.advance(pointer), trips.count)) {
-            None | Some((Some(0), _)) => has_one_user && never_meet(runs),
-            Some((Some(advance), count)) => {
-                runs.push(Run { stride: advance.into(), count });
-                never_meet(runs)
-            }
-            Some((None, _)) => false,
+        if shift != other_shift {
+            runs.push(Run { stride: shift - other_shift, count: 2 });
         }
+        match earlier_trip.map(|inst| &self.loops[&inst]).map(|trips| (trips.advance(pointer), trips.count)) {
+            Some((None, _)) => return false,
+            None | Some((Some(0), _)) if shift == other_shift && !has_one_user => return false,
+            None | Some((Some(0), _)) => {}
+            Some((Some(advance), count)) => runs.push(Run { stride: advance.into(), count }),
+        }
+        terms == other_terms && never_meet(runs)
+    }
+
+    /// A pointer as the values that it is the sum of, and a constant number of elements.
+    fn terms(&self, mut pointer: ValueId) -> (Vec<ValueId>, i128) {
+        let (mut terms, mut shift) = (Vec::new(), 0);
+        let constant = |value: ValueId| self.analyses.ranges.get(value).single();
+        while let Some(&Op::Offset(base, mut count)) = self.function.defining_op(pointer) {
+            while let Some(&Op::Binary(BinaryOp::Add, rest, added)) = self.function.defining_op(count)
+                && let Some(added) = constant(added)
+            {
+                (count, shift) = (rest, shift + added);
+            }
+            match constant(count) {
+                Some(added) => shift += added,
+                None => terms.push(count),
+            }
+            pointer = base;
+        }
+        terms.push(pointer);
+        (terms, shift)
     }
 }
 

@@ -3,9 +3,7 @@
 use rutile_ir::{Comparison, DType, Eviction};
 
 use super::{Body, SHARED_SYMBOL};
-use crate::thread::{
-    Address, Arithmetic, Caching, Class, Inst, Op, Operand, Reg, Rounding, Shuffle, Space, Special, nvidia,
-};
+use crate::thread::{Address, Arithmetic, Caching, Class, Inst, Op, Operand, Reg, Rounding, Shuffle, Space, Special};
 
 pub(super) fn class_name(class: Class) -> &'static str {
     ["pred", "b16", "b32", "b64"][class as usize]
@@ -44,23 +42,6 @@ fn arithmetic_name(function: Arithmetic, ty: DType) -> String {
     let name = if ty.is_float() { of_floats } else { of_integers };
     let is_bitwise = matches!(function, Not | LeadingZeros | CountOnes | And | Or | Xor | Shl);
     if is_bitwise && ty != DType::Bool { format!("{name}.b{}", ty.bits()) } else { format!("{name}.{}", type_name(ty)) }
-}
-
-/// The instruction's name, and the type in which its constants are written.
-fn nvidia_name(function: nvidia::Function) -> (String, DType) {
-    use nvidia::Function::*;
-    match function {
-        Exp2Approx => ("ex2.approx.f32".into(), DType::F32),
-        SqrtApprox => ("sqrt.approx.f32".into(), DType::F32),
-        RsqrtApprox => ("rsqrt.approx.f32".into(), DType::F32),
-        DivFull => ("div.full.f32".into(), DType::F32),
-        MinNan => ("min.NaN.f32".into(), DType::F32),
-        MaxNan => ("max.NaN.f32".into(), DType::F32),
-        Permute => ("prmt.b32".into(), DType::U32),
-        NarrowPair(ty) => (format!("cvt.rn.{ty}x2.f32"), DType::F32),
-        MinPair(ty) => (format!("min.{ty}x2"), DType::U32),
-        MaxPair(ty) => (format!("max.{ty}x2"), DType::U32),
-    }
 }
 
 fn special_name(special: Special) -> String {
@@ -144,16 +125,14 @@ impl Body<'_> {
                 let args = [(*src).into(), *lane, Operand::Imm(bound), Operand::Imm(u32::MAX.into())];
                 self.plain(&format!("shfl.sync.{name}.b32"), *dst, &args, DType::I32)
             }
+            Op::Prefetch(address) => format!("prefetch.global.L2 {}", self.address(address)),
             Op::Barrier => "bar.sync 0".into(),
             Op::Fail(fault) => format!("bra $L{}", self.failure_label(*fault, inst.location)),
-            Op::Nvidia(nvidia::Op::Compute { function, dst, args }) => {
-                let (name, ty) = nvidia_name(*function);
-                self.plain(&name, *dst, args, ty)
-            }
+            Op::Nvidia(op) => self.nvidia(op),
         }
     }
 
-    fn plain(&mut self, name: &str, dst: Reg, args: &[Operand], ty: DType) -> String {
+    pub(super) fn plain(&mut self, name: &str, dst: Reg, args: &[Operand], ty: DType) -> String {
         let mut text = format!("{name} {}", self.reg(dst));
         for &arg in args {
             text += ", ";
@@ -162,7 +141,7 @@ impl Body<'_> {
         text
     }
 
-    fn operand(&mut self, operand: Operand, ty: DType) -> String {
+    pub(super) fn operand(&mut self, operand: Operand, ty: DType) -> String {
         match (operand, ty) {
             (Operand::Reg(reg), _) => self.reg(reg),
             (Operand::Imm(bits), DType::F32) => format!("0f{bits:08X}"),
@@ -173,12 +152,12 @@ impl Body<'_> {
         }
     }
 
-    fn vector(&mut self, operands: impl IntoIterator<Item = Operand>) -> String {
+    pub(super) fn vector(&mut self, operands: impl IntoIterator<Item = Operand>) -> String {
         let operands: Vec<_> = operands.into_iter().map(|operand| self.operand(operand, DType::U64)).collect();
         if let [only] = &operands[..] { only.clone() } else { format!("{{{}}}", operands.join(", ")) }
     }
 
-    fn address(&mut self, address: &Address) -> String {
+    pub(super) fn address(&mut self, address: &Address) -> String {
         let base = self.reg(address.base);
         if address.offset == 0 { format!("[{base}]") } else { format!("[{base}+{}]", address.offset) }
     }

@@ -1,6 +1,7 @@
 //! Prints thread IR as a PTX module with one entry, in the lowest version of PTX that has its instructions.
 
 mod instruction;
+mod nvidia;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
@@ -29,10 +30,15 @@ struct Module<'a> {
 
 impl Module<'_> {
     /// The newest target that is not above the device, whose driver compiles it forward, and the version of PTX.
-    fn target_and_version(&self) -> (u32, u32) {
+    fn target_and_version(&self) -> (String, u32) {
         let GpuArch::Nvidia(capability) = self.target.arch;
         let (target, mut version) = TARGETS.into_iter().rfind(|known| known.0 <= capability).unwrap_or(TARGETS[0]);
+        let mut suffix = "";
         thread::walk(&self.kernel.body, &mut |inst| {
+            if let Op::Nvidia(op) = &inst.op {
+                version = version.max(nvidia::version(op));
+                suffix = if nvidia::is_hoppers_alone(op) { "a" } else { suffix };
+            }
             if let Op::Load { caching, .. } | Op::Store { caching, .. } = inst.op
                 && let Caching::Coherent(eviction) | Caching::ReadOnly(eviction) = caching
                 && eviction != Eviction::Normal
@@ -40,14 +46,18 @@ impl Module<'_> {
                 version = version.max(EVICTION_VERSION);
             }
         });
-        (target, version)
+        (format!("{target}{suffix}"), version)
     }
 }
 
 impl Display for Module<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kernel = self.kernel;
-        let mut body = Body::new(kernel);
+        let GpuArch::Nvidia(capability) = self.target.arch;
+        let mut body = Body::new(kernel, capability);
+        for index in 0..kernel.tensor_maps.len() {
+            writeln!(body.text, "  .reg .b64 %map{index};\n  cvta.param.u64 %map{index}, $map{index};")?;
+        }
         body.block(&kernel.body)?;
         body.text.push_str("  ret;\n");
         body.failures()?;
@@ -55,7 +65,7 @@ impl Display for Module<'_> {
         let (target, version) = self.target_and_version();
         writeln!(out, ".version {}.{}\n.target sm_{target}\n.address_size 64\n", version / 10, version % 10)?;
         if kernel.shared_bytes > 0 {
-            writeln!(out, ".extern .shared .align 16 .b8 {SHARED_SYMBOL}[];")?;
+            writeln!(out, ".extern .shared .align 1024 .b8 {SHARED_SYMBOL}[];")?;
         }
         if !body.failures.is_empty() {
             let params = ".param .b64 message, .param .b64 file, .param .b32 line, .param .b64 name, .param .b64 unit";
@@ -66,13 +76,21 @@ impl Display for Module<'_> {
             let bytes: String = text.bytes().map(|byte| format!("{byte},")).collect();
             writeln!(out, ".global .b8 $text{index}[{}] = {{{bytes}0}};", text.len() + 1)?;
         }
-        let params: Vec<_> =
+        let mut params: Vec<_> =
             kernel.params.iter().enumerate().map(|(index, ty)| format!(".param .{ty} $arg{index}")).collect();
-        writeln!(out, ".visible .entry {}({})\n.reqntid {}\n{{", kernel.symbol, params.join(", "), kernel.threads)?;
+        params.extend((0..kernel.tensor_maps.len()).map(|index| format!(".param .align 64 .b8 $map{index}[128]")));
+        writeln!(out, ".visible .entry {}({})", kernel.symbol, params.join(", "))?;
+        if let Some(limit) = kernel.register_limit {
+            writeln!(out, ".reqntid {}\n.maxnreg {limit}", kernel.threads)?;
+        }
+        writeln!(out, "{{")?;
         for class in [Class::Pred, Class::B16, Class::B32, Class::B64] {
             if let count @ 1.. = body.counts[class as usize] {
                 writeln!(out, "  .reg .{} {}<{count}>;", instruction::class_name(class), prefix(class))?;
             }
+        }
+        if body.text.contains("%done") {
+            writeln!(out, "  .reg .pred %done;")?;
         }
         writeln!(out, "{}}}", body.text)
     }
@@ -85,6 +103,7 @@ fn prefix(class: Class) -> &'static str {
 /// The text of the entry, and the declarations that it turns out to need.
 struct Body<'a> {
     kernel: &'a Kernel,
+    capability: u32,
     text: String,
     /// Registers are numbered within their class as they first appear.
     numbers: cranelift_entity::SecondaryMap<Reg, Option<u32>>,
@@ -96,9 +115,10 @@ struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    fn new(kernel: &'a Kernel) -> Self {
+    fn new(kernel: &'a Kernel, capability: u32) -> Self {
         Body {
             kernel,
+            capability,
             text: String::new(),
             numbers: Default::default(),
             counts: [0; 4],

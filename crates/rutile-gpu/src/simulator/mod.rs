@@ -137,6 +137,7 @@ impl Machine<'_> {
                 self.memories.barrier();
                 return Ok(());
             }
+            Op::Prefetch(_) => return Ok(()),
             Op::Fail(fault) => return Err(Stop::Fault(*fault)),
             Op::Unpack { halves, .. } => {
                 let half = self.kernel.regs[halves[0]].bits();
@@ -176,7 +177,10 @@ impl Machine<'_> {
             Op::Nvidia(thread::nvidia::Op::Compute { function, .. }) => {
                 Lanes::map(sources, nvidia::function(function)?)
             }
-            Op::Unpack { .. } | Op::Load { .. } | Op::Store { .. } | Op::Barrier | Op::Fail(_) => return None,
+            Op::Nvidia(_) => return None,
+            Op::Unpack { .. } | Op::Load { .. } | Op::Store { .. } | Op::Prefetch(_) | Op::Barrier | Op::Fail(_) => {
+                return None;
+            }
         })
     }
 

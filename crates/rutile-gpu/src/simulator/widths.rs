@@ -94,9 +94,11 @@ fn signature(kernel: &Kernel, op: &Op) -> Option<(Class, Classes)> {
             sources.push(address_class(*ty, srcs.len(), address, *caching)?);
             (B32, sources)
         }
+        Op::Prefetch(address) => (B32, smallvec![(address.space == Space::Global).then_some(B64)?]),
         Op::Shuffle { .. } => (B32, smallvec![B32; 2]),
         Op::Special { .. } | Op::Barrier | Op::Fail(_) => (B32, smallvec![]),
         Op::Nvidia(thread::nvidia::Op::Compute { function, .. }) => (B32, smallvec![B32; nvidia::arity(*function)]),
+        Op::Nvidia(_) => return None,
     })
 }
 

@@ -3,16 +3,19 @@
 //! Every thread runs the same [`Kernel::body`] on its own registers. As in PTX, a register may be written many
 //! times, holds bits of a fixed width, and gets its meaning from the type of the instruction that reads it. No
 //! register is read before it is written. Control flow is structured, and its conditions are the same in every
-//! thread of a program, so whole warps reach each shuffle and whole programs each barrier. Threads differ only
-//! through the guards of single instructions.
+//! thread of a warp, so whole warps reach each shuffle. Within a warp threads differ only through the guards of single
+//! instructions. Warps part ways only where some of them copy for the others, and then meet at named barriers and
+//! mbarriers rather than at [`Op::Barrier`].
 
 pub mod nvidia;
 mod op;
+mod tensor_map;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rutile_ir::{DType, Fault, FaultId, Location, LocationId};
 
 pub use op::{Address, Arithmetic, Caching, Op, Rounding, Shuffle, Space, Special};
+pub use tensor_map::{Formula, TensorMap};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Reg(u32);
@@ -38,6 +41,12 @@ pub enum Operand {
     Reg(Reg),
     /// The bits of a number of the width that the instruction expects, with zeros above them.
     Imm(u64),
+}
+
+impl Operand {
+    pub fn reg(self) -> Option<Reg> {
+        if let Operand::Reg(reg) = self { Some(reg) } else { None }
+    }
 }
 
 impl From<Reg> for Operand {
@@ -76,11 +85,14 @@ pub struct Kernel {
     pub symbol: String,
     /// One for each parameter of the function: an unsigned integer of its size in memory.
     pub params: Vec<DType>,
+    pub tensor_maps: Vec<TensorMap>,
     /// How many threads run one program, all along x: a multiple of `warp_size`.
     pub threads: u32,
     pub warp_size: u32,
     /// The dynamic shared memory that a launch must give each program. It starts undefined.
     pub shared_bytes: u32,
+    /// The most hardware registers that each thread may be given at launch, unless the assembler is to choose.
+    pub register_limit: Option<u32>,
     pub regs: PrimaryMap<Reg, Class>,
     pub body: Vec<Stmt>,
     /// The function's own tables.

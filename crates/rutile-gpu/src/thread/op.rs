@@ -81,7 +81,7 @@ pub enum Special {
     ProgramId(Axis),
     /// `%nctaid`.
     NumPrograms(Axis),
-    /// The address at which the program's shared memory starts: some multiple of 16.
+    /// The address at which the program's shared memory starts: some multiple of 1,024.
     SharedBase,
 }
 
@@ -201,6 +201,8 @@ pub enum Op {
         address: Address,
         caching: Caching,
     },
+    /// `prefetch.global.L2`: starts to fetch the address into the second cache. It changes no result and never faults.
+    Prefetch(Address),
     /// `shfl.sync.b32` over the whole warp, never guarded. It orders no memory access.
     Shuffle {
         mode: Shuffle,
@@ -228,11 +230,11 @@ impl Op {
             | Op::Select { dst, .. }
             | Op::Convert { dst, .. }
             | Op::Pack { dst, .. }
-            | Op::Shuffle { dst, .. }
-            | Op::Nvidia(nvidia::Op::Compute { dst, .. }) => std::slice::from_ref(dst),
+            | Op::Shuffle { dst, .. } => std::slice::from_ref(dst),
+            Op::Nvidia(op) => op.destinations(),
             Op::Unpack { halves, .. } => halves,
             Op::Load { dsts, .. } => dsts,
-            Op::Store { .. } | Op::Barrier | Op::Fail(_) => &[],
+            Op::Store { .. } | Op::Prefetch(_) | Op::Barrier | Op::Fail(_) => &[],
         }
     }
 
@@ -241,13 +243,14 @@ impl Op {
         match self {
             Op::Param { .. } | Op::Special { .. } | Op::Barrier | Op::Fail(_) => SmallVec::new(),
             Op::Move { src, .. } | Op::Convert { src, .. } => SmallVec::from_slice(&[*src]),
-            Op::Arithmetic { args, .. } | Op::Nvidia(nvidia::Op::Compute { args, .. }) => SmallVec::from_slice(args),
+            Op::Arithmetic { args, .. } => SmallVec::from_slice(args),
+            Op::Nvidia(op) => op.sources(),
             Op::Compare { a, b, .. } | Op::Pack { halves: [a, b], .. } => SmallVec::from_slice(&[*a, *b]),
             Op::Select { condition, then, otherwise, .. } => {
                 SmallVec::from_slice(&[(*condition).into(), *then, *otherwise])
             }
             Op::Unpack { src, .. } => SmallVec::from_slice(&[(*src).into()]),
-            Op::Load { address, .. } => SmallVec::from_slice(&[address.base.into()]),
+            Op::Load { address, .. } | Op::Prefetch(address) => SmallVec::from_slice(&[address.base.into()]),
             Op::Store { srcs, address, .. } => srcs.iter().copied().chain([address.base.into()]).collect(),
             Op::Shuffle { src, lane, .. } => SmallVec::from_slice(&[(*src).into(), *lane]),
         }

@@ -322,7 +322,7 @@ impl Generator {
         self.builder.scan(&inputs, axis, direction, compose)
     }
 
-    /// Stores to a buffer that loads read too, either anywhere or in place.
+    /// Stores to a buffer that loads read too, either anywhere or next to where it has just loaded.
     fn overwrite(&mut self, value: ValueId) -> ValueId {
         let ty = self.builder.ty(value).clone();
         let buffer = self.shared_buffer(ty.dtype());
@@ -332,6 +332,9 @@ impl Generator {
         }
         let pointers = self.pointers(buffer, &ty.shape, false);
         let before = self.builder.load(pointers, None, None, Access::PLAIN);
+        let shift = self.pick(&[0, 0, 1, 32, ty.lanes() as u32 / 2, ty.lanes() as u32]);
+        let shift = self.builder.int(DType::I32, shift);
+        let pointers = self.builder.offset(pointers, shift);
         self.builder.store(pointers, value, None, Access::PLAIN);
         before
     }

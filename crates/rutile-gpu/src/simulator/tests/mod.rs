@@ -32,6 +32,8 @@ impl Program {
             threads: THREADS,
             warp_size: 32,
             shared_bytes: 4 * THREADS,
+            register_limit: None,
+            tensor_maps: Vec::new(),
             regs: Default::default(),
             body: Vec::new(),
             faults: Default::default(),

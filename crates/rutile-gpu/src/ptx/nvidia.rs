@@ -1,0 +1,144 @@
+//! The PTX of NVIDIA's own instructions.
+
+use rutile_ir::DType;
+
+use super::Body;
+use crate::thread::Reg;
+use crate::thread::nvidia::{self, Block, Factor, Left, Mma, Op, Wgmma};
+
+/// The PTX version, times ten, that has an instruction on the first GPU that does.
+pub(super) fn version(op: &Op) -> u32 {
+    match op {
+        Op::AwaitPhase { .. } | Op::Arrive { expected_bytes: None, .. } => 71,
+        Op::Arrive { .. } | Op::ProxyFence | Op::LoadBlock { .. } => 80,
+        _ if is_hoppers_alone(op) => 80,
+        _ => 70,
+    }
+}
+
+/// Whether an instruction needs the target sm_90a, whose code runs on no later GPU.
+pub(super) fn is_hoppers_alone(op: &Op) -> bool {
+    matches!(op, Op::Wgmma(_) | Op::WgmmaFence | Op::WgmmaCommit | Op::WgmmaWait(_) | Op::SetRegisters { .. })
+}
+
+/// The instruction's name, and the type in which its constants are written.
+fn function_name(function: nvidia::Function) -> (String, DType) {
+    use nvidia::Function::*;
+    match function {
+        Exp2Approx => ("ex2.approx.f32".into(), DType::F32),
+        SqrtApprox => ("sqrt.approx.f32".into(), DType::F32),
+        RsqrtApprox => ("rsqrt.approx.f32".into(), DType::F32),
+        DivFull => ("div.full.f32".into(), DType::F32),
+        MinNan => ("min.NaN.f32".into(), DType::F32),
+        MaxNan => ("max.NaN.f32".into(), DType::F32),
+        Permute => ("prmt.b32".into(), DType::U32),
+        NarrowPair(ty) => (format!("cvt.rn.{ty}x2.f32"), DType::F32),
+        MinPair(ty) => (format!("min.{ty}x2"), DType::U32),
+        MaxPair(ty) => (format!("max.{ty}x2"), DType::U32),
+    }
+}
+
+/// The names of a factor and of its accumulator.
+fn factor_names(factor: Factor) -> (&'static str, &'static str) {
+    match factor {
+        Factor::F16 => ("f16", "f32"),
+        Factor::BF16 => ("bf16", "f32"),
+        Factor::Tf32 => ("tf32", "f32"),
+        Factor::I8 => ("s8", "s32"),
+        Factor::E4M3 => ("e4m3", "f32"),
+        Factor::E5M2 => ("e5m2", "f32"),
+    }
+}
+
+impl Body<'_> {
+    pub(super) fn nvidia(&mut self, op: &Op) -> String {
+        match op {
+            Op::Compute { function, dst, args } => {
+                let (name, ty) = function_name(*function);
+                self.plain(&name, *dst, args, ty)
+            }
+            Op::Mma(mma) => self.mma(mma),
+            Op::LoadMatrices { dsts, address, transposed } => {
+                let (count, trans) = (dsts.len(), if *transposed { ".trans" } else { "" });
+                format!(
+                    "ldmatrix.sync.aligned.m8n8.x{count}{trans}.shared.b16 {}, {}",
+                    self.list(dsts),
+                    self.address(address)
+                )
+            }
+            Op::CopyAsync { to, from, bytes, read } => {
+                let (level, read) = (if *bytes == 16 { "cg" } else { "ca" }, self.operand(*read, DType::U32));
+                format!("cp.async.{level}.shared.global {}, {}, {bytes}, {read}", self.address(to), self.address(from))
+            }
+            Op::AwaitCopies => "cp.async.wait_all".into(),
+            Op::ArriveAfterCopies(barrier) => {
+                format!("cp.async.mbarrier.arrive.noinc.shared.b64 {}", self.address(barrier))
+            }
+            Op::InitBarrier { barrier, arrivals } => {
+                format!("mbarrier.init.shared.b64 {}, {arrivals}", self.address(barrier))
+            }
+            Op::Arrive { barrier, expected_bytes: None } => {
+                format!("mbarrier.arrive.shared.b64 _, {}", self.address(barrier))
+            }
+            Op::Arrive { barrier, expected_bytes: Some(bytes) } => {
+                format!("mbarrier.arrive.expect_tx.shared.b64 _, {}, {bytes}", self.address(barrier))
+            }
+            Op::AwaitPhase { barrier, parity } => {
+                let (label, name) = (self.label(), if self.capability >= 90 { "try_wait" } else { "test_wait" });
+                let operands = format!("{}, {}", self.address(barrier), self.operand(*parity, DType::U32));
+                format!("$L{label}: mbarrier.{name}.parity.shared.b64 %done, {operands};\n  @!%done bra $L{label}")
+            }
+            Op::NamedBarrier { id, threads, waits } => {
+                format!("bar.{} {}, {threads}", if *waits { "sync" } else { "arrive" }, self.operand(*id, DType::U32))
+            }
+            Op::ProxyFence => "fence.proxy.async.shared::cta".into(),
+            Op::LoadBlock { block, barrier } => {
+                let name = format!("cp.async.bulk.tensor.{}d.shared::cluster.global.tile", block.coordinates.len());
+                let (to, from, barrier) =
+                    (self.address(&block.shared), self.block_of_tensor(block), self.address(barrier));
+                format!("{name}.mbarrier::complete_tx::bytes {to}, {from}, {barrier}")
+            }
+            Op::Wgmma(wgmma) => self.wgmma(wgmma),
+            Op::WgmmaFence => "wgmma.fence.sync.aligned".into(),
+            Op::WgmmaCommit => "wgmma.commit_group.sync.aligned".into(),
+            Op::WgmmaWait(pending) => format!("wgmma.wait_group.sync.aligned {pending}"),
+            Op::SetRegisters { count, grows } => {
+                format!("setmaxnreg.{}.sync.aligned.u32 {count}", if *grows { "inc" } else { "dec" })
+            }
+        }
+    }
+
+    /// In braces even if there is only one.
+    fn list(&mut self, regs: &[Reg]) -> String {
+        format!("{{{}}}", regs.iter().map(|&reg| self.reg(reg)).collect::<Vec<_>>().join(", "))
+    }
+
+    fn block_of_tensor(&mut self, block: &Block) -> String {
+        let coordinates: Vec<_> = block.coordinates.iter().map(|&at| self.operand(at, DType::I32)).collect();
+        format!("[%map{}, {{{}}}]", block.map, coordinates.join(", "))
+    }
+
+    fn mma(&mut self, Mma { factor, d, a, b, c }: &Mma) -> String {
+        let ((name, sum), depth) = (factor_names(*factor), factor.depth());
+        let operands = [&d[..], a, b, c].map(|regs| self.list(regs)).join(", ");
+        format!("mma.sync.aligned.m16n8k{depth}.row.col.{sum}.{name}.{name}.{sum} {operands}")
+    }
+
+    fn wgmma(&mut self, Wgmma { factors, d, a, b, accumulates, transposed }: &Wgmma) -> String {
+        let [(a_name, sum), (b_name, _)] = factors.map(factor_names);
+        let (a, transposable) = match a {
+            Left::Shared(descriptor) => (self.reg(*descriptor), &transposed[..]),
+            Left::Registers(regs) => (self.list(regs), &transposed[1..]),
+        };
+        let mut text = format!("wgmma.mma_async.sync.aligned.m64n{}k{}", 2 * d.len(), factors[0].depth());
+        text +=
+            &format!(".{sum}.{a_name}.{b_name} {}, {a}, {}, {}", self.list(d), self.reg(*b), u8::from(*accumulates));
+        if factors[0] != Factor::I8 {
+            text += ", 1, 1";
+        }
+        if matches!(factors[0], Factor::F16 | Factor::BF16) {
+            text.extend(transposable.iter().map(|&is_transposed| if is_transposed { ", 1" } else { ", 0" }));
+        }
+        text
+    }
+}
