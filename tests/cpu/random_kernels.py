@@ -41,7 +41,7 @@ class RandomKernel(Writer):
         self.pool.append(self.op("add", program, self.number(3)))
         self.add_load()
         self.statements(self.random.randint(4, 14), depth=0)
-        for value in self.pool[-3:]:
+        for value in self.pool[-self.choice([2, 6, 12]) :]:
             self.record(value)
 
     def chance(self, probability):
@@ -57,6 +57,7 @@ class RandomKernel(Writer):
     def new_shape(self):
         while True:
             shape = tuple(self.choice(EXTENTS) for _ in range(self.choice([1, 1, 2, 2, 2, 3])))
+            shape = shape[:1] * len(shape) if self.chance(0.2) else shape
             if math.prod(shape) <= MOST_LANES:
                 return shape
 
@@ -83,7 +84,7 @@ class RandomKernel(Writer):
             self.random.shuffle(order)
         pitch = self.choice([1, 1, 1, 1, 2, 3, 5])
         index = self.op("add", self.flat_index(shape, order, pitch), self.number(self.choice([0, 0, 1, -3, 16, 64])))
-        how = self.choice(["plain"] * 3 + ["reversed"] + ([] if injective else ["div", "rem", "bits", "loaded"]))
+        how = self.choice(["plain"] * 3 + ["reversed"] + ([] if injective else ["div", "rem", "bits", "loaded"] * 2))
         if how == "reversed":
             index = self.op("sub", math.prod(shape) * pitch, index)
         elif how in ("div", "rem"):
@@ -177,8 +178,8 @@ class RandomKernel(Writer):
         a = self.cast(self.op("and", a, 255) if "f" in dtype else a, dtype)
         return [self.cast(fold([a], lambda left, right: [self.op(name, left[0], right[0])])[0], "i32")]
 
-    def add_reduce(self):
-        a = self.pick()
+    def add_reduce(self, a=None):
+        a = a or self.pick()
         axis, bias = self.random.randrange(len(a.shape)), self.pick(())
 
         def greatest_and_count(left, right):
@@ -192,6 +193,15 @@ class RandomKernel(Writer):
             self.pool.append(self.expand(result, axis) if result.shape and self.chance(0.7) else result)
         if self.chance(0.5):
             self.pool.append(self.op("sub", a, self.expand(results[0], axis)))
+
+    def add_masked_reduce(self):
+        """Most of the row is masked off, and counts as `other`."""
+        index = self.index(self.shape, len(self.shape) - 1)
+        mask = self.op("lt", index, self.number(self.random.randint(0, self.shape[-1] // 2)))
+        pointer = self.op("offset", self.inputs[0], self.flat_index(self.shape, reversed(range(len(self.shape)))))
+        self.pool.append(self.load(pointer, mask, self.number(self.choice([-20, 3, 20]))))
+        self.add_reduce(self.pool[-1])
+        self.record(self.pool[-1])
 
     def add_scan(self):
         a = self.pick()
@@ -219,7 +229,7 @@ class RandomKernel(Writer):
 
     def statements(self, count, depth):
         actions = [self.add_load] * 4 + [self.add_arithmetic] * 5 + [self.add_store, self.add_reduce] * 2
-        actions += [self.add_scan, self.add_view, self.add_record, self.add_scalar_access]
+        actions += [self.add_scan, self.add_view, self.add_record, self.add_scalar_access, self.add_masked_reduce]
         actions += [lambda: self.add_control(depth + 1)] * (2 - depth)
         for _ in range(count):
             self.choice(actions)()
@@ -231,6 +241,15 @@ class RandomKernel(Writer):
         self.statements(self.random.randint(1, 5), depth)
         yields = [self.broadcast(self.pick(value.shape), value.shape) for value in like]
         yields = [self.op("add", value, self.pick(value.shape)) if self.chance(0.5) else value for value in yields]
+        for index, value in enumerate(params):
+            if (
+                len(value.shape) == 2
+                and value.shape == value.shape[::-1]
+                and yields[index % len(yields)].shape == value.shape
+            ):
+                turned = self.value("permute 1 0", [value], "i32", value.shape)
+                yields[index % len(yields)] = self.op("add", yields[index % len(yields)], turned)
+        self.record(self.pool[-1])
         self.pool, self.accesses = pool, accesses
         return yields
 

@@ -41,6 +41,20 @@ def test_masked_lanes_touch_nothing(name, dtype, stride, processor):
         assert torch.equal(out, want), start
 
 
+@pytest.mark.parametrize("extent, limit", [(17, 17), (33, 40), (16, 1), (4, 1)])
+def test_a_lone_narrowed_lane_leaves_its_neighbours(extent, limit, agree):
+    w = Writer()
+    lane = w.index([extent], 0)
+    wide = w.load(w.op("offset", w.param("*i64"), lane))
+    dtypes = {"i8": torch.int8, "i16": torch.int16, "i32": torch.int32, "bf16": torch.bfloat16}
+    for index, name in enumerate(dtypes, 1):
+        pointer = w.op("offset", w.param(f"*{name}", f"storage {index}"), lane)
+        w.store(pointer, w.cast(wide, name), w.op("lt", lane, limit))
+    agree(
+        w.text(), (1,), [torch.arange(extent) * 1001, *(torch.full([64], 9, dtype=dtype) for dtype in dtypes.values())]
+    )
+
+
 @pytest.mark.parametrize("dtype", ["i32", "u32"])
 def test_an_index_that_wraps_keeps_its_meaning(dtype, agree):
     """Neither a bound nor a widened index may take it for a straight line."""

@@ -1,6 +1,6 @@
 //! Loads and stores of one vector, in global memory or in scratch. A masked-off lane touches neither.
 
-use rutile_ir::{DType, Element};
+use rutile_ir::{DType, Element, Isa};
 
 use super::Kernel;
 use super::lanes::{Lanes, Line};
@@ -168,8 +168,20 @@ impl Access<'_> {
             let (volatile, bytes) = (if self.volatile { "volatile " } else { "" }, self.kind().bytes());
             code.effect(Ty::VOID, format!("store {volatile}#1, #0, align {bytes}"), &[pointer, value]);
         } else {
+            let mask = self.disguised(code, mask);
             self.call(code, Ty::VOID, "store(#2, <POINTER>, #1)", &[pointer, mask, value]);
         }
+    }
+
+    /// The same mask, which LLVM cannot find to be constant. For AVX-512, LLVM 22 merges a truncation into a masked
+    /// store, and if it then sees that only one lane is true, it writes that lane at its width before the truncation.
+    fn disguised(&self, code: &mut Code, mask: Node) -> Node {
+        if self.kernel.machine.isa != Isa::Avx512 || !matches!(self.kind(), Kind::Int(..64)) {
+            return mask;
+        }
+        let always = code.compare_to("ne", self.kernel.scratch, 0);
+        let always = code.splat(always, code.lanes(mask));
+        code.and(mask, always)
     }
 }
 
