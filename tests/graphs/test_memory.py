@@ -145,8 +145,10 @@ def test_an_out_argument_is_filled(check, device):
     check(fn, x, z, torch.zeros_like(x), z.new_full((), float("nan")), fullgraph=False)
 
 
-def test_running_statistics_are_updated(check, device):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_running_statistics_are_updated(check, device, dtype):
     def fn(x, mean, variance):
         return F.batch_norm(x, mean, variance, training=True).relu()
 
-    check(fn, torch.randn(4, 3, 5, device=device), torch.zeros(3, device=device), torch.ones(3, device=device))
+    to = {"device": device, "dtype": dtype}
+    check(fn, torch.randn(4, 3, 5, **to), torch.zeros(3, **to), torch.ones(3, **to))

@@ -247,6 +247,27 @@ def test_matrix_products(fused, device):
     fused(fn, torch.randn(2, 3, 4, device=device), torch.randn(5, 4, device=device), torch.randn(5, device=device))
 
 
+def test_decompositions(fused, device):
+    def fn(x, y, image, classes):
+        unary = ("frac", "isneginf", "isposinf", "logit", "sinc", "count_nonzero", "nansum")
+        losses = (F.binary_cross_entropy_with_logits, F.huber_loss, F.mse_loss, F.smooth_l1_loss)
+        return {name: getattr(torch, name)(x) for name in unary} | {
+            "log sigmoid": F.logsigmoid(x),
+            "binary": (torch.heaviside(x, y), torch.logaddexp(x, y), torch.xlogy(x, y)),
+            "reductions": (*x.aminmax(dim=1), torch._weight_norm(image, image[:, :1, :1, :1].clone())),
+            "losses": [loss(x, y, reduction="none") for loss in losses],
+            "classes": (
+                F.cross_entropy(image, classes, ignore_index=1),
+                F.nll_loss(image[..., 0, 0], classes[:, 0, 0]),
+            ),
+            "shuffles": (F.channel_shuffle(image, 2), F.pixel_shuffle(image, 2), F.pixel_unshuffle(image, 2)),
+            "moved": (image.diag_embed(), torch.eye(3, device=x.device), F.unfold(image, 2), image.rot90()),
+        }
+
+    x, y = (tensor.contiguous() for tensor in torch.meshgrid(*[special(device)[:20]] * 2, indexing="ij"))
+    fused(fn, x, y, torch.randn(2, 4, 4, 6, device=device), integers(2, 4, 6, low=0, high=4, device=device))
+
+
 def test_the_long_tail(check, device):
     def fn(x, at):
         return {

@@ -12,6 +12,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
 from rutile.torch import attention
+from rutile.torch.decompositions import DECOMPOSITIONS
 from rutile.torch.importer import Importer
 
 __all__ = ["compile_graph"]
@@ -71,6 +72,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any], compiler: type[C
         aot_module_simplified,
         fw_compiler=compiler,
         bw_compiler=compile_backward,
+        decompositions=DECOMPOSITIONS,
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )

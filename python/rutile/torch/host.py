@@ -59,9 +59,9 @@ class Host:
         return partial(callee, **fixed) if fixed else callee, count
 
     @staticmethod
-    def copy(tensor: torch.Tensor, strides: list[int]) -> torch.Tensor:
+    def copy(tensor: torch.Tensor, dtype: torch.dtype | None, strides: list[int]) -> torch.Tensor:
         """The same elements in new memory, under these strides."""
-        copy = torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device=tensor.device)
+        copy = torch.empty_strided(tensor.shape, strides, dtype=dtype or tensor.dtype, device=tensor.device)
         # `copy_` refuses to write one address twice.
         once = tuple(slice(None if stride else 1) for stride in strides)
         copy[once].copy_(tensor[once])

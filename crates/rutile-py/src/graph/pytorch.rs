@@ -110,8 +110,9 @@ impl Framework for PyTorch<'_> {
         python(|| self.host.view.call1(self.py, (tensor, sizes, strides, offset)))
     }
 
-    fn copy(&self, tensor: &Object, strides: &[i64]) -> Result<Object> {
-        python(|| self.host.host.call_method1(self.py, intern!(self.py, "copy"), (tensor, strides)))
+    fn copy(&self, tensor: &Object, dtype: Option<DType>, strides: &[i64]) -> Result<Object> {
+        let dtype = dtype.and_then(|dtype| self.torch.dtype_object(dtype));
+        python(|| self.host.host.call_method1(self.py, intern!(self.py, "copy"), (tensor, dtype, strides)))
     }
 
     fn layout(&self, object: &Object) -> Result<Option<Layout>> {

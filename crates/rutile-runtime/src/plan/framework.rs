@@ -62,8 +62,9 @@ pub trait Framework {
         strides: Self::Object,
         offset: i64,
     ) -> Result<Self::Object>;
-    /// A new tensor at a multiple of 16 bytes, with the same elements under these strides.
-    fn copy(&self, tensor: &Self::Object, strides: &[i64]) -> Result<Self::Object>;
+    /// A new tensor at a multiple of 16 bytes, with the same elements under these strides. Without a `dtype`
+    /// it keeps its own.
+    fn copy(&self, tensor: &Self::Object, dtype: Option<DType>, strides: &[i64]) -> Result<Self::Object>;
     /// `None` if the object is not a tensor.
     fn layout(&self, object: &Self::Object) -> Result<Option<Layout>>;
     /// Of the first element. It is an error if the tensor has elements but no memory.

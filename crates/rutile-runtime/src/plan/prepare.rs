@@ -51,6 +51,9 @@ pub(super) struct Inlet {
     /// `None` where there is nothing to check.
     pub expected: Option<TensorType>,
     pub usage: Use,
+    /// Whether another dtype than the traced one is converted rather than refused. PyTorch traces a few of its own
+    /// results, such as a batch norm's running statistics, wider than it computes them.
+    pub may_convert: bool,
 }
 
 pub(super) struct Preparer<'a, F> {
@@ -66,7 +69,7 @@ impl<'a, F: Framework> Preparer<'a, F> {
     pub fn inlet(&self, receiver: &Receiver) -> Inlet {
         let usage = self.uses[receiver.slot.as_u32() as usize];
         let expected = receiver.expected.clone().filter(|_| usage != Use::Unused);
-        Inlet { slot: receiver.slot, bindings: receiver.bindings.clone(), expected, usage }
+        Inlet { slot: receiver.slot, bindings: receiver.bindings.clone(), expected, usage, may_convert: false }
     }
 
     pub fn step(&self, step: &Step) -> Result<Prepared<F::Object>> {
@@ -95,7 +98,8 @@ impl<'a, F: Framework> Preparer<'a, F> {
             [Receiver { expected: None, .. }] => Returns::Itself,
             _ => Returns::Leaves,
         };
-        let results = call.results.iter().map(|receiver| self.inlet(receiver)).collect();
+        let may_convert = call.operator.0.starts_with("aten.");
+        let results = call.results.iter().map(|receiver| Inlet { may_convert, ..self.inlet(receiver) }).collect();
         Ok(Prepared::Call { operator: call.operator.clone(), callee, arguments, results, returns })
     }
 

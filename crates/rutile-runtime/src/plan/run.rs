@@ -100,17 +100,23 @@ impl<'a, F: Framework> Run<'a, F> {
             self.symbols[symbol.index] = number
                 .ok_or_else(|| Error::Untraced(format!("{from} gave {}, which is not", describe(layout.as_ref()))))?;
         }
-        if let Some(expected) = &inlet.expected {
-            let expected = self.layout_of(expected);
-            match layout.as_ref().filter(|layout| has_same_elements(layout, &expected)) {
-                Some(layout) if has_same_strides(layout, &expected) => {}
-                Some(_) => object = self.framework.copy(&object, &expected.strides)?,
-                None if inlet.usage == Use::Addressed => {
-                    let (real, traced) = (describe(layout.as_ref()), describe(Some(&expected)));
+        if let Some(traced) = inlet.expected.as_ref().map(|ty| self.layout_of(ty)) {
+            let addressed = inlet.usage == Use::Addressed;
+            match layout.as_ref().filter(|real| real.sizes == traced.sizes && real.device == traced.device) {
+                Some(real) if traced.dtype.is_none() || real.dtype == traced.dtype => {
+                    if !has_same_strides(real, &traced) {
+                        object = self.framework.copy(&object, None, &traced.strides)?;
+                    }
+                }
+                Some(_) if addressed && inlet.may_convert => {
+                    object = self.framework.copy(&object, traced.dtype, &traced.strides)?;
+                }
+                _ if addressed => {
+                    let (real, traced) = (describe(layout.as_ref()), describe(Some(&traced)));
                     return Err(Error::Untraced(format!("{from} gave {real}, not {traced}")));
                 }
                 // Some of PyTorch's operators are traced with placeholders for what only their derivatives read.
-                None => {}
+                _ => {}
             }
         }
         self.set(inlet.slot, (inlet.usage != Use::Unused).then_some(object));
@@ -135,7 +141,7 @@ impl<'a, F: Framework> Run<'a, F> {
                     let mut address = framework.address(tensor)?;
                     if aligned && address % ALIGNMENT_BYTES != 0 {
                         let strides = framework.layout(tensor)?.map(|layout| layout.strides).unwrap_or_default();
-                        copies.push(framework.copy(tensor, &strides)?);
+                        copies.push(framework.copy(tensor, None, &strides)?);
                         tensor = &copies[copies.len() - 1];
                         address = framework.address(tensor)?;
                     }
@@ -169,10 +175,6 @@ impl<'a, F: Framework> Run<'a, F> {
     fn set(&mut self, slot: Slot, object: Option<F::Object>) {
         self.slots[slot.as_u32() as usize] = object;
     }
-}
-
-fn has_same_elements(real: &Layout, traced: &Layout) -> bool {
-    real.sizes == traced.sizes && real.device == traced.device && (traced.dtype.is_none() || real.dtype == traced.dtype)
 }
 
 /// A stride that no index is multiplied by does not count.
