@@ -117,8 +117,10 @@ def test_threads_run_one_plan_at_once(native, plans):
     def fn(x):
         return (x @ x.t() * torch.arange(8, device=x.device)).softmax(-1).sum(0)
 
-    compiled = torch.compile(fn, backend="rutile", dynamic=True)
+    compiled = torch.compile(fn, backend="rutile")
     inputs = [torch.randn(8, 9 + index, device=native) / 8 for index in range(64)]
+    # `dynamic=True` would have the threads race to patch and restore Dynamo's settings.
+    torch._dynamo.mark_dynamic(inputs[0], 1)
     compiled(inputs[0])
     with ThreadPoolExecutor(4) as pool:
         torch.testing.assert_close(list(pool.map(compiled, inputs)), [fn(x) for x in inputs])
