@@ -118,11 +118,12 @@ def program(seed):
     return run
 
 
-def examples(seed, device):
+def examples(seed, device, growth=0):
     rng = random.Random(seed)
     shape = [rng.choice([2, 3, 4, 6, 7, 12]) for _ in range(rng.randint(1, 3))]
     if rng.random() < 0.15:
         shape = rng.sample([2, rng.choice([300, 4100, 17000, 140_000])], 2)
+    shape = [size + growth for size in shape]
     tensors = [torch.randint(-4, 9, size, device=device).float() for size in (shape, shape[::-1])]
     return [tensors[0], tensors[1].permute(*reversed(range(len(shape))))]
 
@@ -134,13 +135,17 @@ def sharing(tensors):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_program(device, seed):
-    run, inputs = program(seed), examples(seed, device)
-    traced = make_fx(run, tracing_mode="symbolic" if seed % 3 == 0 else "fake")(*inputs)
+    inputs, symbolic = examples(seed, device), seed % 3 == 0
+    traced = make_fx(program(seed), tracing_mode="symbolic" if symbolic else "fake")(*inputs)
     traced.graph.eliminate_dead_code()
     placeholders = [node.meta["val"] for node in traced.graph.find_nodes(op="placeholder")]
     compiled = CompiledGraph(traced, placeholders)
-    assert not compiled.plan.fallbacks
-    before = [x.clone() for x in inputs]
-    got, want = [*compiled(list(inputs)), *inputs], [*run(*before), *before]
-    torch.testing.assert_close(got, want, rtol=0, atol=0)
-    assert sharing(got) == sharing(want)
+    assert symbolic or not compiled.plan.fallbacks
+    guards = placeholders[0].fake_mode.shape_env
+    grown = [examples(seed, device, growth) for growth in (1, 2, 12) if symbolic]
+    allowed = [given for given in grown if guards.evaluate_guards_for_args(placeholders, given, ignore_static=False)]
+    for given in [inputs, *allowed]:
+        before = [x.clone() for x in given]
+        got, want = [*compiled(list(given)), *given], [*traced(*before), *before]
+        torch.testing.assert_close(got, want, rtol=0, atol=0)
+        assert sharing(got) == sharing(want)

@@ -29,7 +29,7 @@ struct Appetite {
 }
 
 impl Appetite {
-    fn of(target: &Target, points: u64, element_bytes: u64) -> Appetite {
+    fn of(target: &Target, points: u64, element_bytes: u64, accesses: usize) -> Appetite {
         let Target::Gpu(gpu) = target else {
             return Appetite {
                 lanes: 4096,
@@ -41,7 +41,8 @@ impl Appetite {
             };
         };
         // Four warps, with two accesses of 16 bytes in flight for each thread. Less if that leaves the device idle.
-        let mut lanes = (4096 / element_bytes).clamp(512, 2048);
+        // A stencil has enough in flight with fewer lanes, and its code grows with each.
+        let mut lanes = if accesses > 8 { 512 } else { (4096 / element_bytes).clamp(512, 2048) };
         while lanes > 256 && points / lanes < 2 * u64::from(gpu.multiprocessors) {
             lanes /= 2;
         }
@@ -114,7 +115,7 @@ pub fn choose(axes: &[Axis], walks: &[Walk], target: &Target) -> Tiling {
     let points = axes.iter().fold(1u64, |points, axis| points.saturating_mul(axis.extent.hint().max(1) as u64));
     let large = || walks.iter().filter(|walk| walk.elements >= walks[0].elements / 4);
     let element_bytes = u64::from(large().map(|walk| walk.element_bytes).max().unwrap_or(4));
-    let appetite = Appetite::of(target, points, element_bytes);
+    let appetite = Appetite::of(target, points, element_bytes, large().count());
     let (lanes, enough, run) = (appetite.lanes, appetite.enough, appetite.run);
     let mut tiler = Tiler { axes, appetite, blocks: vec![1; axes.len()] };
     let (reduced, kept): (Vec<usize>, Vec<usize>) = (0..axes.len()).rev().partition(|&axis| axes[axis].reduced);

@@ -74,7 +74,7 @@ impl<'a> Lowering<'a> {
     /// The keys and values before their heads were repeated, if attention is as fast on those.
     fn shared_heads(&self, site: &Site) -> Option<[Passed; 2]> {
         let [query, key, value] = [0, KEY, VALUE].map(|place| site.typed(place).ok().map(|(_, ty)| &ty.sizes[..]));
-        let (&[_, ref heads, _, ref width], key, value) = (query?, key?, value?) else { return None };
+        let ([_, heads, _, width], key, value) = (query?, key?, value?) else { return None };
         // Of a GPU's fused kernels, only those for 16-bit floats take shared heads.
         let flash = site.dtype().is_narrow_float() && width.as_constant().is_some_and(|it| it % 8 == 0 && it <= 256);
         let fast = flash || matches!(site.target().ok()?, Target::Cpu(_));

@@ -15,7 +15,6 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHashMap;
 use rutile_ir::{Scalar, Target};
 
-use crate::expr::Atom;
 use crate::graph::Node;
 use crate::tensor::{Arena, Def, Formula, Origin, TensorId};
 use crate::*;
@@ -43,7 +42,9 @@ struct Lowering<'a> {
     claimed: SecondaryMap<TensorId, bool>,
     /// The value that each `clone` copied.
     copied: SecondaryMap<TensorId, Option<ValueId>>,
+    /// For each symbol, whether a run knows it by now, and whether it is the size of a tensor.
     bound: Vec<bool>,
+    sized: Vec<bool>,
     /// The first node that writes to an argument.
     first_mutation: Option<usize>,
     lowered: Lowered,
@@ -80,6 +81,7 @@ pub fn lower(graph: &Graph, targets: &[Option<Target>]) -> Lowered {
         escapes,
         claimed,
         copied,
+        sized: bound.clone(),
         bound,
         first_mutation,
         lowered,
@@ -103,9 +105,7 @@ impl<'a> Lowering<'a> {
 
     /// Whether a run knows every symbol of `size` by now.
     fn is_bound(&self, size: &Size) -> bool {
-        let mut bound = true;
-        size.each_atom(&mut |atom| bound &= !matches!(atom, Atom::Symbol(symbol) if !self.bound[symbol.index]));
-        bound
+        size.all_symbols(|symbol| self.bound[symbol.index])
     }
 
     /// Says where the tensors defined from now on belong.
@@ -132,6 +132,7 @@ impl<'a> Lowering<'a> {
                     self.locate(ty.device, None);
                     self.hold_root(value, self.arena.define(Def::Buffer(slot), dtype, &ty.sizes[..]), ty);
                 }
+                ty.sizes.iter().filter_map(Size::as_symbol).for_each(|symbol| self.sized[symbol.index] = true);
                 let sizes = ty.sizes.iter().enumerate().map(|(axis, size)| (size, Measure::Size(axis)));
                 let strides = ty.strides.iter().enumerate().map(|(axis, stride)| (stride, Measure::Stride(axis)));
                 (sizes.chain(strides).collect(), Some(ty.clone()))

@@ -1,10 +1,11 @@
 //! A node as its rule sees it: arguments by their place in the schema, converted by PyTorch's rules.
 
 use rutile_ir::{DType, Scalar, Target};
+use smallvec::smallvec;
 
 use super::{Lowering, Passed};
 use crate::graph::Node;
-use crate::tensor::{Arena, Def, Formula};
+use crate::tensor::{Arena, Def, Formula, Lanewise};
 use crate::{Argument, Size, TensorType, ValueId, ValueType};
 
 /// Why a node is left to the dispatcher.
@@ -176,8 +177,8 @@ impl<'a> Site<'a> {
             Argument::Float(number) => return constant(Scalar::float(DType::F64, number)),
             Argument::Value(value) if !matches!(self.lowering.graph.values[value], ValueType::Int(_)) => value,
             _ => {
-                let size = self.arena.index(self.size(place)?, &[]);
-                return size.as_constant().map_or_else(|| Ok(size.cast(dtype)), constant);
+                let integer = self.integer(self.size(place)?);
+                return integer.as_constant().map_or_else(|| Ok(integer.cast(dtype)), constant);
             }
         };
         let held = self.lowering.held(value);
@@ -189,6 +190,14 @@ impl<'a> Site<'a> {
             _ => self.tensor(place)?,
         };
         Ok(formula.cast(dtype))
+    }
+
+    /// Closed forms take no account of overflow. That suits the sizes of tensors, but any other symbol may be as
+    /// large as `sys.maxsize`, so it is hidden from them.
+    fn integer(&self, value: Size) -> Formula<'a> {
+        let modest = value.all_symbols(|symbol| self.lowering.sized[symbol.index]);
+        let closed = self.arena.index(value, &[]);
+        if modest { closed } else { self.arena.define(Def::Map(Lanewise::Copy, smallvec![closed.id]), DType::I64, []) }
     }
 
     /// The host's scalar tensor among a device's tensors, which is how a traced Python float arrives. Its few steps

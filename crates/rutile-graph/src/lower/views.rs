@@ -30,11 +30,17 @@ pub fn find(name: &str) -> Option<Offsets> {
 }
 
 /// An index that counts from the end if it is negative.
-pub fn wrapped(index: Size, size: &Size) -> Or<Size> {
+fn wrapped(index: Size, size: &Size) -> Or<Size> {
     match index.decide() {
         Some(nonnegative) => Ok(if nonnegative { index } else { index + size }),
         None => Err(Refusal("the sign of an index is not known")),
     }
+}
+
+/// An index into an axis of `size`. Tracing cannot check one that depends on data, so that is left to eager mode.
+pub fn selected(index: Size, size: &Size) -> Or<Size> {
+    let index = wrapped(index, size)?;
+    Refusal("its index may be out of range").unless(index.is_within(size)).map(|()| index)
 }
 
 /// The first index of a slice of an axis of `size`.
@@ -57,10 +63,7 @@ fn slice(site: &Site) -> Or<Vec<Size>> {
 
 fn select(site: &Site) -> Or<Vec<Size>> {
     let (_, size, stride) = along(site, 1)?;
-    let index = wrapped(site.size(2)?, size)?;
-    // Tracing has checked any index that does not depend on data, and a guard keeps it so.
-    Refusal("its index may be out of range").unless(index.is_within(size) || index.as_symbol().is_none())?;
-    Ok(vec![index * stride])
+    Ok(vec![selected(site.size(2)?, size)? * stride])
 }
 
 fn diagonal(site: &Site) -> Or<Vec<Size>> {

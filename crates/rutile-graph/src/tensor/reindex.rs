@@ -95,7 +95,7 @@ impl<'a> Formula<'a> {
         }
     }
 
-    /// Picks elements by one index for each axis, none of which may be empty. One out of bounds is a fault.
+    /// Picks elements by one index for each axis. One that is read and out of bounds is a fault.
     pub fn gather(self, sizes: &[Size], indices: Vec<Index<'a>>, fault: FaultKind) -> Self {
         let mut lookups = Vec::new();
         let mut resolve = |(index, extent): (Index<'a>, &Size)| match index {

@@ -70,10 +70,33 @@ fn glu<'a>(site: &Site<'a>) -> Results<'a> {
 
 fn gelu<'a>(site: &Site<'a>) -> Results<'a> {
     let x = floats(site, 0)?;
-    let step = match site.text(1)? {
-        "none" => (x * FRAC_1_SQRT_2).math(MathFn::Erf),
-        "tanh" => ((x * x * x).fma(0.044715, x) * (2.0 / PI).sqrt()).math(MathFn::Tanh),
+    one(match site.text(1)? {
+        "none" if x.dtype() == DType::F32 => x * normal_distribution(x),
+        "none" => x * 0.5 * (1.0 + (x * FRAC_1_SQRT_2).math(MathFn::Erf)),
+        // (1 + tanh(u)) / 2 is sigmoid(2 u).
+        "tanh" => gated(x, (x * x * x).fma(0.044715, x) * (8.0 / PI).sqrt()),
         _ => return Err(Refusal::FORM),
-    };
-    one(x * 0.5 * (1.0 + step))
+    })
+}
+
+/// `(1 + erf(x / sqrt(2))) / 2` in `f32`. The sum is only right to within 6e-8 however well `erf` does near zero, so
+/// one polynomial serves where `erf` needs two.
+fn normal_distribution(x: Formula) -> Formula {
+    /// A minimax fit of log2 of the area beyond `|x|`, weighted by that area, highest power first. It falls without
+    /// bound, so large operands need no clamp.
+    const LOG_TAIL: [f64; 9] = [
+        -2.81343523e-6,
+        3.9159524e-5,
+        -1.85313125e-4,
+        -1.3865775e-4,
+        7.06522493e-3,
+        -5.24971485e-2,
+        -0.459207952,
+        -1.15110517,
+        -1.0,
+    ];
+    let distance = x.abs();
+    let tail =
+        LOG_TAIL[1..].iter().fold(x.number(LOG_TAIL[0]), |sum, &next| sum.fma(distance, next)).math(MathFn::Exp2);
+    tail.when(x.lt(0.0), 1.0 - tail)
 }

@@ -68,7 +68,7 @@ pub const RULES: Table = &[
     ("gt.Tensor gt.Scalar", |s| compare(s, Comparison::Gt)),
     ("ge.Tensor ge.Scalar", |s| compare(s, Comparison::Ge)),
     ("isnan.default", |s| one(s.tensor(0)?.widen_exactly().is_nan())),
-    ("isinf.default", |s| one(s.tensor(0)?.cast(DType::F64).abs().eq(f64::INFINITY))),
+    ("isinf.default", is_infinite),
     ("logical_not.default", |s| one(!truth(s, 0)?)),
     ("logical_and.default", |s| one(truth(s, 0)? & truth(s, 1)?)),
     ("logical_or.default", |s| one(truth(s, 0)? | truth(s, 1)?)),
@@ -130,6 +130,11 @@ fn round<'a>(site: &Site<'a>, op: UnaryOp) -> Results<'a> {
 fn sign<'a>(site: &Site<'a>) -> Results<'a> {
     let x = exact(site, 0)?;
     one(x.gt(0.0).cast(x.dtype()) - x.lt(0.0).cast(x.dtype()))
+}
+
+fn is_infinite<'a>(site: &Site<'a>) -> Results<'a> {
+    let x = site.tensor(0)?.widen_exactly();
+    one(if x.dtype().is_float() { x.abs().eq(f64::INFINITY) } else { site.arena.constant(Scalar::bool(false)) })
 }
 
 fn compare<'a>(site: &Site<'a>, how: Comparison) -> Results<'a> {

@@ -8,7 +8,7 @@ use crate::tensor::{Formula, Index};
 use crate::{Expr, Size};
 
 pub const RULES: Table = &[
-    ("embedding.default", |s| take(s, 0, vec![indices(s, 1)?])),
+    ("embedding.default", |s| take(s, 0, indices(s, 1)?)),
     ("index_select.default", index_select),
     ("index.Tensor _unsafe_index.Tensor", index),
     ("gather.default", gather),
@@ -23,19 +23,18 @@ fn indices<'a>(site: &Site<'a>, place: usize) -> Or<Formula<'a>> {
     Ok(tensor.cast(DType::I64))
 }
 
-/// The first argument, with an element at index 0 for a faulty lane to read.
-fn source<'a>(site: &Site<'a>) -> Or<Formula<'a>> {
-    let source = site.tensor(0)?;
-    Refusal::FORM.unless(source.rank() > 0 && source.sizes().iter().all(|size| Size::ONE.is_at_most(size)))?;
-    Ok(source)
+/// A lane with a faulty index reads element 0 in its place, so there must be one.
+fn can_pick(size: &Size) -> Or<()> {
+    Refusal("it indexes an axis that may be empty").unless(Size::ONE.is_at_most(size))
 }
 
 /// Gathers by one tensor for each axis that has one. Their common axes stand at `first` in the result, and the
 /// source's other axes keep their order around them.
 fn advanced<'a>(site: &Site<'a>, picks: &[Option<Formula<'a>>], first: usize) -> Results<'a> {
-    let (source, sizes) = (source(site)?, site.sizes());
+    let (source, sizes) = (site.tensor(0)?, site.sizes());
     let whole = source.rank().checked_sub(picks.iter().flatten().count()).ok_or(Refusal::FORM)?;
     Refusal::FORM.unless(first <= whole && whole <= sizes.len() && picks.len() <= source.rank())?;
+    source.sizes().iter().zip(picks).filter(|(_, pick)| pick.is_some()).try_for_each(|(size, _)| can_pick(size))?;
     let mut axes = Expr::axes(sizes);
     axes.drain(first..first + sizes.len() - whole);
     let mut axes = axes.into_iter();
@@ -46,17 +45,16 @@ fn advanced<'a>(site: &Site<'a>, picks: &[Option<Formula<'a>>], first: usize) ->
     one(source.gather(sizes, (0..source.rank()).map(index).collect(), FaultKind::IndexOutOfBounds))
 }
 
-fn take<'a>(site: &Site<'a>, axis: usize, picks: Vec<Formula<'a>>) -> Results<'a> {
-    let picks: Vec<_> = std::iter::repeat_n(None, axis).chain(picks.into_iter().map(Some)).collect();
-    advanced(site, &picks, axis)
+fn take<'a>(site: &Site<'a>, axis: usize, pick: Formula<'a>) -> Results<'a> {
+    advanced(site, &[vec![None; axis], vec![Some(pick)]].concat(), axis)
 }
 
 fn index_select<'a>(site: &Site<'a>) -> Results<'a> {
-    take(site, site.axis(1, site.sizes().len())?, vec![indices(site, 2)?.along(0, 1)])
+    take(site, site.axis(1, site.sizes().len())?, indices(site, 2)?.along(0, 1))
 }
 
 fn index<'a>(site: &Site<'a>) -> Results<'a> {
-    let (sizes, mut picks) = (source(site)?.sizes(), site.list(1, |items, item| items.optional(item, indices))?);
+    let (sizes, mut picks) = (site.tensor(0)?.sizes(), site.list(1, |items, item| items.optional(item, indices))?);
     for (pick, size) in picks.iter_mut().zip(sizes.iter()) {
         *pick = pick.map(|pick| (pick + size).when(pick.lt(0.0), pick));
     }
@@ -66,10 +64,12 @@ fn index<'a>(site: &Site<'a>) -> Results<'a> {
 }
 
 fn gather<'a>(site: &Site<'a>) -> Results<'a> {
-    let (source, picks) = (source(site)?, indices(site, 2)?);
-    Refusal::FORM.unless(picks.rank() == source.rank())?;
+    let (source, picks) = (site.tensor(0)?, indices(site, 2)?);
+    let axis = site.axis(1, source.rank())?;
+    Refusal::FORM.unless(picks.rank() == source.rank() && axis < source.rank())?;
+    can_pick(&source.sizes()[axis])?;
     let mut indices: Vec<Index> = Expr::axes(site.sizes()).into_iter().map(Index::Computed).collect();
-    indices[site.axis(1, source.rank())?] = Index::Read(picks);
+    indices[axis] = Index::Read(picks);
     // Eager mode raises a `RuntimeError` here, not an `IndexError`.
     one(source.gather(site.sizes(), indices, FaultKind::Assertion))
 }

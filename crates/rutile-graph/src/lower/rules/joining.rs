@@ -2,7 +2,7 @@
 
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
-use crate::lower::views::{slice_start, wrapped};
+use crate::lower::views::{selected, slice_start};
 use crate::tensor::Formula;
 use crate::{Expr, Size, layout};
 
@@ -93,7 +93,7 @@ fn slice_scatter<'a>(site: &Site<'a>) -> Results<'a> {
 fn select_scatter<'a>(site: &Site<'a>) -> Results<'a> {
     let (axis, mut sizes) = (site.axis(2, site.sizes().len())?, site.sizes().to_vec());
     let size = std::mem::replace(sizes.get_mut(axis).ok_or(Refusal::FORM)?, Size::ONE);
-    overlay(site.tensor(0)?, site.tensor(1)?.reshape(&sizes), axis, &wrapped(site.size(3)?, &size)?, &Size::ONE)
+    overlay(site.tensor(0)?, site.tensor(1)?.reshape(&sizes), axis, &selected(site.size(3)?, &size)?, &Size::ONE)
 }
 
 /// The source's index for each axis of the result, which is out of bounds in the padding.
