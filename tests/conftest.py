@@ -1,6 +1,7 @@
 """The fixtures that run a test on every executor, and the check of all the PTX that the tests produce."""
 
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -15,6 +16,8 @@ from rutile import _rutile
 SIMULATED = "sm_80"
 ON_HOST = {"interpreter": "interpreter", "cpu": "cpu", "simulator": SIMULATED}
 EXECUTORS = [*ON_HOST, *["cuda"] * torch.cuda.is_available()]
+# Tests ask for this one where Hopper has instructions of its own.
+ON_HOST["simulator90"] = "sm_90"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,14 +29,15 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def ptxas():
-    """Fails the test unless NVIDIA's assembler accepts each file of PTX for the simulated GPU."""
+    """Fails the test unless NVIDIA's assembler accepts each file of PTX for the GPU that it names."""
     wheels = Path(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")
     program = shutil.which("ptxas", path=os.pathsep.join([str(wheels), os.environ["PATH"]]))
     assert program, "ptxas was not found; `make test` installs it"
     accepted = set()
 
     def check(path):
-        run = subprocess.run([program, f"-arch={SIMULATED}", "-o", os.devnull, path], capture_output=True, text=True)
+        target = re.search(r"^\.target (\w+)", path.read_text(), re.MULTILINE)[1]
+        run = subprocess.run([program, f"-arch={target}", "-o", os.devnull, path], capture_output=True, text=True)
         assert run.returncode == 0, f"ptxas refused {path}:\n{run.stderr}"
         accepted.add(path.name)
 
@@ -48,7 +52,7 @@ def ptxas():
 def executor(request, monkeypatch, tmp_path_factory):
     """The name of the executor in force. What the simulator compiles also goes through `ptxas`."""
     before = _rutile.set_host_executor(ON_HOST.get(request.param, "cpu"))
-    if request.param == "simulator":
+    if request.param.startswith("simulator"):
         listings = tmp_path_factory.mktemp("listings")
         monkeypatch.setenv("RUTILE_DUMP_DIR", str(listings))
         check = request.getfixturevalue("ptxas")

@@ -31,6 +31,7 @@ __all__ = [
     "language",
     "next_power_of_2",
     "runtime",
+    "set_allocator",
 ]
 
 
@@ -46,6 +47,10 @@ def next_power_of_2(n: int) -> int:
     return 1 << (int(n) - 1).bit_length() if n > 0 else 0
 
 
+def set_allocator(allocator: Callable[[int, int, int | None], object]) -> None:
+    """Accepted for Triton's sake, and never called: no kernel of Rutile's needs a workspace for its descriptors."""
+
+
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Report":
     """Compiles and runs `fn` as `torch.compile` would, and reports its kernels, library calls and fallbacks."""
     from rutile.torch.explain import explain
@@ -55,6 +60,6 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Report":
 
 def __getattr__(name: str) -> object:
     """Imports on first use the modules that `import triton` brings along, some of which import PyTorch."""
-    if name in ("backends", "compiler", "testing"):
+    if name in ("backends", "compiler", "testing", "tools"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

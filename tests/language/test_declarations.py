@@ -34,7 +34,7 @@ def test_importing_needs_no_torch():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["tanh", "False"]
 
 
-@pytest.mark.parametrize("call", [tl.load, tl.math.exp, tl.dot, tl.tensor, libdevice.j0])
+@pytest.mark.parametrize("call", [tl.load, tl.math.exp, tl.join, tl.tensor, libdevice.j0])
 def test_a_builtin_refuses_to_run_on_the_host(call):
     with pytest.raises(RuntimeError, match="inside a kernel"):
         call(1)

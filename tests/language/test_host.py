@@ -1,5 +1,6 @@
 """What kernels read of the Python program around them."""
 
+import dataclasses
 import enum
 import math
 import sys
@@ -12,6 +13,7 @@ import rutile.language as tl
 import torch
 from rutile._testing import host_executor
 from rutile.errors import CompilationError, CompileTimeAssertionFailure
+from rutile.tools.tensor_descriptor import TensorDescriptor
 
 GAIN = tl.constexpr(3)
 TABLE = [1, 2]
@@ -170,9 +172,9 @@ def apply(out, FUNCTION: tl.constexpr, ARGUMENT: tl.constexpr):
 @pytest.mark.parametrize(
     "function, argument, expected",
     [
-        (tl.dot, 1, "`tl.dot` is not supported yet"),
+        (tl.join, 1, "`tl.join` is not supported yet"),
         (tl.extra.libdevice.nextafter, 1, "`libdevice.nextafter` is not supported yet"),
-        (tl.cast, tl.float8e5, "the type `fp8e5` is not supported yet"),
+        (tl.cast, tl.float8e4b15, "the type `fp8e4b15` is not supported yet"),
         (tl.cast, torch.float32, "expects a dtype such as `tl.float32` as `dtype`, found `torch.float32`"),
         (math.pow, 2, "`pow` runs at compile time, and cannot take a float64 scalar"),
         (tl.add, 1 << 200, "`apply` cannot take this `ARGUMENT`: an integer constant must fit in 128 bits"),
@@ -202,6 +204,51 @@ def test_an_argument_of_one_is_known_and_still_a_tensor():
 
     assert stored(kernel, 1) == 2**40
     assert "known at compile time" in refusal(kernel, 2)
+
+
+@rutile.jit
+def square(out, x, ALLOW: tl.constexpr = None, EXACT: tl.constexpr = None):
+    tile = tl.load(x).broadcast_to(32, 32)
+    for _ in tl.range(tl.program_id(0), 2, num_stages=0, flatten=True):
+        tl.store(out, tl.max(tl.dot(tile, tile, allow_tf32=ALLOW, max_num_imprecise_acc=EXACT)))
+
+
+def test_options_reach_the_ir(monkeypatch):
+    def text(x, **options):
+        return square.warmup(torch.zeros(1), x, grid=(1,), **options).asm["ttir"]
+
+    x, fp8 = torch.ones(1), torch.ones(1).to(torch.float8_e5m2)
+    assert all(part in text(x, num_stages=5) for part in ("warps 4 stages 5", "for stages 1 flatten", "dot tf32 "))
+    assert "dot ieee" in text(x, ALLOW=False)
+    assert "f16" in text(fp8, EXACT=32) and "f16" not in text(fp8)
+    monkeypatch.setenv("TRITON_F32_DEFAULT", "tf32x3")
+    assert "dot tf32x3" in text(x, ALLOW=True)
+
+
+@pytest.mark.parametrize(
+    "change, expected",
+    [
+        ({"strides": [6, 1]}, "strides of a multiple of 16 bytes"),
+        ({"strides": [8, 4]}, "a last stride of 1"),
+        ({"shape": [8]}, "of one length"),
+        ({"shape": [8, 2**31]}, "extents from 0"),
+        ({"base": torch.zeros(65)[1:]}, "a base at a multiple of 16 bytes"),
+        ({"base": None}, "base is no tensor"),
+        ({"block_shape": [0, 4]}, "a positive block_shape"),
+        ({"block_shape": [4, 2]}, "at least 16 bytes along its last axis"),
+        ({"block_shape": [2**20, 4]}, "more than the 1048576 lanes"),
+        ({"padding": "edge"}, "the padding"),
+    ],
+)
+def test_a_launch_checks_the_hosts_descriptors(change, expected):
+    @rutile.jit
+    def kernel(out, window):
+        tl.store(out, tl.sum(window.load([0, 0])))
+
+    window = TensorDescriptor.from_tensor(torch.ones(8, 8), [4, 4])
+    assert stored(kernel, window) == 16
+    with pytest.raises((TypeError, ValueError, CompilationError), match=expected):
+        stored(kernel, dataclasses.replace(window, **change))
 
 
 def test_static_assertions_have_their_own_class():

@@ -14,14 +14,16 @@ mod limits;
 mod syntax;
 mod tensor;
 mod value;
+mod view;
 
-use rutile_ir::{Element, Facts, Function, passes, verify};
+use rutile_ir::{Element, Facts, Function, Padding, Precision, Shape, passes, verify};
 
-pub use builtins::{Builtin, builtins};
+pub use builtins::{Builtin, builtins, precision_named};
 pub use diagnostic::{Error, ErrorKind};
 pub use host::{Host, HostResult, Object, ObjectKind, Source};
 pub use syntax::{Definition, Definitions};
 pub use value::{Range, Tuple, Value};
+pub use view::View;
 
 use crate::diagnostic::Diagnostic;
 
@@ -32,6 +34,13 @@ pub enum Argument {
     Value(Element, Facts),
     Constant(Value),
     Tuple(Vec<Argument>),
+    /// A tensor descriptor. Its scalars are a pointer, an `i32` extent for each axis of the block, and an `i64` stride
+    /// for each but the last.
+    Descriptor {
+        scalars: Vec<Argument>,
+        block: Shape,
+        padding: Padding,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +49,13 @@ pub struct Options {
     pub fuse_multiply_add: bool,
     /// Whether `assert` and `tl.device_assert` are compiled. Kernels in use hold some that were never checked.
     pub debug: bool,
+    /// That of a matrix product which names none, in place of `Tf32`.
+    pub precision: Option<Precision>,
+}
+
+/// The IR's count of stages for a `num_stages`, which only advises. Triton's 0 means no pipeline, as 1 does.
+pub fn stages(asked: i128) -> u32 {
+    asked.clamp(1, limits::STAGES.into()) as u32
 }
 
 /// Compiles a jitted function, given one argument for each of its parameters. The result is verified.

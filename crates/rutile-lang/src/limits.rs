@@ -32,3 +32,6 @@ pub const TUPLE_DEPTH: usize = 32;
 
 /// Axes of a tile.
 pub const RANK: usize = 32;
+
+/// Stages of a loop's pipeline. A greater `num_stages` counts as this.
+pub const STAGES: u32 = 16;

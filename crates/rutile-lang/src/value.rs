@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use rutile_ir::{DType, Element, Scalar, Type, ValueId};
+use rutile_ir::{DType, Element, LoopOptions, Scalar, Type, ValueId};
 
 use crate::builtins::{self, Builtin};
 use crate::diagnostic::{Result, refuse};
-use crate::{Object, limits};
+use crate::{Object, View, limits};
 
 #[derive(Clone, Debug)]
 pub enum Value {
@@ -29,6 +29,8 @@ pub enum Value {
     /// Start, stop and step.
     Slice(Rc<[Value; 3]>),
     Range(Rc<Range>),
+    /// A block pointer or a tensor descriptor.
+    View(Rc<View>),
     Builtin(&'static Builtin),
     /// A builtin with the tensor that is its first argument.
     Method(&'static Builtin, Rc<Value>),
@@ -52,6 +54,7 @@ pub struct Range {
     /// Start, stop and step: integer scalars.
     pub bounds: [Value; 3],
     pub unrolled: bool,
+    pub options: LoopOptions,
 }
 
 impl Value {
@@ -89,6 +92,11 @@ impl Value {
         if let Value::Tuple(tuple) = self { tuple.weight } else { 0 }
     }
 
+    /// A tuple's items, or any other value as the only one.
+    pub(crate) fn as_items(&self) -> &[Value] {
+        if let Value::Tuple(tuple) = self { &tuple.items } else { std::slice::from_ref(self) }
+    }
+
     pub(crate) fn is_python_number(&self) -> bool {
         matches!(self, Value::Bool(_) | Value::Int(_) | Value::Float(_))
     }
@@ -104,7 +112,7 @@ impl Value {
     /// Whether a run-time value is any part of this one.
     pub(crate) fn is_dynamic(&self) -> bool {
         match self {
-            Value::Tensor(_) => true,
+            Value::Tensor(_) | Value::View(_) => true,
             Value::Method(_, receiver) => receiver.is_dynamic(),
             Value::Tuple(tuple) => tuple.items.iter().any(Value::is_dynamic),
             Value::Slice(bounds) => bounds.iter().any(Value::is_dynamic),
@@ -192,7 +200,10 @@ impl Value {
             (Value::Tuple(a), Value::Tuple(b)) => Rc::ptr_eq(a, b) || (a.fields == b.fields && all(&a.items, &b.items)),
             (Value::Type(a), Value::Type(b)) => a == b,
             (Value::Slice(a), Value::Slice(b)) => all(&a[..], &b[..]),
-            (Value::Range(a), Value::Range(b)) => a.unrolled == b.unrolled && all(&a.bounds, &b.bounds),
+            (Value::Range(a), Value::Range(b)) => {
+                (a.unrolled, a.options) == (b.unrolled, b.options) && all(&a.bounds, &b.bounds)
+            }
+            (Value::View(a), Value::View(b)) => a.is_like(b) && a.scalars().zip(b.scalars()).all(|(a, b)| a.is_same(b)),
             (Value::Builtin(a), Value::Builtin(b)) => a.name == b.name,
             (Value::Method(a, x), Value::Method(b, y)) => a.name == b.name && x.is_same(y),
             (Value::Object(a), Value::Object(b)) => a == b,

@@ -48,3 +48,26 @@ class tensor:
         __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __add__
         __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = __add__
         __lt__ = __le__ = __gt__ = __ge__ = __add__
+
+
+class tensor_descriptor:
+    """A tensor that a kernel reads and writes a block at a time."""
+
+    _rutile_builtin = "tl.tensor_descriptor"
+
+    dtype: _types.dtype
+    block_type: _types.block_type
+    block_shape: tuple[int, ...]
+    shape: tuple[tensor, ...]
+    strides: tuple[tensor, ...]
+
+    def __init__(self, *args: object) -> None:
+        raise RuntimeError("a `tl.tensor_descriptor` exists only inside a kernel; the host makes a `TensorDescriptor`")
+
+    if TYPE_CHECKING:
+
+        def load(self, offsets: Sequence[Operand]) -> tensor:
+            """The block at `offsets`. Lanes outside the tensor are the padding."""
+
+        def store(self, offsets: Sequence[Operand], value: tensor) -> None:
+            """Writes the block at `offsets`, but for the lanes outside the tensor."""

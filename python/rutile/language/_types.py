@@ -51,7 +51,7 @@ class dtype:
         self.primitive_bitwidth = 0
         if self.is_floating():
             self.primitive_bitwidth, self.fp_mantissa_width, self.exponent_bias = _FLOATS[self.name]
-            self._ir_name = self.name.replace("fp", "f")
+            self._ir_name = {"fp8e4nv": "f8e4m3", "fp8e5": "f8e5m2"}.get(self.name, self.name.replace("fp", "f"))
         elif self.is_int():
             self.primitive_bitwidth = self.int_bitwidth = int(self.name.rpartition("int")[2])
             self.int_signedness = dtype.SIGNEDNESS.SIGNED if self.is_int_signed() else dtype.SIGNEDNESS.UNSIGNED

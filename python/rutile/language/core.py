@@ -10,7 +10,7 @@ from typing import Any
 
 from rutile.language._builtin import builtin, unsupported
 from rutile.language._constexpr import ConstexprFunction, constexpr, constexpr_function
-from rutile.language._tensor import Flag, Int, Operand, Shape, tensor
+from rutile.language._tensor import Flag, Int, Operand, Shape, tensor, tensor_descriptor
 from rutile.language._types import (
     bfloat16,
     block_type,
@@ -253,6 +253,64 @@ def store(
 
 
 @builtin
+def make_block_ptr(
+    base: tensor,
+    shape: Sequence[Operand],
+    strides: Sequence[Operand],
+    offsets: Sequence[Operand],
+    block_shape: Shape,
+    order: Shape,
+) -> tensor:
+    """A pointer to the block at `offsets` of a strided tensor, for `load` and `store`.
+
+    Those check the axes in their `boundary_check` against `shape`. `order` changes no result.
+    """
+
+
+@builtin
+def advance(base: tensor, offsets: Sequence[Operand]) -> tensor:
+    """A block pointer moved by so many elements along each axis. `base` stays as it is."""
+
+
+@builtin
+def make_tensor_descriptor(
+    base: tensor, shape: Sequence[Operand], strides: Sequence[Operand], block_shape: Shape, padding_option: str = "zero"
+) -> tensor_descriptor:
+    """Describes a tensor of one to five axes, to be read and written a block at a time.
+
+    The last stride is 1. The base, the other strides and each access's last offset come to multiples of 16 bytes.
+    """
+
+
+@builtin
+def load_tensor_descriptor(desc: tensor_descriptor, offsets: Sequence[Operand]) -> tensor:
+    """`desc.load(offsets)`."""
+
+
+@builtin
+def store_tensor_descriptor(desc: tensor_descriptor, offsets: Sequence[Operand], value: tensor) -> None:
+    """`desc.store(offsets, value)`."""
+
+
+@builtin
+def dot(
+    input: tensor,
+    other: tensor,
+    acc: tensor | None = None,
+    input_precision: str | None = None,
+    allow_tf32: Flag | None = None,
+    max_num_imprecise_acc: Int | None = None,
+    out_dtype: dtype = float32,
+) -> tensor:
+    """The matrix product of `[M, K]` and `[K, N]`, after any batch axes, plus `acc`.
+
+    int8 sums in int32, float64 in float64 and other floats in float32, or float16 and fp8 in `out_dtype`.
+    `input_precision` says how much of float32 operands must count: "tf32" (the default), "tf32x3" or "ieee".
+    With `max_num_imprecise_acc`, sums of fp8 products keep all their bits, which is slower.
+    """
+
+
+@builtin
 def where(condition: Operand, x: Operand, y: Operand) -> tensor:
     """`x` in the lanes where `condition` holds, and `y` in the others. Both are always evaluated."""
 
@@ -368,7 +426,6 @@ def device_assert(cond: Operand, msg: str = "", mask: Operand | None = None) -> 
     """Under `debug`, stops the launch unless `cond` holds in every lane where `mask` does."""
 
 
-advance = unsupported("tl.advance")
 atomic_add = unsupported("tl.atomic_add")
 atomic_and = unsupported("tl.atomic_and")
 atomic_cas = unsupported("tl.atomic_cas")
@@ -380,18 +437,12 @@ atomic_xor = unsupported("tl.atomic_xor")
 cat = unsupported("tl.cat")
 constexpr_type = unsupported("tl.constexpr_type")
 device_print = unsupported("tl.device_print")
-dot = unsupported("tl.dot")
 dot_scaled = unsupported("tl.dot_scaled")
 extern_elementwise = unsupported("tl.extern_elementwise")
 gather = unsupported("tl.gather")
 histogram = unsupported("tl.histogram")
 inline_asm_elementwise = unsupported("tl.inline_asm_elementwise")
 join = unsupported("tl.join")
-load_tensor_descriptor = unsupported("tl.load_tensor_descriptor")
-make_block_ptr = unsupported("tl.make_block_ptr")
-make_tensor_descriptor = unsupported("tl.make_tensor_descriptor")
 map_elementwise = unsupported("tl.map_elementwise")
 slice = unsupported("tl.slice")
 split = unsupported("tl.split")
-store_tensor_descriptor = unsupported("tl.store_tensor_descriptor")
-tensor_descriptor = unsupported("tl.tensor_descriptor")

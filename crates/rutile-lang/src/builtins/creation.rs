@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use ruff_python_ast::Operator;
-use rutile_ir::{Axis, Builder, DType, Element, Type, ValueId};
+use rutile_ir::{Axis, Builder, DType, Element, LoopOptions, Type, ValueId};
 
 use super::{Builtin, Call, function, method_too};
 use crate::diagnostic::{Result, refuse};
@@ -36,7 +36,7 @@ pub(super) const ROWS: &[Builtin] = &[
     ),
     function("range", "arg1, arg2?, step?", |e, call| range(e, call, false)),
     function("tl.static_range", "arg1, arg2?, step?", |e, call| range(e, call, true)),
-    // The options after `step` only advise on scheduling.
+    // The options after `step` only advise on scheduling, of which the back ends heed `num_stages` and `flatten`.
     function(
         "tl.range",
         "arg1, arg2?, step?, num_stages?, loop_unroll_factor?, disallow_acc_multi_buffer?, flatten?, \
@@ -124,7 +124,9 @@ fn range(e: &mut Evaluator, call: &Call, unrolled: bool) -> Result<Value> {
     if bounds[2].as_int() == Some(0) {
         return Err(call[2].blame("a range's step cannot be zero".to_owned()));
     }
-    Ok(Value::Range(Rc::new(Range { bounds, unrolled })))
+    let stages = call.get("num_stages").map(|stages| stages.int(e)).transpose()?.map(crate::stages);
+    let options = LoopOptions { stages, flatten: call.flag(e, "flatten")? };
+    Ok(Value::Range(Rc::new(Range { bounds, unrolled, options })))
 }
 
 fn swizzle2d(e: &mut Evaluator, call: &Call) -> Result<Value> {

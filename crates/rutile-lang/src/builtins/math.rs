@@ -146,6 +146,7 @@ pub(super) fn abs(e: &mut Evaluator, call: &Call) -> Result<Value> {
     let (dtype, value) = (call[0].dtype(e)?, call[0].value());
     Ok(match value.as_int() {
         Some(known) => Value::Scalar(Scalar::int(dtype, known.abs())),
+        None if dtype.is_fp8() => e.on_bits(BinaryOp::And, value, 0x7f)?,
         None if dtype.is_int() && !dtype.is_signed() => value.clone(),
         None => {
             let lanes = call[0].tensor(e)?;
@@ -183,11 +184,11 @@ impl Extremum {
     }
 }
 
-/// As in Triton, `BF16` operands give `F32`.
+/// As in Triton, `BF16` operands give `F32`. So do 8-bit floats, whose infinities would otherwise saturate.
 pub(super) fn extremum(e: &mut Evaluator, which: Extremum, a: &Value, b: &Value, nan_wins: bool) -> Result<Value> {
     let has_bf16 = e.number_dtype(a)? == DType::BF16 || e.number_dtype(b)? == DType::BF16;
     let dtype = e.promote(a, b, Promotion::Strong)?;
-    let dtype = if has_bf16 && dtype.is_narrow_float() { DType::F32 } else { dtype };
+    let dtype = if dtype.is_fp8() || (has_bf16 && dtype.is_narrow_float()) { DType::F32 } else { dtype };
     e.lanewise(which.op(nan_wins && dtype.is_float()), dtype, a, b)
 }
 

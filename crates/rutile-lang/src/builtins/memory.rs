@@ -2,7 +2,7 @@
 
 use rutile_ir::{Access, DType, Eviction, Shape, ValueId};
 
-use super::{Builtin, Call, function, method_too};
+use super::{Builtin, Call, block_pointers, function, method_too};
 use crate::Value;
 use crate::diagnostic::Result;
 use crate::eval::Evaluator;
@@ -24,8 +24,11 @@ const LOAD_MODIFIERS: &[(&str, bool)] = &[("", false), (".ca", false), (".cg", f
 const STORE_MODIFIERS: &[(&str, bool)] = &[("", false), (".wb", false), (".cg", false), (".cs", false), (".wt", false)];
 
 fn load(e: &mut Evaluator, call: &Call) -> Result<Value> {
-    let (pointer, dtype) = pointer(e, call)?;
-    let (mask, access) = (mask(e, call)?, access(e, call, LOAD_MODIFIERS)?);
+    let access = access(e, call, LOAD_MODIFIERS)?;
+    if let Some(view) = call[0].block_pointer() {
+        return block_pointers::load(e, call, view, access);
+    }
+    let ((pointer, dtype), mask) = (pointer(e, call)?, mask(e, call)?);
     let other = call.get("other");
     if let (Some(other), None) = (other, call.get("mask")) {
         return Err(other.blame("`other` fills the lanes that `mask` turns off, and there is no `mask`".to_owned()));
@@ -37,8 +40,11 @@ fn load(e: &mut Evaluator, call: &Call) -> Result<Value> {
 }
 
 fn store(e: &mut Evaluator, call: &Call) -> Result<Value> {
-    let (pointer, dtype) = pointer(e, call)?;
-    let (mask, access) = (mask(e, call)?, access(e, call, STORE_MODIFIERS)?);
+    let access = access(e, call, STORE_MODIFIERS)?;
+    if let Some(view) = call[0].block_pointer() {
+        return block_pointers::store(e, call, view, access);
+    }
+    let ((pointer, dtype), mask) = (pointer(e, call)?, mask(e, call)?);
     call[1].ty(e)?;
     let shape = shape(e, call, ["value", "mask"])?;
     if shape != e.ir.ty(pointer).shape {
@@ -52,6 +58,12 @@ fn store(e: &mut Evaluator, call: &Call) -> Result<Value> {
 
 /// The pointers, and the type that they point to.
 fn pointer(e: &mut Evaluator, call: &Call) -> Result<(ValueId, DType)> {
+    for option in ["boundary_check", "padding_option"].into_iter().filter_map(|name| call.get(name)) {
+        if matches!(option.value(), Value::Int(_)) || option.read(e, Evaluator::truth)? {
+            let error = option.blame("this option is only for block pointers".to_owned());
+            return Err(error.help("use `mask`".to_owned()));
+        }
+    }
     if let Value::Tensor(pointer) = *call[0].value()
         && let Some(pointee) = e.ir.ty(pointer).element.pointee()
     {
@@ -80,12 +92,6 @@ fn shape(e: &mut Evaluator, call: &Call, names: [&str; 2]) -> Result<Shape> {
 }
 
 fn access(e: &mut Evaluator, call: &Call, modifiers: &[(&str, bool)]) -> Result<Access> {
-    for option in ["boundary_check", "padding_option"].into_iter().filter_map(|name| call.get(name)) {
-        if matches!(option.value(), Value::Int(_)) || option.read(e, Evaluator::truth)? {
-            let error = option.blame("this option is for block pointers, which are not supported yet".to_owned());
-            return Err(error.help("use `mask`".to_owned()));
-        }
-    }
     let uncached = call.get("cache_modifier").map_or(Ok(false), |modifier| modifier.choice(e, modifiers))?;
     let eviction = call.get("eviction_policy").map_or(Ok(Eviction::Normal), |policy| policy.choice(e, EVICTIONS))?;
     Ok(Access { eviction, volatile: uncached || call.flag(e, "volatile")? })

@@ -4,18 +4,23 @@
 //! own functions the bare name. A name that is declared there and has no row is refused as not supported yet.
 
 mod arguments;
+mod block_pointers;
 mod creation;
+mod descriptors;
 mod directives;
 mod libdevice;
 mod math;
 mod memory;
+mod products;
 mod python;
 mod reductions;
 mod shapes;
+mod views;
 
 use std::fmt;
 
 use arguments::Call;
+pub use products::precision_named;
 
 use crate::Value;
 use crate::diagnostic::Result;
@@ -40,19 +45,22 @@ const fn method_too(name: &'static str, signature: &'static str, lower: Lowering
     Builtin { name, signature, is_method: true, lower }
 }
 
-static FAMILIES: [&[Builtin]; 8] = [
+static FAMILIES: [&[Builtin]; 11] = [
     memory::ROWS,
     creation::ROWS,
     shapes::ROWS,
     reductions::ROWS,
     math::ROWS,
+    products::ROWS,
+    block_pointers::ROWS,
+    descriptors::ROWS,
     directives::ROWS,
     python::ROWS,
     libdevice::ROWS,
 ];
 
 /// The methods that Triton's tensors have and Rutile's lack.
-const UNSUPPORTED_METHODS: &str = "advance atomic_add atomic_and atomic_cas atomic_max atomic_min atomic_or \
+const UNSUPPORTED_METHODS: &str = "atomic_add atomic_and atomic_cas atomic_max atomic_min atomic_or \
     atomic_xchg atomic_xor flip gather histogram sort split";
 
 pub fn builtins() -> impl Iterator<Item = &'static Builtin> {

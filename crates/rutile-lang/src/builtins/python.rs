@@ -6,6 +6,7 @@ use super::math::{Extremum, abs, extremum, nan_wins};
 use super::{Builtin, Call, function};
 use crate::diagnostic::{Result, refuse};
 use crate::eval::Evaluator;
+use crate::view::ViewKind;
 use crate::{Object, ObjectKind, Value};
 
 pub(super) const ROWS: &[Builtin] = &[
@@ -119,7 +120,10 @@ fn is_instance(e: &mut Evaluator, value: &Value, class: &Value) -> Result<bool> 
             return classes.items.iter().try_fold(false, |any, class| Ok(any || is_instance(e, value, class)?));
         }
         Value::Builtin(class) => match class.name {
-            "tl.tensor" => value.is_tensor(),
+            "tl.tensor" => {
+                value.is_tensor() || matches!(value, Value::View(view) if view.kind == ViewKind::BlockPointer)
+            }
+            "tl.tensor_descriptor" => matches!(value, Value::View(view) if view.kind != ViewKind::BlockPointer),
             "tl.constexpr" => !value.is_tensor() && !value.is_dynamic(),
             "bool" => matches!(value, Value::Bool(_)),
             "int" => matches!(value, Value::Bool(_) | Value::Int(_)),

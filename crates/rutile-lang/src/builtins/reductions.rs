@@ -173,13 +173,9 @@ fn softmax(e: &mut Evaluator, call: &Call) -> Result<Value> {
     .map(|(result, _)| Value::Tensor(result))
 }
 
-fn as_items(value: &Value) -> &[Value] {
-    if let Value::Tuple(tuple) = value { &tuple.items } else { std::slice::from_ref(value) }
-}
-
 /// The one tile or the several that the first argument holds, which have one shape.
 fn inputs(e: &mut Evaluator, call: &Call) -> Result<Values> {
-    let inputs: Values = call[0].read(e, |e, all| as_items(all).iter().map(|input| e.materialize(input)).collect())?;
+    let inputs: Values = call[0].read(e, |e, all| all.as_items().iter().map(|input| e.materialize(input)).collect())?;
     if inputs.is_empty() || inputs.iter().any(|&input| e.ir.ty(input).shape != e.ir.ty(inputs[0]).shape) {
         return Err(call[0].expected(e, "one or more tiles of the same shape"));
     }
@@ -200,7 +196,7 @@ fn users_combiner(e: &mut Evaluator, call: &Call, inputs: &[ValueId]) -> Result<
     let yields = call[2].read(e, |e, combiner| {
         e.within_combiner(block, |e| {
             let combined = e.call(combiner, Arguments { positional, keywords: Vec::new() })?;
-            let items = as_items(&combined);
+            let items = combined.as_items();
             let mut fits = |(item, ty): (&Value, &Type)| e.type_of(item).is_ok_and(|own| own == *ty);
             if items.len() != types.len() || !items.iter().zip(&types).all(&mut fits) {
                 let wanted: Vec<_> = types.iter().map(spell).collect();

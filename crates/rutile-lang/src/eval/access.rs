@@ -45,6 +45,7 @@ impl Evaluator<'_> {
     pub fn attribute(&mut self, owner: &Value, name: &str) -> Result<Option<Value>> {
         let own = match owner {
             _ if owner.is_numeric() => self.tensor_attribute(owner, name)?,
+            Value::View(view) => view.attribute(name)?,
             Value::Type(ty) => type_attribute(ty, name).map(Value::Type),
             Value::Tuple(tuple) => {
                 tuple.fields.iter().zip(&tuple.items).find(|(field, _)| ***field == *name).map(|(_, item)| item.clone())
@@ -123,7 +124,7 @@ impl Evaluator<'_> {
 
     /// Indexes a tile with `None`, `:` and `...`. As in Triton, a `:` beyond the last axis does nothing.
     fn add_axes(&mut self, tensor: &Value, index: &Value) -> Result<Value> {
-        let indices = if let Value::Tuple(tuple) = index { &tuple.items[..] } else { std::slice::from_ref(index) };
+        let indices = index.as_items();
         let is_whole =
             |index: &Value| matches!(index, Value::Slice(all) if all.iter().all(|at| matches!(at, Value::None)));
         let (ty, mut value, mut axis) = (self.type_of(tensor)?, self.materialize(tensor)?, 0);

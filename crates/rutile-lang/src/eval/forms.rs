@@ -5,9 +5,9 @@ use std::rc::Rc;
 use rutile_ir::{DType, Element, Scalar, Type, ValueId, Values};
 
 use super::Evaluator;
-use crate::Value;
 use crate::diagnostic::Result;
 use crate::tensor::{Kind, common_dtype};
+use crate::{Value, View};
 
 #[derive(Clone)]
 pub(super) enum Form {
@@ -16,6 +16,8 @@ pub(super) enum Form {
     Dynamic(Type),
     /// With the names of its fields.
     Tuple(Vec<Form>, Vec<Rc<str>>),
+    /// The forms of its scalars, and a view that is like it.
+    View(Vec<Form>, Rc<View>),
 }
 
 impl Form {
@@ -24,7 +26,7 @@ impl Form {
         match self {
             Form::Fixed(_) => Vec::new(),
             Form::Dynamic(ty) => vec![ty.clone()],
-            Form::Tuple(items, _) => items.iter().flat_map(Form::types).collect(),
+            Form::Tuple(items, _) | Form::View(items, _) => items.iter().flat_map(Form::types).collect(),
         }
     }
 
@@ -36,6 +38,10 @@ impl Form {
             Form::Tuple(items, fields) => {
                 let items = items.iter().map(|item| item.rebuild(passed)).collect::<Result<_>>()?;
                 Value::named_tuple(items, fields.clone())?
+            }
+            Form::View(scalars, like) => {
+                let scalars = scalars.iter().map(|scalar| scalar.rebuild(passed)).collect::<Result<_>>()?;
+                Value::View(Rc::new(like.with_scalars(scalars)))
             }
         })
     }
@@ -54,18 +60,39 @@ fn fits(constant: &Value, element: Element) -> bool {
 
 impl Evaluator<'_> {
     /// The form of `value` in which just the tensors that `passes` picks are run-time parts. There is none if such a
-    /// tensor is held by something other than a tuple.
+    /// tensor is held by something other than a tuple or a view.
     pub(super) fn form_of(&self, value: &Value, passes: &impl Fn(&Value) -> bool) -> Option<Form> {
         Some(match value {
             Value::Tuple(tuple) => {
                 let items = tuple.items.iter().map(|item| self.form_of(item, passes)).collect::<Option<_>>()?;
                 Form::Tuple(items, tuple.fields.clone())
             }
+            Value::View(view) => Form::View(
+                view.scalars().map(|scalar| self.form_of(scalar, passes)).collect::<Option<_>>()?,
+                view.clone(),
+            ),
             Value::Tensor(id) if passes(value) => Form::Dynamic(self.ir.ty(*id).clone()),
             Value::Scalar(scalar) if passes(value) => Form::Dynamic(Type::scalar(scalar.dtype())),
             _ if value.is_dynamic() && !value.is_tensor() => return None,
             _ => Form::Fixed(value.clone()),
         })
+    }
+
+    /// The first guess at what a loop changes of a value: its tensors, but of a view only the offsets.
+    pub(super) fn carried_form(&self, value: &Value) -> Form {
+        match value {
+            Value::Tuple(tuple) => {
+                Form::Tuple(tuple.items.iter().map(|item| self.carried_form(item)).collect(), tuple.fields.clone())
+            }
+            Value::View(view) => {
+                let fixed = view.scalars().take(view.scalars().count() - view.offsets.len()).cloned().map(Form::Fixed);
+                Form::View(
+                    fixed.chain(view.offsets.iter().map(|offset| self.carried_form(offset))).collect(),
+                    view.clone(),
+                )
+            }
+            _ => self.form_of(value, &|_| true).unwrap_or_else(|| Form::Fixed(value.clone())),
+        }
     }
 
     /// A form that both values have. A known number takes the type of the tensor that it meets.
@@ -75,6 +102,11 @@ impl Evaluator<'_> {
             (Value::Tuple(a), Value::Tuple(b)) if a.items.len() == b.items.len() => {
                 let items = a.items.iter().zip(&b.items).map(|(a, b)| self.common_form(a, b)).collect::<Option<_>>()?;
                 return Some(Form::Tuple(items, a.fields.clone()));
+            }
+            (Value::View(a), Value::View(b)) if a.is_like(b) => {
+                let scalars =
+                    a.scalars().zip(b.scalars()).map(|(a, b)| self.common_form(a, b)).collect::<Option<_>>()?;
+                return Some(Form::View(scalars, a.clone()));
             }
             (Value::Tensor(id), _) | (_, Value::Tensor(id)) => self.ir.ty(*id).clone(),
             _ => {
@@ -94,7 +126,10 @@ impl Evaluator<'_> {
             (Form::Tuple(forms, _), Value::Tuple(tuple)) => {
                 forms.len() == tuple.items.len() && tuple.items.iter().zip(forms).all(|(a, b)| self.has_form(a, b))
             }
-            (Form::Tuple(..), _) => false,
+            (Form::View(forms, like), Value::View(view)) => {
+                like.is_like(view) && view.scalars().zip(forms).all(|(scalar, form)| self.has_form(scalar, form))
+            }
+            (Form::Tuple(..) | Form::View(..), _) => false,
         }
     }
 
@@ -106,9 +141,15 @@ impl Evaluator<'_> {
                 let part = self.lanes(value.unwrap_or(&Value::Int(0)), ty.element)?;
                 parts.push(self.ir.broadcast_to(part, &ty.shape));
             }
-            (Form::Tuple(forms, _), _) => {
-                let items = if let Some(Value::Tuple(tuple)) = value { &tuple.items[..] } else { &[] };
-                forms.iter().enumerate().try_for_each(|(index, form)| self.flatten(form, items.get(index), parts))?;
+            (Form::Tuple(forms, _) | Form::View(forms, _), _) => {
+                let items: Vec<&Value> = match value {
+                    Some(Value::Tuple(tuple)) => tuple.items.iter().collect(),
+                    Some(Value::View(view)) => view.scalars().collect(),
+                    _ => Vec::new(),
+                };
+                for (index, form) in forms.iter().enumerate() {
+                    self.flatten(form, items.get(index).copied(), parts)?;
+                }
             }
         }
         Ok(())

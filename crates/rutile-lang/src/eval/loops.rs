@@ -90,8 +90,8 @@ impl Evaluator<'_> {
             this.frame.state = plan.state(&params[1..])?;
             this.assign(&repeat.target, Value::Tensor(params[0]))?;
             this.within(body, |this| this.statements(&repeat.body))?;
-            let [start, stop, step] = [bounds[0], bounds[1], bounds[2]];
-            Ok((body, move |initial| Op::For { start, stop, step, initial, body, options: Default::default() }))
+            let ([start, stop, step], options) = ([bounds[0], bounds[1], bounds[2]], range.options);
+            Ok((body, move |initial| Op::For { start, stop, step, initial, body, options }))
         })
     }
 
@@ -188,7 +188,7 @@ impl Evaluator<'_> {
         let carried = assigned.iter().filter_map(|&name| {
             let Some(Variable::Bound(initial)) = before.variables.get(name) else { return None };
             let guess = if always.contains(&name) { initial.clone().typed() } else { initial.clone() };
-            let form = self.form_of(&guess, &|_| true).unwrap_or_else(|| Form::Fixed(initial.clone()));
+            let form = self.carried_form(&guess);
             Some(Carried { name, initial: initial.clone(), form: Ok(form), widenings: 0 })
         });
         Plan { carried: carried.collect(), before }
@@ -222,9 +222,8 @@ impl Evaluator<'_> {
     fn carry_constants(&mut self, plan: &mut Plan) -> bool {
         let mut changed = false;
         for carried in plan.carried.iter_mut().filter(|carried| carried.widenings == 0) {
-            if let Some(form) = self.form_of(&carried.initial.clone().typed(), &|_| true)
-                && carried.form.as_ref().is_ok_and(|guess| guess.types().len() < form.types().len())
-            {
+            let form = self.carried_form(&carried.initial.clone().typed());
+            if carried.form.as_ref().is_ok_and(|guess| guess.types().len() < form.types().len()) {
                 (carried.form, carried.widenings, changed) = (Ok(form), 1, true);
             }
         }

@@ -18,13 +18,13 @@ use std::rc::Rc;
 
 use ruff_text_size::{Ranged, TextRange, TextSize};
 use rustc_hash::FxHashMap;
-use rutile_ir::{BlockId, Builder, Definition, Element, Function, LocationId, MAX_NESTING, Op, Scalar, ValueId};
+use rutile_ir::{BlockId, Builder, Definition, Element, Function, LocationId, MAX_NESTING, Op, Scalar, Type, ValueId};
 
 pub(crate) use calls::{Arguments, Given, Parameter, Passing, bind};
 
 use crate::diagnostic::{Result, refuse};
 use crate::syntax::{self, Parsed, with_stack};
-use crate::{Argument, Host, Object, Options, Value, limits};
+use crate::{Argument, Host, Object, Options, Value, View, limits};
 
 pub(crate) struct Evaluator<'h> {
     pub host: &'h mut dyn Host,
@@ -146,11 +146,23 @@ impl Evaluator<'_> {
                 })
             }
             Argument::Constant(value) => Ok(value.clone()),
-            Argument::Tuple(items) => {
-                let item = |(index, item)| with_stack(|| self.launch_value(&format!("{name}.{index}"), item));
-                Value::tuple(items.iter().enumerate().map(item).collect::<Result<Vec<_>>>()?)
+            Argument::Tuple(items) => Value::tuple(self.launch_values(name, items)?),
+            Argument::Descriptor { scalars, block, padding } => {
+                let scalars = self.launch_values(name, scalars)?;
+                self.check_shape(block)?;
+                let pointee =
+                    scalars.first().map(|base| self.type_of(base)).transpose()?.and_then(|ty| ty.element.pointee());
+                let Some(dtype) = pointee.filter(|_| scalars.len() == 2 * block.len()) else {
+                    refuse!("a descriptor's scalars do not match its block");
+                };
+                Ok(Value::View(Rc::new(View::descriptor(Type::tile(dtype, block), *padding, &scalars)?)))
             }
         }
+    }
+
+    fn launch_values(&mut self, name: &str, items: &[Argument]) -> Result<Vec<Value>> {
+        let item = |(index, item)| with_stack(|| self.launch_value(&format!("{name}.{index}"), item));
+        items.iter().enumerate().map(item).collect()
     }
 
     fn set(&mut self, name: &str, value: Value) {

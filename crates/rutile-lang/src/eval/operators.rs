@@ -182,7 +182,8 @@ impl Evaluator<'_> {
         let (block, first_new) = (self.ir.new_block([]), self.ir.function().insts.len());
         let right = self.within(block, |this| this.expression(right))?;
         self.locate(span);
-        let has_effect = |op: &Op| matches!(op, Op::Load { .. } | Op::Store { .. } | Op::Assert { .. });
+        let has_effect =
+            |op: &Op| op.reads_through().or(op.writes_through()).is_some() || matches!(op, Op::Assert { .. });
         let skips = self.ir.function().insts.values().as_slice()[first_new..].iter().any(|inst| has_effect(&inst.op));
         let skips = skips && right.is_dynamic() && self.type_of(left)?.is_scalar() && self.type_of(&right)?.is_scalar();
         let truth = self.convert(left, DType::Bool.into())?;

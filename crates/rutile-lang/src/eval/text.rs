@@ -7,6 +7,7 @@ use rutile_ir::Type;
 use super::Evaluator;
 use crate::diagnostic::{Result, refuse};
 use crate::value::spell;
+use crate::view::ViewKind;
 use crate::{Object, ObjectKind, Value};
 
 impl Evaluator<'_> {
@@ -63,6 +64,7 @@ impl Evaluator<'_> {
             Value::Str(text) => text.to_string(),
             Value::Int(number) => number.to_string(),
             Value::Tensor(id) => spell(self.ir.ty(*id)),
+            Value::View(_) => self.describe(value),
             Value::Tuple(tuple) if value.is_dynamic() => {
                 let items = tuple.items.iter().map(|item| self.display(item)).collect::<Result<Vec<_>>>()?;
                 format!("({})", items.join(", "))
@@ -96,6 +98,10 @@ impl Evaluator<'_> {
             }
             Value::Tuple(tuple) => format!("a tuple of {} items", tuple.items.len()),
             Value::Type(ty) => format!("the type {}", spell(ty)),
+            Value::View(view) if view.kind == ViewKind::BlockPointer => {
+                format!("a block pointer to {}", spell(&view.block))
+            }
+            Value::View(view) => format!("a descriptor of {} blocks", spell(&view.block)),
             Value::Slice(_) => "a slice".to_owned(),
             Value::Range(_) => "a range".to_owned(),
             Value::Builtin(builtin) | Value::Method(builtin, _) => format!("the function `{}`", builtin.name),

@@ -154,11 +154,19 @@ impl Evaluator<'_> {
         if dtype.is_int() {
             return self.lanewise(BinaryOp::Sub, dtype, &Value::Int(0), operand);
         }
-        if let Some(known) = operand.as_float() {
-            return Ok(Value::Scalar(Scalar::float(dtype, -known)));
+        if dtype.is_fp8() || !operand.is_dynamic() {
+            return self.on_bits(BinaryOp::Xor, operand, 1 << (dtype.bits() - 1));
         }
         let operand = self.materialize(operand)?;
         Ok(Value::Tensor(self.ir.unary(UnaryOp::Neg, operand)))
+    }
+
+    /// Combines a float's bits with a mask. Arithmetic on 8-bit floats would turn an infinity into the greatest number.
+    pub fn on_bits(&mut self, op: BinaryOp, float: &Value, mask: i128) -> Result<Value> {
+        let dtype = self.number_dtype(float)?;
+        let bits = self.bitcast(float, dtype.unsigned().into())?;
+        let bits = self.lanewise(op, dtype.unsigned(), &bits, &Value::Int(mask))?;
+        self.bitcast(&bits, dtype.into())
     }
 
     pub fn invert(&mut self, operand: &Value) -> Result<Value> {

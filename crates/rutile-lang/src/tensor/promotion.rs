@@ -41,7 +41,8 @@ pub(crate) fn common_dtype(a: DType, b: DType) -> DType {
     match [F64, F32, F16].into_iter().find(|&float| either(float)) {
         Some(float) => float,
         None if a == b => a,
-        None if either(BF16) => F32,
+        None if a.is_fp8() && b.is_fp8() => F16,
+        None if a.is_float() || b.is_float() => F32,
         // The wider wins, and of equal widths the unsigned.
         None => std::cmp::max_by_key(a, b, |dtype| (dtype.bits(), !dtype.is_signed())),
     }

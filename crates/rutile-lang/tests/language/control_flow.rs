@@ -59,6 +59,14 @@ def kernel(out, n):
 }
 
 #[test]
+fn a_loop_carries_only_the_offsets_of_a_block_pointer_that_it_advances() {
+    let make = "p = tl.make_block_ptr(out, (n,), (n,), (0,), (8,), (0,))";
+    let function = compile(&kernel(&format!("{make}\nfor i in range(n):\n  p = p.advance((8,))")), 1);
+    let loops: Vec<_> = function.insts.values().filter(|inst| matches!(inst.op, Op::For { .. })).collect();
+    assert!(matches!(loops[..], [only] if only.results.len() == 1), "{function}");
+}
+
+#[test]
 fn a_body_that_is_evaluated_twice_prints_once() {
     let mut host = Mock::new(&kernel("x = 0\nfor i in range(n):\n  x += 0.5\n  tl.static_print('trip')")).unwrap();
     host.compile(1).unwrap();

@@ -18,7 +18,7 @@ fn names() {
         "tl.laod(out)",
         "n.shap",
         "out.load()",
-        "tl.dot(n, n)",
+        "tl.join(n, n)",
         "out.atomic_add(1)",
     ]);
 }
@@ -70,6 +70,36 @@ fn control_flow() {
         "for i in tl.static_range(n):\n    pass",
         "tl.static_assert(4 > 8, f'{4} is too small')",
         "assert 4 > 8",
+    ]);
+}
+
+#[test]
+fn products() {
+    assert_refusals!([
+        "x = tl.zeros((16, 32), tl.float16)\ntl.dot(x, x)",
+        "x = tl.zeros((16, 16), tl.float16)\ntl.dot(x, x.to(tl.float32))",
+        "x = tl.zeros((16, 16), tl.bfloat16)\ntl.dot(x, x, x)",
+        "x = tl.zeros((16, 16), tl.bfloat16)\ntl.dot(x, x, out_dtype=tl.bfloat16)",
+        "x = tl.zeros((16, 16), tl.float32)\ntl.dot(x, x, input_precision='fast')",
+        "x = tl.zeros((16, 16), tl.float32)\ntl.dot(x, x, input_precision='ieee', allow_tf32=True)",
+    ]);
+}
+
+#[test]
+fn views() {
+    let block = "p = tl.make_block_ptr(out, (n,), (1,), (0,), (8,), (0,))";
+    assert_refusals!([
+        "tl.make_block_ptr(out, (n, n), (1,), (0,), (8,), (0,))",
+        "tl.make_block_ptr(out, (n,), (1,), (0,), (8,), (1,))",
+        &format!("{block}\np.advance((n.to(tl.int64),))"),
+        &format!("{block}\ntl.load(p, n > 0)"),
+        &format!("{block}\ntl.store(p, tl.arange(0, 4))"),
+        "tl.load(out, boundary_check=(0,))",
+        "tl.make_tensor_descriptor(out, [n, n], [1, n], [8, 8])",
+        "tl.make_tensor_descriptor(out, [n, n], [3, 1], [8, 8])",
+        "tl.make_tensor_descriptor(out, [n, n], [n, 1], [8, 1])",
+        "tl.make_tensor_descriptor(out, [n], [1], [8]).load([1])",
+        "tl.make_tensor_descriptor(out, [n], [1], [8]).atomic_add([0], 1)",
     ]);
 }
 

@@ -80,7 +80,9 @@ fn builtins_given_anything() {
     let setup = "def pick(a, b):\n return a\ndef kernel(out, n):\n tile = tl.arange(0, 2)\n mask = tile[:, None] < n\n \
                  half = tile.to(tl.float16)\n";
     let mut seed = 1u64;
-    for builtin in rutile_lang::builtins().filter(|builtin| !builtin.name.starts_with("tensor.")) {
+    for builtin in rutile_lang::builtins()
+        .filter(|builtin| !matches!(builtin.name.split_once('.'), Some(("tensor" | "descriptor", _))))
+    {
         let parameters = builtin.signature.split_terminator(", ");
         let (least, most) = (parameters.clone().filter(|name| !name.ends_with('?')).count(), parameters.count());
         for trial in 0..24 * most.min(3) {

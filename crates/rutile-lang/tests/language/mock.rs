@@ -63,7 +63,7 @@ impl Host for Mock {
         let dtype = DTYPES.iter().position(|&known| known == name).map(|index| Type::scalar(DType::ALL[index]));
         Ok(match Value::builtin(&format!("{}.{name}", self.module(module))) {
             _ if name == "__name__" => Some(Value::Str(self.module(module).into())),
-            Value::Unsupported(_) if name != "dot" => dtype.map(Value::Type),
+            Value::Unsupported(_) if name != "join" => dtype.map(Value::Type),
             builtin => Some(builtin),
         })
     }

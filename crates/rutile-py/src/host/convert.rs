@@ -161,7 +161,7 @@ impl<'py> PythonHost<'py> {
             Value::Builtin(builtin) => self.export_builtin(builtin.name)?,
             Value::Unsupported(name) => self.export_builtin(name)?,
             Value::Object(object) => self.object(*object),
-            Value::Tensor(_) | Value::Method(..) => {
+            Value::Tensor(_) | Value::View(_) | Value::Method(..) => {
                 return Err(PyTypeError::new_err("a tensor cannot leave its kernel"));
             }
         })

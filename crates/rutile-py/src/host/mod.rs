@@ -7,7 +7,7 @@ mod source;
 
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
-use rutile_ir::{Element, Facts, Function};
+use rutile_ir::{Element, Facts, Function, Padding, Precision, Shape};
 use rutile_lang::{Error, ErrorKind, Options, Value};
 
 pub use read::Read;
@@ -19,6 +19,11 @@ pub enum Argument {
     Value(Element, Facts),
     Constant(Py<PyAny>),
     Tuple(Vec<Argument>),
+    Descriptor {
+        scalars: Vec<Argument>,
+        block: Shape,
+        padding: Padding,
+    },
 }
 
 pub struct Translation {
@@ -42,6 +47,7 @@ pub fn translate(kernel: &Bound<PyAny>, arguments: &[Argument], mut options: Opt
     };
     let arguments = arguments.iter().enumerate().map(import).collect::<PyResult<Vec<_>>>()?;
     options.debug |= kernel.getattr("debug")?.is_truthy()?;
+    options.precision = default_precision()?;
     let outcome = rutile_lang::translate(&mut host, function, &arguments, options);
     match (outcome, host.raised) {
         // An interrupt is not the kernel's fault.
@@ -59,10 +65,24 @@ fn import_argument(host: &mut PythonHost, argument: &Argument) -> PyResult<rutil
     Ok(match argument {
         Argument::Value(element, facts) => rutile_lang::Argument::Value(*element, facts.clone()),
         Argument::Constant(object) => rutile_lang::Argument::Constant(host.import(object.bind(host.py))?),
-        Argument::Tuple(items) => {
-            rutile_lang::Argument::Tuple(items.iter().map(|item| import_argument(host, item)).collect::<PyResult<_>>()?)
-        }
+        Argument::Tuple(items) => rutile_lang::Argument::Tuple(import_all(host, items)?),
+        Argument::Descriptor { scalars, block, padding } => rutile_lang::Argument::Descriptor {
+            scalars: import_all(host, scalars)?,
+            block: block.clone(),
+            padding: *padding,
+        },
     })
+}
+
+fn import_all(host: &mut PythonHost, arguments: &[Argument]) -> PyResult<Vec<rutile_lang::Argument>> {
+    arguments.iter().map(|argument| import_argument(host, argument)).collect()
+}
+
+/// The precision that the environment makes the default, as it does for Triton.
+fn default_precision() -> PyResult<Option<Precision>> {
+    let Some(name) = std::env::var("TRITON_F32_DEFAULT").ok().filter(|name| !name.is_empty()) else { return Ok(None) };
+    let refusal = || PyValueError::new_err(format!("TRITON_F32_DEFAULT is {name:?}; expected tf32, tf32x3 or ieee"));
+    rutile_lang::precision_named(&name).map(Some).ok_or_else(refusal)
 }
 
 fn exception(py: Python, error: Error) -> PyResult<PyErr> {

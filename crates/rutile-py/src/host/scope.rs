@@ -101,12 +101,12 @@ impl<'py> PythonHost<'py> {
         let object = self.export(of)?;
         let found = object.getattr_opt(name)?;
         match of {
-            Value::Object(Object { kind: ObjectKind::Module, .. }) => {
-                if !is_fixed(&object, intern!(self.py, "__name__"))? {
-                    let entry = self.record(Read::entry(object.getattr("__dict__")?.cast()?, name));
-                    if let Some(entry) = entry.filter(is_container) {
-                        return Err(could_change(name, &entry)?);
-                    }
+            Value::Object(Object { kind: ObjectKind::Module, .. })
+                if !is_fixed(&object, intern!(self.py, "__name__"))? =>
+            {
+                let entry = self.record(Read::entry(object.getattr("__dict__")?.cast()?, name));
+                if let Some(entry) = entry.filter(is_container) {
+                    return Err(could_change(name, &entry)?);
                 }
             }
             Value::Object(Object { kind: ObjectKind::Other, .. })

@@ -5,10 +5,11 @@ use std::ops::Range;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString, PyTuple};
-use rutile_ir::{DType, Element, Facts, Scalar, StorageId};
+use rutile_ir::{DType, Element, Facts, Padding, Scalar, StorageId};
 use rutile_runtime::{Device, Place};
 use smallvec::SmallVec;
 
+use super::descriptor::Descriptor;
 use super::refusal::{Refusal, type_name};
 use super::signature::{Parameter, items};
 use super::tensor;
@@ -20,9 +21,22 @@ const MOST_NESTING: usize = 16;
 /// All that compiled code may depend on of one argument. A tuple's is followed by those of its items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Trait {
-    Pointer { dtype: DType, aligned: bool, storage: StorageId },
-    Number { dtype: DType, is_one: bool, multiple_of_16: bool },
+    Pointer {
+        dtype: DType,
+        aligned: bool,
+        storage: StorageId,
+    },
+    Number {
+        dtype: DType,
+        is_one: bool,
+        multiple_of_16: bool,
+    },
     Tuple(u32),
+    /// Followed by its base, its extents, its strides but the last, and the block's extents as constants.
+    Descriptor {
+        rank: u32,
+        padding: Padding,
+    },
     Constant(Constant),
 }
 
@@ -88,7 +102,7 @@ impl<'a, 'py> Arguments<'a, 'py> {
         } else if value.is_instance_of::<PyInt>() {
             self.integer(index, value)
         } else if self.torch.is_tensor(value) {
-            self.tensor(index, value)
+            self.tensor(index, value).map(drop)
         } else if let Ok(float) = value.cast::<PyFloat>() {
             self.float(index, float.value())
         } else if let Some(tuple) = value.cast::<PyTuple>().ok().filter(|_| depth < MOST_NESTING) {
@@ -96,6 +110,8 @@ impl<'a, 'py> Arguments<'a, 'py> {
             tuple.iter().try_for_each(|item| self.value(index, &item, depth + 1))
         } else if value.is_none() || value.is_instance_of::<PyString>() || is_compile_time_object(value)? {
             self.constant(index, value)
+        } else if let Some(descriptor) = Descriptor::read(value)? {
+            self.descriptor(index, &descriptor)
         } else if is_number(value, "Integral")? {
             self.integer(index, value)
         } else if is_number(value, "Real")? {
@@ -139,7 +155,8 @@ impl<'a, 'py> Arguments<'a, 'py> {
         Ok(())
     }
 
-    fn tensor(&mut self, index: usize, value: &Bound<'py, PyAny>) -> Result<(), Refusal> {
+    /// Gives the tensor's dtype and address.
+    fn tensor(&mut self, index: usize, value: &Bound<'py, PyAny>) -> Result<(DType, u64), Refusal> {
         let tensor = tensor::inspect(value)?.map_err(|fault| self.mistyped(index, fault))?;
         match (tensor.place, self.first_cuda) {
             (Place::Host, _) => self.on_host.push((index, value.clone())),
@@ -153,6 +170,34 @@ impl<'a, 'py> Arguments<'a, 'py> {
         self.traits.push(Trait::Pointer { dtype: tensor.dtype, aligned, storage: StorageId(0) });
         self.words.push(tensor.address);
         self.storages.push(tensor.storage);
+        Ok((tensor.dtype, tensor.address))
+    }
+
+    fn descriptor(&mut self, index: usize, descriptor: &Descriptor<'py>) -> Result<(), Refusal> {
+        if !self.torch.is_tensor(&descriptor.base) {
+            return Err(self.mistyped(index, "is a descriptor whose base is no tensor"));
+        }
+        let first = self.traits.len();
+        let (dtype, address) = self.tensor(index, &descriptor.base)?;
+        let padding = descriptor.check(dtype, address).map_err(|expected| {
+            Refusal::Value(
+                format!("the descriptor `{}` must have {expected}", self.parameters[index].name),
+                Some(index),
+            )
+        })?;
+        let rank = descriptor.block.len();
+        self.traits.insert(first, Trait::Descriptor { rank: rank as u32, padding });
+        // Windows promise that strides are aligned, so only the extents are specialised on.
+        for &extent in &descriptor.extents {
+            let multiple_of_16 = self.parameters[index].align && extent % 16 == 0;
+            self.traits.push(Trait::Number { dtype: DType::I32, is_one: false, multiple_of_16 });
+            self.words.push(extent as u64);
+        }
+        for &stride in &descriptor.strides[..rank - 1] {
+            self.traits.push(Trait::Number { dtype: DType::I64, is_one: false, multiple_of_16: false });
+            self.words.push(stride as u64);
+        }
+        self.traits.extend(descriptor.block.iter().map(|&extent| Trait::Constant(Constant::Int(extent))));
         Ok(())
     }
 
@@ -248,6 +293,14 @@ fn describe(traits: &mut Iter<'_, Trait>, constants: &mut Iter<'_, Bound<'_, PyA
             host::Argument::Value(dtype.into(), facts)
         }
         Trait::Tuple(length) => host::Argument::Tuple((0..length).map_while(|_| describe(traits, constants)).collect()),
+        Trait::Descriptor { rank, padding } => {
+            let scalars = (0..2 * rank).map_while(|_| describe(traits, constants)).collect();
+            let block = traits.take(rank as usize).filter_map(|extent| match *extent {
+                Trait::Constant(Constant::Int(extent)) => u32::try_from(extent).ok(),
+                _ => None,
+            });
+            host::Argument::Descriptor { scalars, block: block.collect(), padding }
+        }
         Trait::Constant(constant) => {
             skip_items(constant, traits);
             host::Argument::Constant(constants.next()?.clone().unbind())

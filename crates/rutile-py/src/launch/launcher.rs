@@ -166,6 +166,7 @@ impl Launcher {
         let (py, epoch) = (function.py(), EPOCH.load(Ordering::Relaxed));
         let mut translation = host::translate(function, &arguments.for_front_end(), setting.options.language)?;
         translation.function.num_warps = setting.options.num_warps;
+        translation.function.num_stages = setting.options.num_stages;
         let compiled = Py::new(py, CompiledKernel::new(py, translation.function, setting.device)?)?;
         let variant = Arc::new(Variant { setting, epoch, reads: translation.reads, compiled });
         let mut variants = self.variants();

@@ -3,6 +3,7 @@
 
 mod arguments;
 mod compiled;
+mod descriptor;
 mod grid;
 mod launcher;
 mod options;

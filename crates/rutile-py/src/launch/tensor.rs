@@ -20,7 +20,7 @@ pub fn inspect(tensor: &Bound<'_, PyAny>) -> PyResult<Result<TensorMemory, Strin
         Ok(memory) => return Ok(Ok(memory)),
         Err(Unreachable::DType) => {
             format!(
-                "has the dtype {}; expected bool, an integer, or a float of 16 bits or more",
+                "has the dtype {}; expected bool, an integer, or a float that kernels know",
                 tensor.getattr("dtype")?
             )
         }

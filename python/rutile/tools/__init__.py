@@ -1,0 +1,1 @@
+"""Objects that the host prepares for kernels."""
