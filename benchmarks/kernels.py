@@ -18,6 +18,10 @@ class Case:
     out: torch.Tensor
     inputs: tuple[torch.Tensor, ...]
     reference: Callable[..., torch.Tensor]
+    baseline: Callable[[], object] | None = None
+    """What PyTorch is timed on, if that is not the reference."""
+    tolerance: float = 1e-5
+    """The error that is allowed beyond the rounding of the result."""
 
 
 def activations(device: str, columns: int) -> torch.Tensor:

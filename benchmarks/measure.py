@@ -5,12 +5,15 @@ import json
 import statistics
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
+import sweep
 import torch
 
 ROUNDS = 9
+REPLAYS = 8
 BATCH_SECONDS = 0.04
 
 
@@ -44,18 +47,34 @@ def error(got: torch.Tensor, exact: torch.Tensor) -> float:
     return float((got.double() - exact.double()).norm() / exact.double().norm())
 
 
+def replayed(call: Callable[[], object]) -> Callable[[], object]:
+    """`REPLAYS` calls in a CUDA graph, whose time is the GPU's however slow a launch is."""
+    call()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(REPLAYS):
+            call()
+    return graph.replay
+
+
 def kernel(name: str, compiler: str, device: str) -> Figures:
     if compiler == "rutile":
         import rutile
 
         rutile.install()
     import kernels
+    import products
 
-    case = kernels.CASES[name](device)
+    is_product = name in sweep.POINTS
+    case = products.case(sweep.POINTS[name], device) if is_product else kernels.CASES[name](device)
     first_call = seconds(case.launch, device)
-    allowed = torch.finfo(case.out.dtype).eps + 1e-5 if case.out.is_floating_point() else 0
+    allowed = torch.finfo(case.out.dtype).eps + case.tolerance if case.out.is_floating_point() else 0
     right = error(case.out, case.reference(*(tensor.double() for tensor in case.inputs))) <= allowed
-    run, pytorch = in_turns([case.launch, lambda: case.reference(*case.inputs)], device)
+    calls = [case.launch, case.baseline or (lambda: case.reference(*case.inputs))]
+    if device == "cuda" and isinstance(sweep.POINTS.get(name), sweep.Matmul):
+        run, pytorch = (time / REPLAYS for time in in_turns([replayed(call) for call in calls], device))
+    else:
+        run, pytorch = in_turns(calls, device)
     return Figures(name, first_call, run, pytorch, right)
 
 
@@ -82,4 +101,8 @@ if __name__ == "__main__":
     suite, compiler, device, *names = sys.argv[1:]
     torch.manual_seed(0)
     for name in names:
-        print(json.dumps(asdict({"kernels": kernel, "models": model}[suite](name, compiler, device))), flush=True)
+        try:
+            print(json.dumps(asdict((model if suite == "models" else kernel)(name, compiler, device))), flush=True)
+        except Exception:
+            # The table shows the case as failed, and the cases after it still run.
+            traceback.print_exc()

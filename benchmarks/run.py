@@ -12,12 +12,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+import sweep
 import torch
 from measure import Figures
 
 KERNELS = "one_program swiglu rms_norm short_softmax column_sum rotary embedding argmax recurrence"
 MODELS = "distilbert qwen2 t5_encoder convnext"
-CASES = {"kernels": KERNELS.split(), "models": MODELS.split()}
 CACHES = ["RUTILE_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CACHE_PATH"]
 # PyTorch allocates its results and a kernel does not, so glibc keeps freed pages rather than fault them in again.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
@@ -26,7 +26,7 @@ ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 def measure(suite: str, compiler: str, device: str, names: list[str]) -> dict[str, Figures]:
     """Kernels share a process and a model has its own. A case that fails is left out."""
     lines = []
-    for group in [names] if suite == "kernels" else [[name] for name in names]:
+    for group in [[name] for name in names] if suite == "models" else [names]:
         with tempfile.TemporaryDirectory() as scratch:
             environment = os.environ | ALLOCATOR | {name: str(Path(scratch, name)) for name in CACHES}
             command = [sys.executable, Path(__file__).with_name("measure.py"), suite, compiler, device, *group]
@@ -59,21 +59,35 @@ def peers(suite: str, device: str) -> list[str]:
     return ["triton"] if device == "cuda" and importlib.util.find_spec("triton") else []
 
 
+def suites(device: str) -> dict[str, list[str]]:
+    return {"kernels": KERNELS.split(), "products": list(map(str, sweep.WHOLE[device])), "models": MODELS.split()}
+
+
+def print_worst(ours: dict[str, Figures], theirs: dict[str, Figures], peer: str) -> None:
+    both = [name for name in ours if name in theirs and ours[name].right]
+    ratios = sorted((theirs[name].run / ours[name].run, name) for name in both)
+    worst = ", ".join(f"{name} {ratio:.2f}" for ratio, name in ratios[:3])
+    print(f"Rutile's worst, as times {peer}'s speed: {worst}\n", flush=True)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    known = [*CASES, *CASES["kernels"], *CASES["models"]]
-    parser.add_argument("cases", nargs="*", metavar="case", help=f"any of {', '.join(known)}; all by default")
+    choices = "kernels, products, quick_products (a few of those), models, or the name of a row; all by default"
+    parser.add_argument("cases", nargs="*", metavar="case", help=choices)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--no-peers", action="store_true", help="leave out Triton and Inductor")
     args = parser.parse_args()
-    if unknown := set(args.cases) - set(known):
+    cases, asked = suites(args.device), set(args.cases)
+    if unknown := asked.difference(["quick_products"], cases, *cases.values()):
         parser.error(f"unknown case {', '.join(sorted(unknown))}")
+    if "quick_products" in asked:
+        asked.update(map(str, sweep.QUICK[args.device]))
 
     machine = torch.cuda.get_device_name() if args.device == "cuda" else f"CPU, {torch.get_num_threads()} threads"
     print(f"{machine}, PyTorch {torch.__version__}\n", flush=True)
     all_right = True
-    for suite, cases in CASES.items():
-        names = [name for name in cases if not args.cases or {name, suite} & set(args.cases)]
+    for suite, known in cases.items():
+        names = [name for name in known if not asked or {name, suite} & asked]
         if not names:
             continue
         compilers = ["rutile"] + ([] if args.no_peers else peers(suite, args.device))
@@ -81,6 +95,8 @@ def main() -> int:
         heading = [cell for name in compilers for cell in (f"{name}: first call", "run", "times PyTorch")]
         rows = [[name, *(cell for result in results for cell in cells(result.get(name)))] for name in names]
         print_table([[suite, *heading], *rows])
+        if len(compilers) > 1:
+            print_worst(results[0], results[1], compilers[1])
         all_right &= all(name in results[0] and results[0][name].right for name in names)
     return 0 if all_right else 1
 
