@@ -58,6 +58,24 @@ def test_needless_masks_are_dropped(fused, calls, device, dynamic):
     assert not report.kernels
 
 
+def test_a_dropped_mask_costs_no_copy(fused, native, monkeypatch):
+    def fn(x):
+        # No fused kernel takes a mask of three axes, so the trace has the strides of the written-out formula.
+        mask = (torch.arange(6, device=x.device) >= 0)[:, None].expand(2, 6, 6)
+        return attention(x, x, x, mask).transpose(1, 2).reshape(3, 6, 16)
+
+    monkeypatch.delattr(host.Host, "copy")
+    assert not fused(fn, heads(6, native), rtol=1e-4, atol=1e-4).kernels
+
+
+def test_strides_that_show_are_eager_modes(check, native):
+    def fn(x):
+        mask = (torch.arange(6, device=x.device) >= 0)[:, None].expand(2, 6, 6)
+        return attention(x, x, x, mask), attention(x, x, x, mask).view(6, 6, 8)
+
+    check(fn, heads(6, native), rtol=1e-4, atol=1e-4)
+
+
 def test_near_misses_are_kept(check, calls, device):
     check(attend_under(list(NEAR_MISSES.values())), *(heads(6, device) for _ in range(3)), rtol=1e-4, atol=1e-4)
     assert calls == ["given"] * len(NEAR_MISSES)

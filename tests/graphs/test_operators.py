@@ -46,7 +46,9 @@ def test_activations(fused, device):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_binary(fused, device, dtype):
     def fn(x, y):
-        powers = {power: x**power for power in (0, 1, 2, 3, -1, -2, 0.5, -0.5, 1.7)}
+        # Eager mode takes these for square roots, but for float16 on the CPU. That shows at -0 and at -inf.
+        roots = (0.5, -0.5) if dtype == torch.float32 else ()
+        powers = {power: x**power for power in (0, 1, 2, 3, -1, -2, 1.7, *roots)}
         return {name: getattr(torch, name)(x, y) for name in BINARY} | {
             "powers": powers,
             "alpha": torch.sub(x, y, alpha=2),

@@ -12,7 +12,7 @@ from torch.fx.node import map_arg
 
 from rutile._rutile import Graph, Size, Value
 from rutile.torch import versions
-from rutile.torch.attention import ATTENTION, STAND_IN
+from rutile.torch.attention import ATTENTION, STAND_INS
 from rutile.torch.host import Host
 from rutile.torch.sizes import Sizes
 
@@ -70,7 +70,7 @@ class Importer:
 
     def _operator(self, node: Node) -> tuple[str, list[object]]:
         """The name, and every argument in the schema's order."""
-        target: Any = ATTENTION if node.target is STAND_IN else node.target
+        target: Any = ATTENTION if node.target in STAND_INS else node.target
         self.host.callables[str(target)] = target
         rest = target._schema.arguments[len(node.args) :]
         arguments = [*node.args, *(node.kwargs.get(parameter.name, parameter.default_value) for parameter in rest)]
