@@ -1,13 +1,14 @@
-//! PyTorch's tensor class and dtypes, looked up once.
+//! PyTorch's tensor class and dtypes, looked up once, and where a tensor's elements lie.
 
-use std::ops::Range;
+use std::ffi::c_void;
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyType;
+use pyo3::types::{PyString, PyType};
 use rutile_ir::DType;
-use rutile_runtime::dtype_name;
+use rutile_runtime::{TensorMemory, Unreachable, dtype_name};
+
+use crate::runtime::libtorch;
 
 pub struct Torch {
     tensor: Py<PyType>,
@@ -41,13 +42,30 @@ impl Torch {
     pub fn dtype_object(&self, dtype: DType) -> Option<&Py<PyAny>> {
         self.dtypes.iter().find(|(_, known)| *known == dtype).map(|(object, _)| object)
     }
+}
 
-    /// The addresses of all the memory that a tensor is a view of.
-    pub fn storage(tensor: &Bound<'_, PyAny>) -> PyResult<Range<u64>> {
-        let py = tensor.py();
-        let storage = tensor.call_method0(intern!(py, "untyped_storage"))?;
-        let start: u64 = storage.call_method0(intern!(py, "data_ptr"))?.extract()?;
-        let bytes: u64 = storage.call_method0(intern!(py, "nbytes"))?.extract()?;
-        Ok(start..start + bytes)
-    }
+/// The address of a `torch.Tensor`'s `TensorImpl`, which lives as long as it does.
+pub fn implementation(tensor: &Bound<'_, PyAny>) -> PyResult<*const c_void> {
+    static IMPLEMENTATION: PyOnceLock<Py<PyString>> = PyOnceLock::new();
+    let attribute = IMPLEMENTATION.import(tensor.py(), "rutile.torch.handles", "IMPLEMENTATION")?;
+    Ok(tensor.getattr(attribute)?.extract::<usize>()? as *const c_void)
+}
+
+/// `tensor` must be a `torch.Tensor`. The inner error says what about it rules it out.
+pub fn inspect(tensor: &Bound<'_, PyAny>) -> PyResult<Result<TensorMemory, String>> {
+    // SAFETY: the tensor keeps its `TensorImpl` alive.
+    Ok(Err(match unsafe { libtorch(tensor.py())?.tensors.memory(implementation(tensor)?) } {
+        Ok(memory) => return Ok(Ok(memory)),
+        Err(Unreachable::DType) => {
+            format!(
+                "has the dtype {}; expected bool, an integer, or a float that kernels know",
+                tensor.getattr("dtype")?
+            )
+        }
+        Err(Unreachable::Device) => format!("is on the device {}; expected cpu or cuda", tensor.getattr("device")?),
+        Err(Unreachable::NoMemory) => {
+            "has no memory that a kernel can reach; expected a dense, allocated tensor".into()
+        }
+        Err(Unreachable::Misaligned) => "lies at an address that is no multiple of its element's size".into(),
+    }))
 }

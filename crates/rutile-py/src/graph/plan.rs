@@ -29,8 +29,9 @@ pub struct CompiledPlan {
 impl CompiledPlan {
     pub fn new(graph: &Graph, objects: Vec<Py<PyAny>>, host: &Bound<'_, PyAny>) -> PyResult<Self> {
         let py = host.py();
+        let devices: Vec<Bound<'_, PyAny>> = host.getattr("devices")?.extract()?;
+        let devices = devices.iter().map(executor_for).collect::<PyResult<Vec<_>>>()?;
         let (runtime, host) = (runtime(py)?, Host::new(host, objects)?);
-        let devices = host.devices.iter().map(|device| executor_for(device.bind(py))).collect::<PyResult<Vec<_>>>()?;
         let target = |device: &Option<_>| device.map(|device| runtime.target(device)).transpose();
         let targets: Vec<_> = devices.iter().map(target).collect::<Result<_, _>>().map_err(|e| to_python(py, e))?;
         let plan = py.detach(|| rutile_graph::compile(graph, &targets));

@@ -1,25 +1,23 @@
 //! PyTorch as the [`Framework`] of a plan. What is private to PyTorch comes from a `rutile.torch.host.Host`.
 
-use std::ops::Range;
-
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use rutile_graph::{DeviceId, Operator};
 use rutile_ir::DType;
-use rutile_runtime::{Device, Error, Extents, Framework, Layout, Literal, Result, Stream};
+use rutile_runtime::{Device, Error, Framework, Layout, Literal, Result, Stream, TensorMemory};
 
 use crate::devices::current_stream;
-use crate::tensors::Torch;
+use crate::runtime::libtorch;
+use crate::tensors::{Torch, implementation, inspect};
 
 type Object = Py<PyAny>;
 
 /// Python's half of one plan, with what every run needs of it looked up once.
 pub struct Host {
     host: Object,
-    /// The `torch.device` of each [`DeviceId`].
-    pub devices: Vec<Object>,
+    /// One for each [`DeviceId`].
     allocators: Vec<Object>,
     view: Object,
     /// The object that each handle names.
@@ -30,7 +28,6 @@ impl Host {
     pub fn new(host: &Bound<'_, PyAny>, objects: Vec<Object>) -> PyResult<Host> {
         Ok(Host {
             host: host.clone().unbind(),
-            devices: host.getattr("devices")?.extract()?,
             allocators: host.call_method0("allocators")?.extract()?,
             view: host.getattr("view")?.unbind(),
             objects,
@@ -48,25 +45,11 @@ impl<'a> PyTorch<'a> {
     pub fn new(py: Python<'a>, host: &'a Host) -> PyResult<Self> {
         Ok(PyTorch { py, torch: Torch::get(py)?, host })
     }
-
-    fn device_of(&self, tensor: &Bound<'_, PyAny>) -> PyResult<Option<DeviceId>> {
-        let device = tensor.getattr(intern!(self.py, "device"))?;
-        for (index, known) in self.host.devices.iter().enumerate() {
-            if device.eq(known)? {
-                return Ok(Some(DeviceId(index)));
-            }
-        }
-        Ok(None)
-    }
 }
 
 /// Carries an exception through the runtime.
 fn python<T>(work: impl FnOnce() -> PyResult<T>) -> Result<T> {
     work().map_err(|error| Error::Host(Box::new(error)))
-}
-
-fn extents(tuple: &Bound<'_, PyAny>) -> PyResult<Extents> {
-    tuple.cast::<PyTuple>()?.iter_borrowed().map(|number| number.extract::<i64>()).collect()
 }
 
 impl Framework for PyTorch<'_> {
@@ -120,28 +103,13 @@ impl Framework for PyTorch<'_> {
         if !self.torch.is_tensor(tensor) {
             return Ok(None);
         }
-        python(|| {
-            Ok(Some(Layout {
-                dtype: self.torch.dtype(&tensor.getattr(intern!(py, "dtype"))?),
-                device: self.device_of(tensor)?,
-                sizes: extents(&tensor.getattr(intern!(py, "shape"))?)?,
-                strides: extents(&tensor.call_method0(intern!(py, "stride"))?)?,
-            }))
-        })
+        // SAFETY: the tensor keeps its `TensorImpl` alive.
+        python(|| Ok(unsafe { libtorch(py)?.tensors.layout(implementation(tensor)?) }))
     }
 
-    fn address(&self, tensor: &Object) -> Result<u64> {
-        let (py, tensor) = (self.py, tensor.bind(self.py));
-        python(|| match tensor.call_method0(intern!(py, "data_ptr"))?.extract()? {
-            0 if tensor.call_method0(intern!(py, "numel"))?.is_truthy()? => {
-                Err(PyRuntimeError::new_err("a compiled graph met a tensor that has elements but no memory"))
-            }
-            address => Ok(address),
-        })
-    }
-
-    fn storage(&self, tensor: &Object) -> Result<Range<u64>> {
-        python(|| Torch::storage(tensor.bind(self.py)))
+    fn memory(&self, tensor: &Object) -> Result<TensorMemory> {
+        let refuse = |why| PyRuntimeError::new_err(format!("a compiled graph was given a tensor that {why}"));
+        python(|| inspect(tensor.bind(self.py))?.map_err(refuse))
     }
 
     fn bind(&self, operator: &Operator, arguments: &[Option<&Object>]) -> Result<(Object, usize)> {

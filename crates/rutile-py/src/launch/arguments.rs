@@ -12,8 +12,7 @@ use smallvec::SmallVec;
 use super::descriptor::Descriptor;
 use super::refusal::{Refusal, type_name};
 use super::signature::{Parameter, items};
-use super::tensor;
-use crate::tensors::Torch;
+use crate::tensors::{Torch, inspect};
 use crate::{devices, host};
 
 const MOST_NESTING: usize = 16;
@@ -157,7 +156,7 @@ impl<'a, 'py> Arguments<'a, 'py> {
 
     /// Gives the tensor's dtype and address.
     fn tensor(&mut self, index: usize, value: &Bound<'py, PyAny>) -> Result<(DType, u64), Refusal> {
-        let tensor = tensor::inspect(value)?.map_err(|fault| self.mistyped(index, fault))?;
+        let tensor = inspect(value)?.map_err(|fault| self.mistyped(index, fault))?;
         match (tensor.place, self.first_cuda) {
             (Place::Host, _) => self.on_host.push((index, value.clone())),
             (Place::Cuda(ordinal), None) => self.first_cuda = Some((index, ordinal)),

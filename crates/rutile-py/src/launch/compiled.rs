@@ -11,9 +11,8 @@ use rutile_runtime::{Device, Error, Kernel};
 
 use super::grid;
 use super::refusal::Refusal;
-use super::tensor;
 use crate::errors::to_python;
-use crate::tensors::Torch;
+use crate::tensors::{Torch, inspect};
 use crate::{devices, runtime};
 
 /// A kernel compiled for one device and one kind of arguments.
@@ -88,7 +87,7 @@ impl CompiledKernel {
                     return Err(PyValueError::new_err("expected a tensor"));
                 }
                 Element::Pointer(_) => {
-                    let tensor = tensor::inspect(value)?.map_err(PyValueError::new_err)?;
+                    let tensor = inspect(value)?.map_err(PyValueError::new_err)?;
                     storages.push(tensor.storage);
                     tensor.address
                 }

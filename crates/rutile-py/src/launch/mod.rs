@@ -9,7 +9,6 @@ mod launcher;
 mod options;
 mod refusal;
 mod signature;
-mod tensor;
 
 use pyo3::prelude::*;
 

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::ptr;
 
 use libloading::Library;
-pub use tensors::{Place, TensorMemory, Tensors, Unreachable, dtype_name};
+pub use tensors::{Extents, Layout, Place, TensorMemory, Tensors, Unreachable, dtype_name};
 pub use threads::Threads;
 
 use crate::{Error, Result, Stream};

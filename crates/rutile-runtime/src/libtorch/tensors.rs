@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::ops::Range;
 
 use rutile_ir::DType;
+use smallvec::SmallVec;
 
 use super::Symbols;
 use crate::Result;
@@ -47,6 +48,20 @@ pub struct TensorMemory {
     pub storage: Range<u64>,
 }
 
+/// One number for each axis of a tensor.
+pub type Extents = SmallVec<[i64; 6]>;
+
+/// How a strided tensor's elements are arranged.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// `None` for one that kernels do not know.
+    pub dtype: Option<DType>,
+    /// `None` on a device that Rutile has no back end for.
+    pub place: Option<Place>,
+    pub sizes: Extents,
+    pub strides: Extents,
+}
+
 /// What about a tensor keeps a kernel from using it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unreachable {
@@ -64,6 +79,9 @@ pub struct Tensors {
     device_index: Getter<i32>,
     layout: Getter<i32>,
     numel: Getter<i64>,
+    rank: Getter<i64>,
+    sizes: Getter<*const i64>,
+    strides: Getter<*const i64>,
     storage_offset: Getter<i64>,
     storage_bytes: Getter<i64>,
     data: Getter<usize>,
@@ -89,6 +107,9 @@ impl Tensors {
                 device_index: symbols.get("aoti_torch_get_device_index")?,
                 layout: symbols.get("aoti_torch_get_layout")?,
                 numel: symbols.get("aoti_torch_get_numel")?,
+                rank: symbols.get("aoti_torch_get_dim")?,
+                sizes: symbols.get("aoti_torch_get_sizes")?,
+                strides: symbols.get("aoti_torch_get_strides")?,
                 storage_offset: symbols.get("aoti_torch_get_storage_offset")?,
                 storage_bytes: symbols.get("aoti_torch_get_storage_size")?,
                 data: symbols.get("aoti_torch_get_data_ptr")?,
@@ -104,13 +125,7 @@ impl Tensors {
     /// `implementation` must point to a live `TensorImpl`.
     pub unsafe fn memory(&self, implementation: *const c_void) -> std::result::Result<TensorMemory, Unreachable> {
         let tensor = Tensor(&implementation);
-        let number = tensor.get(self.dtype)?;
-        let &(_, dtype) = self.dtypes.iter().find(|&&(known, _)| known == number).ok_or(Unreachable::DType)?;
-        let place = match tensor.get(self.device_type)? {
-            kind if kind == self.cuda => Place::Cuda(tensor.get(self.device_index)? as u32),
-            kind if kind == self.cpu => Place::Host,
-            _ => return Err(Unreachable::Device),
-        };
+        let (dtype, place) = (self.dtype_of(&tensor)?, self.place_of(&tensor)?);
         if tensor.get(self.layout)? != self.strided {
             return Err(Unreachable::NoMemory);
         }
@@ -128,9 +143,39 @@ impl Tensors {
             Ok(TensorMemory { address, dtype, place, storage })
         }
     }
+
+    /// `None` if the tensor is not strided.
+    ///
+    /// # Safety
+    /// As for [`Tensors::memory`].
+    pub unsafe fn layout(&self, implementation: *const c_void) -> Option<Layout> {
+        let tensor = Tensor(&implementation);
+        (tensor.get(self.layout).ok()? == self.strided).then_some(())?;
+        let rank = tensor.get(self.rank).ok()? as usize;
+        let extents = |getter: Getter<*const i64>| {
+            let first = tensor.get(getter).ok()?;
+            // SAFETY: the tensor keeps a size and a stride for each of its axes there.
+            Some((0..rank).map(|axis| unsafe { *first.add(axis) }).collect())
+        };
+        let (dtype, place) = (self.dtype_of(&tensor).ok(), self.place_of(&tensor).ok());
+        Some(Layout { dtype, place, sizes: extents(self.sizes)?, strides: extents(self.strides)? })
+    }
+
+    fn dtype_of(&self, tensor: &Tensor<'_>) -> std::result::Result<DType, Unreachable> {
+        let number = tensor.get(self.dtype)?;
+        self.dtypes.iter().find(|&&(known, _)| known == number).map(|&(_, dtype)| dtype).ok_or(Unreachable::DType)
+    }
+
+    fn place_of(&self, tensor: &Tensor<'_>) -> std::result::Result<Place, Unreachable> {
+        match tensor.get(self.device_type)? {
+            kind if kind == self.cuda => Ok(Place::Cuda(tensor.get(self.device_index)? as u32)),
+            kind if kind == self.cpu => Ok(Place::Host),
+            _ => Err(Unreachable::Device),
+        }
+    }
 }
 
-/// Made only by [`Tensors::memory`], whose caller vouches for the tensor.
+/// Made only by the unsafe methods of [`Tensors`], whose caller vouches for the tensor.
 struct Tensor<'a>(&'a *const c_void);
 
 impl Tensor<'_> {

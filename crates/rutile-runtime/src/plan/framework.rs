@@ -1,26 +1,9 @@
 //! What running a plan needs of the program that owns the tensors.
 
-use std::ops::Range;
-
 use rutile_graph::{DeviceId, Handle, Operator};
 use rutile_ir::DType;
-use smallvec::SmallVec;
 
-use crate::{Device, Result, Stream};
-
-/// One number for each axis of a tensor.
-pub type Extents = SmallVec<[i64; 6]>;
-
-/// A tensor as it really is.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Layout {
-    /// `None` for one that kernels do not know.
-    pub dtype: Option<DType>,
-    /// `None` for one that the graph does not name.
-    pub device: Option<DeviceId>,
-    pub sizes: Extents,
-    pub strides: Extents,
-}
+use crate::{Device, Layout, Result, Stream, TensorMemory};
 
 /// What the framework can make an object of.
 #[derive(Clone, Copy, Debug)]
@@ -65,12 +48,10 @@ pub trait Framework {
     /// A new tensor at a multiple of 16 bytes, with the same elements under these strides. Without a `dtype`
     /// it keeps its own.
     fn copy(&self, tensor: &Self::Object, dtype: Option<DType>, strides: &[i64]) -> Result<Self::Object>;
-    /// `None` if the object is not a tensor.
+    /// `None` if the object is not a strided tensor.
     fn layout(&self, object: &Self::Object) -> Result<Option<Layout>>;
-    /// Of the first element. It is an error if the tensor has elements but no memory.
-    fn address(&self, tensor: &Self::Object) -> Result<u64>;
-    /// The addresses of all the memory that the tensor is a view of.
-    fn storage(&self, tensor: &Self::Object) -> Result<Range<u64>>;
+    /// It is an error if the tensor has elements but no memory.
+    fn memory(&self, tensor: &Self::Object) -> Result<TensorMemory>;
 
     /// Gives a callee for an operator and the count of leading arguments that it takes. It has absorbed the rest.
     /// `arguments` has those that are the same on every run.

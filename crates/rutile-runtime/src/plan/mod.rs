@@ -9,18 +9,20 @@ mod run;
 
 use std::sync::OnceLock;
 
-pub use framework::{Extents, Framework, Layout, Literal};
+pub use framework::{Framework, Literal};
 use prepare::{Inlet, Prepared, Preparer, Template};
 use run::Run;
 use rutile_graph::{DeviceId, Plan, Slot};
 
-use crate::{Device, Error, Kernel, Result, Runtime};
+use crate::{Device, Error, Kernel, Place, Result, Runtime};
 
 /// A plan that is ready to run, on any number of threads at once. `O` is the framework's object.
 pub struct Executable<O> {
     symbols: usize,
     slots: usize,
     kernels: Vec<Kernel>,
+    /// Where the tensors of each [`DeviceId`] lie.
+    places: Vec<Option<Place>>,
     inputs: Vec<Inlet>,
     constants: Vec<(Slot, O)>,
     setup: Vec<Prepared<O>>,
@@ -44,6 +46,7 @@ impl<O: Send + Sync> Executable<O> {
             symbols: plan.symbols,
             slots: plan.slots,
             kernels: framework.unlocked(|| compile_kernels(plan, devices, runtime))?,
+            places: devices.iter().map(|device| device.map(place)).collect(),
             inputs: plan.inputs.iter().map(|input| preparer.inlet(input)).collect(),
             constants: plan.constants.iter().map(constant).collect::<Result<_>>()?,
             setup: plan.setup.iter().map(|step| preparer.step(step)).collect::<Result<_>>()?,
@@ -63,7 +66,7 @@ impl<O: Send + Sync> Executable<O> {
             return Err(Error::Bug(format!("a plan of {} inputs was given {}", self.inputs.len(), arguments.len())));
         }
         // SAFETY: the caller vouches for the plan.
-        let mut run = unsafe { Run::new(framework, &self.kernels, self.symbols, self.slots) };
+        let mut run = unsafe { Run::new(self, framework) };
         if let Some(folded) = self.folded.get() {
             run.fill(folded);
         } else if !self.setup.is_empty() {
@@ -80,6 +83,10 @@ impl<O: Send + Sync> Executable<O> {
         run.take(&self.steps)?;
         self.outputs.iter().map(|output| run.build(output)).collect()
     }
+}
+
+fn place(device: Device) -> Place {
+    if let Device::Cuda(ordinal) = device { Place::Cuda(ordinal) } else { Place::Host }
 }
 
 /// Each device's kernels go to the runtime together, so that they compile in parallel or as one module.

@@ -6,8 +6,8 @@ use rutile_graph::{
 };
 use rutile_ir::DType;
 
-use super::{Extents, Framework, Literal};
-use crate::Result;
+use super::{Framework, Literal};
+use crate::{Extents, Result};
 
 /// How a run makes an object.
 pub(super) enum Template<O> {

@@ -7,14 +7,14 @@ use rutile_ir::Grid;
 use smallvec::SmallVec;
 
 use super::prepare::{Inlet, Prepared, Returns, Template, Use};
-use super::{Extents, Framework, Layout, Literal};
-use crate::{Device, Error, Kernel, Result};
+use super::{Executable, Framework, Literal};
+use crate::{Device, Error, Extents, Layout, Place, Result, dtype_name};
 
 const ALIGNMENT_BYTES: u64 = 16;
 
 pub(super) struct Run<'a, F: Framework> {
     framework: &'a F,
-    kernels: &'a [Kernel],
+    plan: &'a Executable<F::Object>,
     symbols: Vec<i64>,
     slots: Vec<Option<F::Object>>,
 }
@@ -22,8 +22,8 @@ pub(super) struct Run<'a, F: Framework> {
 impl<'a, F: Framework> Run<'a, F> {
     /// # Safety
     /// Every launch that this run takes must stay within its tensors, if they have their traced types.
-    pub unsafe fn new(framework: &'a F, kernels: &'a [Kernel], symbols: usize, slots: usize) -> Self {
-        Run { framework, kernels, symbols: vec![0; symbols], slots: (0..slots).map(|_| None).collect() }
+    pub unsafe fn new(plan: &'a Executable<F::Object>, framework: &'a F) -> Self {
+        Run { framework, plan, symbols: vec![0; plan.symbols], slots: (0..plan.slots).map(|_| None).collect() }
     }
 
     pub fn fill(&mut self, objects: &[(Slot, F::Object)]) {
@@ -71,7 +71,11 @@ impl<'a, F: Framework> Run<'a, F> {
     }
 
     fn build_all(&self, templates: &[Template<F::Object>]) -> Result<Vec<F::Object>> {
-        templates.iter().map(|template| self.build(template)).collect()
+        let mut objects = Vec::with_capacity(templates.len());
+        for template in templates {
+            objects.push(self.build(template)?);
+        }
+        Ok(objects)
     }
 
     fn receive_all(&mut self, inlets: &[Inlet], returns: Returns, object: F::Object, from: &dyn Display) -> Result<()> {
@@ -102,7 +106,7 @@ impl<'a, F: Framework> Run<'a, F> {
         }
         if let Some(traced) = inlet.expected.as_ref().map(|ty| self.layout_of(ty)) {
             let addressed = inlet.usage == Use::Addressed;
-            match layout.as_ref().filter(|real| real.sizes == traced.sizes && real.device == traced.device) {
+            match layout.as_ref().filter(|real| real.sizes == traced.sizes && real.place == traced.place) {
                 Some(real) if traced.dtype.is_none() || real.dtype == traced.dtype => {
                     if !has_same_strides(real, &traced) {
                         object = self.framework.copy(&object, None, &traced.strides)?;
@@ -124,31 +128,29 @@ impl<'a, F: Framework> Run<'a, F> {
     }
 
     fn launch(&self, launch: &Launch) -> Result<()> {
-        let (framework, kernel) = (self.framework, &self.kernels[launch.kernel]);
+        let (framework, kernel) = (self.framework, &self.plan.kernels[launch.kernel]);
         let programs = launch.programs.evaluate(&self.symbols);
         if programs <= 0 {
             return Ok(());
         }
         let grid = Grid([u32::try_from(programs).unwrap_or(u32::MAX), 1, 1]);
-        let checked = matches!(kernel.device(), Device::Interpreter | Device::Simulator(_));
-        let (mut words, mut storages, mut copies) = (SmallVec::<[u64; 16]>::new(), Vec::new(), Vec::new());
+        let (mut words, mut storages) = (SmallVec::<[_; 16]>::new(), SmallVec::<[_; 16]>::new());
+        let mut copies = Vec::new();
         for argument in &launch.arguments {
             words.push(match *argument {
                 KernelArgument::Int(ref size) => size.evaluate(&self.symbols) as u64,
                 KernelArgument::Float(slot) => framework.as_float(self.get(slot)?)?.to_bits(),
                 KernelArgument::Pointer { slot, offset, aligned } => {
-                    let mut tensor = self.get(slot)?;
-                    let mut address = framework.address(tensor)?;
-                    if aligned && address % ALIGNMENT_BYTES != 0 {
+                    let tensor = self.get(slot)?;
+                    let mut memory = framework.memory(tensor)?;
+                    if aligned && !memory.address.is_multiple_of(ALIGNMENT_BYTES) {
                         let strides = framework.layout(tensor)?.map(|layout| layout.strides).unwrap_or_default();
-                        copies.push(framework.copy(tensor, None, &strides)?);
-                        tensor = &copies[copies.len() - 1];
-                        address = framework.address(tensor)?;
+                        let copy = framework.copy(tensor, None, &strides)?;
+                        memory = framework.memory(&copy)?;
+                        copies.push(copy);
                     }
-                    if checked {
-                        storages.push(framework.storage(tensor)?);
-                    }
-                    address.wrapping_add_signed(offset)
+                    storages.push(memory.storage);
+                    memory.address.wrapping_add_signed(offset)
                 }
             });
         }
@@ -165,7 +167,7 @@ impl<'a, F: Framework> Run<'a, F> {
 
     fn layout_of(&self, ty: &TensorType) -> Layout {
         let (sizes, strides) = (self.evaluate(&ty.sizes), self.evaluate(&ty.strides));
-        Layout { dtype: ty.dtype, device: Some(ty.device), sizes, strides }
+        Layout { dtype: ty.dtype, place: self.plan.places[ty.device.0], sizes, strides }
     }
 
     fn get(&self, slot: Slot) -> Result<&F::Object> {
@@ -184,7 +186,11 @@ fn has_same_strides(real: &Layout, traced: &Layout) -> bool {
 }
 
 fn describe(layout: Option<&Layout>) -> String {
-    let Some(Layout { dtype, device, sizes, .. }) = layout else { return "no tensor".to_owned() };
-    let place = device.map_or("another device".to_owned(), |device| format!("the graph's device {}", device.0));
-    format!("a tensor {}{sizes:?} on {place}", dtype.map_or("", |dtype| dtype.name()))
+    let Some(Layout { dtype, place, sizes, .. }) = layout else { return "no strided tensor".to_owned() };
+    let place = match place {
+        Some(Place::Host) => "cpu".to_owned(),
+        Some(Place::Cuda(ordinal)) => format!("cuda:{ordinal}"),
+        None => "another device".to_owned(),
+    };
+    format!("a tensor {}{sizes:?} on {place}", dtype.map_or("", dtype_name))
 }
