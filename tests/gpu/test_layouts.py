@@ -114,3 +114,19 @@ def test_only_programs_that_wait_fetch_for_later_ones(build):
     code = build(centre, *arguments)
     assert code.count("prefetch") == code.count(r"ld\.global") == 8
     assert build(copy, *arguments).count("prefetch") == 0
+
+
+@triton.jit
+def gather_banded(src, dst, M, N, row, BM: tl.constexpr, BN: tl.constexpr, BAND: tl.constexpr):
+    per_band = BAND * tl.cdiv(N, BN)
+    band, place = tl.program_id(0) // per_band, tl.program_id(0) % per_band
+    height = min(tl.cdiv(M, BM) - band * BAND, BAND)
+    m = (band * BAND + place % height) * BM + tl.arange(0, BM)
+    n = (place // height) * BN + tl.arange(0, BN)
+    tile = tl.load(src + (m % M)[:, None] * row + (n % N)[None, :])
+    tl.store(dst + m[:, None] * N + n[None, :], tile, mask=(m[:, None] < M) & (n[None, :] < N))
+
+
+def test_indices_that_a_remainder_keeps_in_bounds_still_move_whole_vectors(build):
+    code = build(gather_banded, *tensors(torch.bfloat16, torch.bfloat16), 4000, 4096, 4096, 32, 64, 8)
+    assert code.accesses("global") == {"ld.global.nc.v4.u32", "st.global.v4.u32"}

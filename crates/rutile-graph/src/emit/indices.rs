@@ -4,7 +4,7 @@
 //! a scalar base, plus a column of row offsets, plus a run of lanes, even in a tensor of any size.
 
 use cranelift_entity::EntityRef;
-use rutile_ir::{Comparison, DType, Facts, ValueId};
+use rutile_ir::{BinaryOp, Comparison, DType, Facts, ValueId, routines};
 
 use super::{AxisSet, Emitter};
 use crate::body::NodeId;
@@ -133,15 +133,16 @@ impl Emitter<'_> {
         let dtype = width(&[left, right]);
         let (a, b) = (self.integer(left, dtype), self.integer(right, dtype));
         let builder = &mut self.builder;
-        let truncated = match operation {
+        let op = match operation {
             Operation::Min => return builder.min(a, b),
             Operation::Max => return builder.max(a, b),
-            Operation::FloorDiv => builder.div(a, b),
-            Operation::Mod => builder.rem(a, b),
+            Operation::FloorDiv => BinaryOp::Div,
+            Operation::Mod => BinaryOp::Rem,
         };
         if left.is_nonnegative() && right.is_nonnegative() {
-            return truncated;
+            return routines::of_naturals(builder, op, a, b);
         }
+        let truncated = builder.binary(op, a, b);
         let (rest, signs, zero) = (builder.rem(a, b), builder.xor(a, b), builder.int(dtype, 0));
         let inexact = builder.compare(Comparison::Ne, rest, zero);
         let negative = builder.compare(Comparison::Lt, signs, zero);

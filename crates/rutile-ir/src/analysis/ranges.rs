@@ -1,7 +1,5 @@
 //! A function in; out, bounds on every lane of each integer value. Whatever may wrap has its type's bounds.
 
-use cranelift_entity::EntitySet;
-
 use super::dataflow::{Known, Rules, solve};
 use crate::*;
 
@@ -78,8 +76,7 @@ impl Bounds {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Runs {
     All,
-    /// Those in which the value may go into an address that is accessed. There the index of a tile's lanes has
-    /// not overflowed, and no divisor was zero.
+    /// Those in which the value may go into an address that is accessed. There no divisor was zero.
     Addressing,
 }
 
@@ -91,8 +88,36 @@ impl Ranges {
     }
 
     pub(super) fn over(function: &Function, runs: Runs) -> Ranges {
-        let places = if runs == Runs::Addressing { places(function) } else { EntitySet::new() };
-        Ranges(solve(function, &RangeRules { function, runs, places }))
+        Ranges(solve(function, &RangeRules { function, runs }))
+    }
+
+    /// The bounds of `values` in one launch, whose grid is not empty. Each is an integer parameter, a loop's counter,
+    /// or the result of an operation without blocks, and comes after all that it depends on. `loops` has the start,
+    /// stop and step of each counter, in the same order.
+    pub(crate) fn at_launch(
+        function: &Function,
+        values: &[ValueId],
+        loops: &[[ValueId; 3]],
+        grid: Grid,
+        args: &[u64],
+    ) -> Ranges {
+        let (rules, mut known) =
+            (RangeRules { function, runs: Runs::All }, Known::with_capacity(function.values.len()));
+        let (only, mut loops) = (|value| Bounds::new(value, value), loops.iter());
+        for &value in values {
+            known[value] = match function[value].definition {
+                Definition::Param(index) => only(Scalar::from_bits(function.ty(value).dtype(), args[index]).as_int()),
+                Definition::BlockParam(..) => {
+                    loops.next().map_or_else(Bounds::default, |&range| rules.counter(range, &known))
+                }
+                Definition::Result(inst, _) => match function[inst].op {
+                    Op::ProgramId(axis) => Bounds::new(0, i128::from(grid.0[axis.0]) - 1),
+                    Op::NumPrograms(axis) => only(grid.0[axis.0].into()),
+                    ref op => rules.result(op, value, &known),
+                },
+            };
+        }
+        Ranges(known)
     }
 
     /// Says nothing of a float or a pointer.
@@ -101,25 +126,9 @@ impl Ranges {
     }
 }
 
-/// The values that say which tile is at hand: programs' ids and counts, loops' counters, and their splats.
-fn places(function: &Function) -> EntitySet<ValueId> {
-    let mut places = EntitySet::new();
-    function.walk(function.body, &mut |inst| {
-        let place = match function[inst].op {
-            Op::ProgramId(_) | Op::NumPrograms(_) => function[inst].results[0],
-            Op::Splat(scalar) if places.contains(scalar) => function[inst].results[0],
-            Op::For { body, .. } => function[body].params[0],
-            _ => return,
-        };
-        places.insert(place);
-    });
-    places
-}
-
 struct RangeRules<'a> {
     function: &'a Function,
     runs: Runs,
-    places: EntitySet<ValueId>,
 }
 
 impl Rules for RangeRules<'_> {
@@ -191,10 +200,7 @@ impl RangeRules<'_> {
             Op::NumPrograms(_) => Bounds::new(1, i32::MAX.into()),
             Op::Iota => Bounds::new(0, i128::from(ty.lanes()) - 1),
             Op::Unary(op, a) => unary(op, dtype, known[a])?,
-            Op::Binary(op, a, b) => {
-                let tiled = self.tiled(op, a, b, known).or_else(|| self.tiled(op, b, a, known));
-                tiled.or_else(|| self.binary(op, dtype, known[a], known[b]))?
-            }
+            Op::Binary(op, a, b) => self.binary(op, dtype, known[a], known[b])?,
             Op::Compare(comparison, a, b) if is_int(a) => {
                 let outcome = known[a].decide(comparison, known[b])?.into();
                 Bounds::new(outcome, outcome)
@@ -209,23 +215,6 @@ impl RangeRules<'_> {
             Op::ExpandDims(a, _) | Op::Reshape(a) | Op::Permute(a, _) => known[a],
             _ => return None,
         })
-    }
-
-    /// The bounds of a place times a tile's size, or plus an index in a tile, which are taken not to overflow.
-    fn tiled(&self, op: BinaryOp, place: ValueId, small: ValueId, known: &Known<Bounds>) -> Option<Bounds> {
-        let (a, b, most) = (known[place], known[small], Bounds::of(self.function.ty(place).dtype()).greatest);
-        if !self.places.contains(place) || a.least < 0 || b.least < 0 || b.greatest > Type::MAX_LANES.into() {
-            return None;
-        }
-        let (least, greatest) = match op {
-            BinaryOp::Add => (a.least + b.least, (a.greatest + b.greatest).min(most)),
-            BinaryOp::Mul => {
-                let size = b.single().filter(|&size| size > 0)?;
-                (a.least * size, a.greatest.min((most + 1) / size - 1) * size)
-            }
-            _ => return None,
-        };
-        (least <= greatest).then(|| Bounds::new(least, greatest))
     }
 
     fn binary(&self, op: BinaryOp, dtype: DType, a: Bounds, b: Bounds) -> Option<Bounds> {

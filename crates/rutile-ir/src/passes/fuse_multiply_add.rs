@@ -4,18 +4,17 @@
 //! would leave the rounding error, which for a large `x` overflows the `exp` that follows. The copy may have come
 //! through a loop or through memory, so nothing is fused into a difference unless its other side is a constant.
 
-use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
 use super::replace::replace_insts;
 use super::simplify::{prune, simplify};
+use super::uses::count_uses;
 use crate::*;
 
 pub fn fuse_multiply_add(function: Function) -> Function {
     // A product that is written twice then counts as one with two uses.
     let function = simplify(function);
-    let mut uses = SecondaryMap::new();
-    count_uses(&function, function.body, &mut uses);
+    let uses = count_uses(&function);
     let mut function = replace_insts(function, |b, inst| {
         let Op::Binary(op @ (BinaryOp::Add | BinaryOp::Sub), left, right) = inst.op else { return None };
         if !matches!(b.dtype(left), DType::F32 | DType::F64) {
@@ -38,14 +37,6 @@ pub fn fuse_multiply_add(function: Function) -> Function {
     });
     prune(&mut function);
     function
-}
-
-fn count_uses(function: &Function, block: BlockId, uses: &mut SecondaryMap<ValueId, u32>) {
-    for inst in function[block].insts.iter().map(|&inst| &function[inst]) {
-        inst.op.operands().into_iter().for_each(|operand| uses[operand] += 1);
-        inst.op.blocks().into_iter().for_each(|nested| count_uses(function, nested, uses));
-    }
-    function[block].yields.iter().for_each(|&value| uses[value] += 1);
 }
 
 fn is_negation(function: &Function, mut value: ValueId) -> bool {

@@ -1,6 +1,7 @@
 //! Rewrites of a whole function. Each takes one that the verifier accepts and gives another, with the same
 //! parameters, locations and faults.
 
+mod divide_unsigned;
 mod expand_fp8;
 mod expand_math;
 mod expand_windows;
@@ -8,8 +9,10 @@ mod fuse_multiply_add;
 mod order_reductions;
 mod replace;
 mod simplify;
+mod uses;
 mod widen_narrow_floats;
 
+pub use divide_unsigned::{Premises, divide_unsigned};
 pub use expand_fp8::expand_fp8;
 pub use expand_math::expand_math;
 pub use expand_windows::expand_windows;

@@ -1,4 +1,4 @@
-//! Division that rounds down and its remainder, as Python and PyTorch have them, for integers and floats.
+//! Division that rounds down and its remainder, as Python and PyTorch have them, and division of natural numbers.
 
 use super::term::{Context, Term};
 use crate::*;
@@ -34,4 +34,12 @@ fn truncated_rem<'a>(x: Term<'a>, y: Term<'a>) -> Term<'a> {
 /// Whether the truncated quotient lies above the true one.
 fn overshoots<'a>(rest: Term<'a>, divisor: Term<'a>) -> Term<'a> {
     rest.ne(0) & (rest.lt(0) ^ divisor.lt(0))
+}
+
+/// `Div` or `Rem` of integers that the caller knows not to be negative. Done unsigned, it shows that to the analyses.
+pub fn of_naturals(b: &mut Builder, op: BinaryOp, dividend: ValueId, divisor: ValueId) -> ValueId {
+    let dtype = b.dtype(dividend);
+    let [dividend, divisor] = [dividend, divisor].map(|value| b.bitcast(value, dtype.unsigned()));
+    let result = b.binary(op, dividend, divisor);
+    b.bitcast(result, dtype)
 }

@@ -7,6 +7,6 @@ mod math;
 mod term;
 
 pub use combiners::{Extremum, Moments, arg_extremum, welford};
-pub use division::{floored_div, floored_rem};
+pub use division::{floored_div, floored_rem, of_naturals};
 pub(crate) use fp8::{narrow_to_fp8, widen_fp8};
 pub use math::{EXP_POLYNOMIAL, math};

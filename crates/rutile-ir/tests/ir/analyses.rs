@@ -59,14 +59,12 @@ fn contiguity_divisibility_and_constancy_of_the_last_axis() {
              %v = add %b, %c : i32[64]",
             [64, 1 << 30, 1],
         ),
-        // A value may have wrapped, where an offset may not have.
+        // A program's id times 64 may have wrapped to a negative number, whose remainders are in no order.
         ("%v = rem %at, %ns : i32[64]", [1, 1, 1]),
-        ("%a = rem %at, %aligneds : i32[64]; %v = offset %ps, %a : *f16[64]", [16, 16, 1]),
+        ("%a = rem %at, %aligneds : i32[64]; %v = offset %ps, %a : *f16[64]", [1, 2, 1]),
         (
-            "%g = num_programs 0 : i32; %first = offset %ps, %i : *f16[64]; %step = mul %g, %c64 : i32; \
-             %v = for %start, %any, %step, %first : *f16[64] { (%k: i32, %x: *f16[64]); %ks = splat %k : i32[64]; \
-             %a = add %ks, %i : i32[64]; %b = rem %a, %ns : i32[64]; %y = offset %ps, %b : *f16[64]; \
-             yield %y; }",
+            "%a = bitcast %at : u32[64]; %b = bitcast %aligneds : u32[64]; %c = rem %a, %b : u32[64]; \
+             %d = bitcast %c : i32[64]; %v = offset %ps, %d : *f16[64]",
             [16, 16, 1],
         ),
         ("%v = cast %at : i64[64]", [64, 64, 1]),

@@ -115,11 +115,30 @@ fn exact_passes_change_no_result() {
             memory
         };
         let expected = outcome(&function);
-        for pass in [passes::simplify, passes::widen_narrow_floats, passes::order_reductions] {
+        for pass in [passes::simplify, passes::widen_narrow_floats, passes::order_reductions, passes::expand_fp8] {
             let after = pass(function.clone());
             assert!(outcome(&after) == expected, "seed {seed}:\n{function}\nbecame\n{after}");
         }
     }
+}
+
+#[test]
+fn unsigned_division_changes_no_result_where_its_premises_hold() {
+    let mut tried = 0;
+    for seed in seeds() {
+        let Case { function, args, memory } = generate(seed);
+        if let Some((unsigned, _)) =
+            passes::divide_unsigned(&function).filter(|(_, premises)| premises.hold(GRID, &args))
+        {
+            let [before, after] = [function, unsigned].map(|function| {
+                let mut memory = memory.clone();
+                interpret(&function, GRID, &args, &mut memory).map(|()| memory)
+            });
+            assert!(before == after, "seed {seed}");
+            tried += 1;
+        }
+    }
+    assert!(tried > 0);
 }
 
 #[test]

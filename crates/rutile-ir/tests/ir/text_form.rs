@@ -63,6 +63,14 @@ fn malformed_functions_are_refused() {
         ("for %x, %x, %x { (%k: f32); }", "the bounds"),
         ("%v = reduce 1 %i : i32 { (%a: i32, %b: i32); yield %a; }", "the inputs have the axis"),
         ("%v = reduce 0 %i : i32 { (%a: i32, %b: i32); %l = load %p : f32; yield %a; }", "a combiner holds only"),
+        ("%t = splat %x : f32[2, 4]; %v = dot ieee %t, %t, %t : f32[2, 4]", "the shapes are"),
+        ("%t = splat %n : i32[4, 4]; %v = dot ieee %t, %t, %t : i32[4, 4]", "element types"),
+        ("%d = cast %x : f64; %t = splat %d : f64[4, 4]; %v = dot tf32 %t, %t, %t : f64[4, 4]", "only f32 operands"),
+        ("%v = load_window zero %p, %n, %n : i32[4]", "the base is one pointer to the data"),
+        ("%v = load_window zero %p, %n, %n, %n, %n, %n : f32[4, 4]", "an i64 stride"),
+        ("%v = load_window zero %p, %n, %i : f32[4]", "an i32 offset"),
+        ("%v = load_window zero %p : f32", "one to five axes"),
+        ("store_window %x", "expected an operation"),
         (&"if %c {".repeat(100_000), "nest less deeply"),
     ];
     for (body, expected) in cases {

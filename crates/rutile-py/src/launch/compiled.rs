@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 use std::slice;
+use std::sync::OnceLock;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use rutile_ir::passes::{Premises, divide_unsigned};
 use rutile_ir::{Element, Function, Grid, Scalar};
 use rutile_runtime::{Device, Error, Kernel};
 
@@ -17,13 +19,39 @@ use crate::{devices, runtime};
 
 /// A kernel compiled for one device and one kind of arguments.
 #[pyclass(frozen, module = "rutile.compiler")]
-pub struct CompiledKernel(Kernel);
+pub struct CompiledKernel(Kernel, Option<Fallback>);
+
+/// For the launches that do not bear out the premises on which a kernel was compiled.
+struct Fallback {
+    premises: Premises,
+    kernel: OnceLock<Kernel>,
+}
+
+fn compile(py: Python<'_>, function: &Function, device: Device) -> PyResult<Kernel> {
+    let runtime = runtime(py)?;
+    let kernels = py.detach(|| runtime.compile(slice::from_ref(function), device));
+    Ok(kernels.map_err(|error| to_python(py, error))?.remove(0))
+}
 
 impl CompiledKernel {
     pub(super) fn new(py: Python<'_>, function: Function, device: Device) -> PyResult<CompiledKernel> {
-        let runtime = runtime(py)?;
-        let kernels = py.detach(|| runtime.compile(slice::from_ref(&function), device));
-        Ok(CompiledKernel(kernels.map_err(|error| to_python(py, error))?.remove(0)))
+        // Code for a CPU checks signs as it runs. Code for a GPU has vectors only where they are proved.
+        let is_gpu = matches!(device, Device::Cuda(_) | Device::Simulator(_));
+        let Some((unsigned, premises)) = is_gpu.then(|| divide_unsigned(&function)).flatten() else {
+            return Ok(CompiledKernel(compile(py, &function, device)?, None));
+        };
+        Ok(CompiledKernel(compile(py, &unsigned, device)?, Some(Fallback { premises, kernel: OnceLock::new() })))
+    }
+
+    fn kernel_for(&self, py: Python<'_>, grid: Grid, words: &[u64]) -> PyResult<&Kernel> {
+        let Some(fallback) = self.1.as_ref().filter(|fallback| !fallback.premises.hold(grid, words)) else {
+            return Ok(&self.0);
+        };
+        if let Some(kernel) = fallback.kernel.get() {
+            return Ok(kernel);
+        }
+        let kernel = compile(py, fallback.premises.original(), self.0.device())?;
+        Ok(fallback.kernel.get_or_init(|| kernel))
     }
 
     /// # Safety
@@ -35,9 +63,10 @@ impl CompiledKernel {
         words: &[u64],
         storages: &[Range<u64>],
     ) -> Result<(), Refusal> {
-        let stream = devices::current_stream(py, self.0.device())?;
+        let kernel = self.kernel_for(py, grid, words)?;
+        let stream = devices::current_stream(py, kernel.device())?;
         // SAFETY: the caller vouches for it.
-        py.detach(|| unsafe { self.0.launch(grid, words, stream, storages) }).map_err(|error| match error {
+        py.detach(|| unsafe { kernel.launch(grid, words, stream, storages) }).map_err(|error| match error {
             Error::Grid { .. } => Refusal::Value(error.to_string(), None),
             _ => to_python(py, error).into(),
         })

@@ -48,7 +48,12 @@ impl Operand<'_> {
 
 impl AxisRules<'_> {
     pub(super) fn arithmetic(&self, op: &Op, ty: &Type, known: &Known<Pattern>) -> Pattern {
-        let operand = |value| Operand { pattern: &known[value], bounds: self.ranges.get(value) };
+        // A widened offset is taken not to have wrapped only as long as a wrap would show in the address.
+        let doubted = self.proved.filter(|_| !is_linear(op));
+        let operand = |value| {
+            let patterns = doubted.filter(|_| self.function.ty(value).dtype().bits() == 64).unwrap_or(known);
+            Operand { pattern: &patterns[value], bounds: self.ranges.get(value) }
+        };
         let counts = |ty: &Type| ty.dtype().is_int() && ty.dtype() != DType::Bool;
         match *op {
             Op::Compare(comparison, a, b) if counts(&known[a].ty) => compared(comparison, operand(a), operand(b), ty),
@@ -91,6 +96,11 @@ impl AxisRules<'_> {
             Bit { step: binary_step(op, a, b, axis, place).or_else(swapped), zeros }
         })
     }
+}
+
+fn is_linear(op: &Op) -> bool {
+    use BinaryOp::{Add, Mul, Shl, Sub};
+    matches!(op, Op::Binary(Add | Sub | Mul | Shl, ..) | Op::Cast(_) | Op::Offset(..))
 }
 
 fn mapped(ty: &Type, a: &Pattern, zeros: impl Fn(u32) -> u32, step: impl Fn(i64) -> i64) -> Pattern {

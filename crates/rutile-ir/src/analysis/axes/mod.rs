@@ -5,7 +5,8 @@
 //! not a power of two, so a figure that is at least the extent speaks of the whole axis.
 //!
 //! Integers count modulo their width: [`Ranges`] says whether one can wrap. Claims about a pointer take it that its
-//! offset did not overflow, which [`Op::Offset`] allows.
+//! offset did not overflow, which [`Op::Offset`] allows, and that no divisor was zero. An overflow that a division, a
+//! mask or a shift folds back into bounds is not excused.
 
 mod arithmetic;
 mod pattern;
@@ -24,15 +25,16 @@ pub struct Axes(Known<Pattern>);
 
 impl Axes {
     pub fn of(function: &Function) -> Axes {
-        let (mut axes, addressing) = (Axes::over(function, Runs::All), Axes::over(function, Runs::Addressing));
+        let mut axes = Axes::over(function, Runs::All, None);
+        let addressing = Axes::over(function, Runs::Addressing, Some(&axes.0));
         for (value, _) in function.values.iter().filter(|(_, value)| value.ty.is_pointer()) {
             axes.0[value] = addressing.0[value].clone();
         }
         axes
     }
 
-    fn over(function: &Function, runs: Runs) -> Axes {
-        Axes(solve(function, &AxisRules { function, ranges: Ranges::over(function, runs), runs }))
+    fn over(function: &Function, runs: Runs, proved: Option<&Known<Pattern>>) -> Axes {
+        Axes(solve(function, &AxisRules { function, ranges: Ranges::over(function, runs), runs, proved }))
     }
 
     /// Aligned groups of this many lanes count up by one, or by one element for a pointer.

@@ -9,6 +9,8 @@ pub struct AxisRules<'a> {
     pub function: &'a Function,
     pub ranges: Ranges,
     pub runs: Runs,
+    /// What holds in all runs, while the rules speak of fewer.
+    pub proved: Option<&'a Known<Pattern>>,
 }
 
 impl Rules for AxisRules<'_> {

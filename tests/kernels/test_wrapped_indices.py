@@ -1,0 +1,83 @@
+"""Indices that wrap or turn negative on their way into an address that is still in bounds."""
+
+import pytest
+import rutile
+import rutile.language as tl
+import torch
+
+LANES = 512
+MIDDLE = 4096
+
+
+@rutile.jit
+def counter_times_constant(pid, trip, i, factor, n):
+    return (trip * 1048576 + i) % n
+
+
+@rutile.jit
+def counter_quotient(pid, trip, i, factor, n):
+    return (trip * 1048576 + i) // 4 & 1023
+
+
+@rutile.jit
+def counter_sign(pid, trip, i, factor, n):
+    return ((trip * 1048576) >> 31) + i
+
+
+@rutile.jit
+def counter_unsigned(pid, trip, i, factor, n):
+    return ((trip * 1048576 + i).to(tl.uint32) % n.to(tl.uint32)).to(tl.int32)
+
+
+@rutile.jit
+def counter_masked(pid, trip, i, factor, n):
+    return (trip * 1048576 + i) & (n - 1)
+
+
+@rutile.jit
+def program_times_argument(pid, trip, i, factor, n):
+    return (pid * factor + i) % n
+
+
+@rutile.jit
+def negative_divisor(pid, trip, i, factor, n):
+    return (pid // (factor >> 31 | 1) * 512 + i) % n
+
+
+@rutile.jit
+def widened_after_wrapping(pid, trip, i, factor, n):
+    return ((factor + 2147483640 + 3 * i).to(tl.int64) + 2147483648) % 3
+
+
+def wrap(x):
+    return x.to(torch.int32).long()
+
+
+INDICES = {
+    counter_times_constant: lambda pid, trip, i, factor, n: wrap(trip * 2**20 + i).fmod(n),
+    counter_quotient: lambda pid, trip, i, factor, n: wrap(trip * 2**20 + i).div(4, rounding_mode="trunc") & 1023,
+    counter_sign: lambda pid, trip, i, factor, n: (wrap(trip * 2**20) >> 31) + i,
+    counter_unsigned: lambda pid, trip, i, factor, n: (trip * 2**20 + i) % 2**32 % n,
+    counter_masked: lambda pid, trip, i, factor, n: (trip * 2**20 + i) & (n - 1),
+    program_times_argument: lambda pid, trip, i, factor, n: wrap(pid * factor + i).fmod(n),
+    negative_divisor: lambda pid, trip, i, factor, n: (pid * (factor >> 31 | 1) * 512 + i).fmod(n),
+    widened_after_wrapping: lambda pid, trip, i, factor, n: (wrap(factor + 2147483640 + 3 * i) + 2**31) % 3,
+}
+
+
+@rutile.jit
+def gather(source, out, stop, factor, n, INDEX: tl.constexpr, LANES: tl.constexpr, MIDDLE: tl.constexpr):
+    i = tl.arange(0, LANES)
+    for trip in range(0, stop, 2048):
+        place = (tl.program_id(0) * tl.cdiv(stop, 2048) + trip // 2048) * LANES + i
+        tl.store(out + place, tl.load(source + MIDDLE + INDEX(tl.program_id(0), trip, i, factor, n)))
+
+
+@pytest.mark.parametrize("index", INDICES, ids=lambda index: index.__name__)
+def test_the_same_kernel_is_right_before_and_after_its_index_wraps(device, index):
+    source = torch.arange(2 * MIDDLE, dtype=torch.float32, device=device) - MIDDLE
+    for trips, factor in [(1, 16), (2, 0), (2, 2**30), (1, -64), (1, 32)]:
+        out = torch.empty(3, trips, LANES, device=device)
+        gather[(3,)](source, out, trips * 2048, factor, 64, index, LANES, MIDDLE)
+        pid, trip, i = torch.meshgrid(*map(torch.arange, out.shape), indexing="ij")
+        assert torch.equal(out.cpu().long(), INDICES[index](pid, trip * 2048, i, factor, 64)), (trips, factor)
