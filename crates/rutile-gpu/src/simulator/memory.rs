@@ -1,167 +1,186 @@
 //! Loads and stores in global and shared memory, checked for alignment, bounds and races.
 
+use std::fmt::Display;
+
 use rutile_ir::{DType, LocationId, Memory};
 
-use super::races::{Agent, History, Read};
+use super::execute::Issue;
+use super::order::{Agent, Time, View};
+use super::races::{History, Read};
 use super::registers::Lanes;
-use super::{Stop, ones};
+use super::{Machine, Stop, ones};
 use crate::thread::{Address, Caching, Kernel, Space};
 
 /// No more aligned than a launch promises, so that code which assumes more goes wrong.
-pub(super) const SHARED_BASE: u64 = 0x410;
+pub(super) const SHARED_BASE: u64 = 0x400;
 
-/// One `ld` or `st` by the active threads.
-pub(super) struct Access<'a> {
-    ty: DType,
-    count: usize,
-    space: Space,
-    addresses: Lanes,
-    active: &'a Lanes,
+/// Up to 16 bytes, at an address that their number must divide.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub space: Space,
+    pub address: u64,
+    pub size: usize,
 }
 
-impl<'a> Access<'a> {
-    pub fn new(ty: DType, count: usize, address: &Address, bases: &Lanes, active: &'a Lanes) -> Self {
-        let (offset, kept) = (address.offset as u64, if address.space == Space::Global { ones(64) } else { ones(32) });
-        let addresses = Lanes::map(std::slice::from_ref(bases), |base, _, _| base.wrapping_add(offset) & kept);
-        Access { ty, count, space: address.space, addresses, active }
+impl Place {
+    pub fn shared(address: u64, size: usize) -> Place {
+        Place { space: Space::Shared, address, size }
     }
 
-    fn size(&self) -> usize {
-        self.count * self.ty.bytes() as usize
-    }
-
-    fn undefined(&self, thread: usize, problem: impl std::fmt::Display) -> Stop {
-        let (size, address) = (self.size(), self.addresses.get(thread));
-        let place = match self.space {
+    fn undefined(self, view: &View, problem: impl Display) -> Stop {
+        let Place { space, address, size } = self;
+        let place = match space {
             Space::Global => format!("{address:#x} in global memory"),
             Space::Shared => format!("offset {} in shared memory", address as i64 - SHARED_BASE as i64),
         };
-        Stop::Undefined(format!("thread {thread}'s access of {size} bytes at {place} {problem}"))
+        format!("the access by {} of {size} bytes at {place} {problem}", view.agent).into()
     }
 
-    /// Visits each active thread with its address.
-    fn each(&self, threads: usize, mut visit: impl FnMut(usize, u64) -> Result<(), Stop>) -> Result<(), Stop> {
-        let ((active, active_mask), (addresses, mask)) = (self.active.entries(), self.addresses.entries());
-        let size = self.size() as u64;
-        for thread in 0..threads {
-            match addresses[thread & mask] {
-                _ if active[thread & active_mask] == 0 => {}
-                address if address.is_multiple_of(size) => visit(thread, address)?,
-                _ => return Err(self.undefined(thread, "is misaligned")),
-            }
-        }
-        Ok(())
+    fn check_alignment(self, view: &View) -> Result<(), Stop> {
+        if self.address.is_multiple_of(self.size as u64) { Ok(()) } else { Err(self.undefined(view, "is misaligned")) }
+    }
+}
+
+/// A place for each thread.
+pub(super) struct Access {
+    space: Space,
+    pub addresses: Lanes,
+    size: usize,
+}
+
+impl Access {
+    pub fn new(address: &Address, bases: &Lanes, size: usize) -> Access {
+        let (offset, kept) = (address.offset as u64, if address.space == Space::Global { ones(64) } else { ones(32) });
+        let addresses = Lanes::map(std::slice::from_ref(bases), |base, _, _| base.wrapping_add(offset) & kept);
+        Access { space: address.space, addresses, size }
+    }
+
+    pub fn of(&self, thread: usize) -> Place {
+        Place { space: self.space, address: self.addresses.get(thread), size: self.size }
     }
 }
 
 pub(super) struct Memories<'a> {
-    threads: usize,
     global: &'a mut dyn Memory,
     global_history: History,
     shared: Vec<u8>,
     shared_history: History,
-    /// The source of the tile store that the last `st.global` was part of, while more parts may follow.
-    open_store: Option<Option<LocationId>>,
+    /// The source of the tile store that the last `st.global` was part of, and when it began.
+    open_store: Option<(Option<LocationId>, Time)>,
 }
 
 impl<'a> Memories<'a> {
     pub fn new(kernel: &Kernel, global: &'a mut dyn Memory) -> Self {
+        let (global_history, shared_history) = Default::default();
         Memories {
-            threads: kernel.threads as usize,
             global,
-            global_history: History::default(),
+            global_history,
             shared: vec![0; kernel.shared_bytes as usize],
-            shared_history: History::default(),
+            shared_history,
             open_store: None,
         }
     }
 
-    pub fn start_program(&mut self) {
+    pub fn for_next_program(mut self) -> Self {
         self.global_history.start_program();
         self.shared_history.start_program();
-    }
-
-    pub fn barrier(&mut self) {
-        self.global_history.barrier();
-        self.shared_history.barrier();
+        self.end_tile_store();
+        self
     }
 
     pub fn end_tile_store(&mut self) {
         self.open_store = None;
     }
 
-    /// Gives the value of each destination.
-    pub fn load(&mut self, access: &Access, caching: Caching) -> Result<Vec<Lanes>, Stop> {
-        let (size, width, signed) = (access.size(), access.ty.bits(), access.ty.is_signed());
+    /// Gives the bytes as a little-endian number.
+    pub fn read(&mut self, view: &View, place: Place, kind: Read) -> Result<u128, Stop> {
+        let (Place { address, size, .. }, mut bytes) = (place, [0; 16]);
+        place.check_alignment(view)?;
+        let checked = if let Space::Global = place.space {
+            self.global.read(address, &mut bytes[..size]).map_err(Stop::OutOfBounds)?;
+            self.global_history.read(view, address, size, kind)
+        } else {
+            bytes[..size].copy_from_slice(shared_bytes(&mut self.shared, view, place)?);
+            self.shared_history.read(view, address, size, Read::Private)
+        };
+        checked.map_err(|hazard| place.undefined(view, hazard))?;
+        Ok(u128::from_le_bytes(bytes))
+    }
+
+    /// Only the compiler writes shared memory, so the threads of one instruction that share an address there must
+    /// hold copies of one value.
+    pub fn write_shared(&mut self, view: &View, place: Place, bits: u128) -> Result<(), Stop> {
+        place.check_alignment(view)?;
+        let (bytes, old) = (&bits.to_le_bytes()[..place.size], shared_bytes(&mut self.shared, view, place)?);
+        let lost = self.shared_history.write(view, place.address, place.size, view.order.now);
+        if lost.map_err(|hazard| place.undefined(view, hazard))? != 0 && old != bytes {
+            return Err(place.undefined(view, "races with a thread that writes another value there"));
+        }
+        old.copy_from_slice(bytes);
+        Ok(())
+    }
+
+    /// The earliest lane of a store wins a byte, so two stores that are mistaken for one still go wrong.
+    fn write_global(&mut self, view: &View, place: Place, bits: u128, store_start: Time) -> Result<(), Stop> {
+        place.check_alignment(view)?;
+        let (Place { address, size, .. }, mut bytes) = (place, bits.to_le_bytes());
+        let lost = self.global_history.write(view, address, size, store_start);
+        let lost = lost.map_err(|hazard| place.undefined(view, hazard))?;
+        if lost != 0 {
+            let mut old = [0; 16];
+            self.global.read(address, &mut old[..size]).map_err(Stop::OutOfBounds)?;
+            (0..size).filter(|index| lost >> index & 1 == 1).for_each(|index| bytes[index] = old[index]);
+        }
+        self.global.write(address, &bytes[..size]).map_err(Stop::OutOfBounds)
+    }
+}
+
+fn shared_bytes<'a>(shared: &'a mut [u8], view: &View, place: Place) -> Result<&'a mut [u8], Stop> {
+    let start = place.address.wrapping_sub(SHARED_BASE) as usize;
+    let bytes = shared.get_mut(start..).and_then(|rest| rest.get_mut(..place.size));
+    bytes.ok_or_else(|| place.undefined(view, "is out of bounds"))
+}
+
+impl Machine<'_> {
+    pub(super) fn load(
+        &mut self,
+        access: &Access,
+        ty: DType,
+        caching: Caching,
+        threads: &[usize],
+    ) -> Result<Vec<Lanes>, Stop> {
+        let (width, signed) = (ty.bits(), ty.is_signed());
         let (spare, kept) = (64 - width, ones(width.max(32)));
         let kind = if matches!(caching, Caching::ReadOnly(_)) { Read::Incoherent } else { Read::Coherent };
-        let mut results = vec![vec![0; self.threads]; access.count];
-        access.each(self.threads, |thread, address| {
-            let mut bytes = [0; 16];
-            let checked = if let Space::Global = access.space {
-                self.global.read(address, &mut bytes[..size]).map_err(Stop::OutOfBounds)?;
-                self.global_history.read(thread as Agent, address, size, kind)
-            } else {
-                bytes[..size].copy_from_slice(shared_bytes(&mut self.shared, access, thread)?);
-                self.shared_history.read(thread as Agent, address, size, Read::Private)
-            };
-            checked.map_err(|hazard| access.undefined(thread, hazard))?;
-            let mut bits = u128::from_le_bytes(bytes);
+        let mut results = vec![vec![0; self.kernel.threads as usize]; access.size / ty.bytes() as usize];
+        for &thread in threads {
+            let mut bits =
+                self.memories.read(&self.order.view(Agent::Thread(thread), thread), access.of(thread), kind)?;
             for result in &mut results {
                 let top = (bits as u64) << spare;
                 result[thread] = if signed { (top as i64 >> spare) as u64 & kept } else { top >> spare };
                 bits >>= width;
             }
-            Ok(())
-        })?;
+        }
         Ok(results.into_iter().map(Lanes::each).collect())
     }
 
-    pub fn store(&mut self, access: &Access, values: &[Lanes], location: Option<LocationId>) -> Result<(), Stop> {
+    pub(super) fn store(&mut self, access: &Access, ty: DType, issue: &Issue) -> Result<(), Stop> {
+        let (width, location, values) = (ty.bits(), issue.inst.location, &issue.sources[..issue.sources.len() - 1]);
         // The lanes of a kernel's store may share an address, and that store is a run of instructions from one
-        // place in the source. The earliest writer wins, so two stores that are mistaken for one still go wrong.
-        if access.space == Space::Shared {
-            self.shared_history.start_store();
-        } else if self.open_store.replace(location) != Some(location) {
-            self.global_history.start_store();
-        }
-        let (size, width) = (access.size(), access.ty.bits());
-        access.each(self.threads, |thread, address| {
+        // place in the source.
+        let store_start = (access.space == Space::Global).then(|| {
+            self.memories.open_store.take_if(|(open, _)| *open != location);
+            self.memories.open_store.get_or_insert((location, self.order.now)).1
+        });
+        for &thread in issue.threads {
             let join = |bits: u128, value: &Lanes| bits << width | u128::from(value.get(thread) & ones(width));
-            let bytes = &mut values.iter().rfold(0, join).to_le_bytes()[..size];
-            if let Space::Global = access.space {
-                self.store_global(access, thread, address, bytes)
-            } else {
-                self.store_shared(access, thread, address, bytes)
+            let (view, bits) = (self.order.view(Agent::Thread(thread), thread), values.iter().rfold(0, join));
+            match store_start {
+                Some(start) => self.memories.write_global(&view, access.of(thread), bits, start)?,
+                None => self.memories.write_shared(&view, access.of(thread), bits)?,
             }
-        })
-    }
-
-    fn store_global(&mut self, access: &Access, thread: usize, address: u64, bytes: &mut [u8]) -> Result<(), Stop> {
-        let lost = self.global_history.write(thread as Agent, address, bytes.len());
-        let lost = lost.map_err(|hazard| access.undefined(thread, hazard))?;
-        if lost != 0 {
-            let old = &mut [0; 16][..bytes.len()];
-            self.global.read(address, old).map_err(Stop::OutOfBounds)?;
-            (0..bytes.len()).filter(|index| lost >> index & 1 == 1).for_each(|index| bytes[index] = old[index]);
         }
-        self.global.write(address, bytes).map_err(Stop::OutOfBounds)
-    }
-
-    /// Only the compiler writes shared memory, so threads that share an address there must hold copies of one value.
-    fn store_shared(&mut self, access: &Access, thread: usize, address: u64, bytes: &[u8]) -> Result<(), Stop> {
-        let place = shared_bytes(&mut self.shared, access, thread)?;
-        let lost = self.shared_history.write(thread as Agent, address, bytes.len());
-        if lost.map_err(|hazard| access.undefined(thread, hazard))? != 0 && place != bytes {
-            return Err(access.undefined(thread, "races with a thread that writes another value there"));
-        }
-        place.copy_from_slice(bytes);
         Ok(())
     }
-}
-
-fn shared_bytes<'a>(shared: &'a mut [u8], access: &Access, thread: usize) -> Result<&'a mut [u8], Stop> {
-    let start = access.addresses.get(thread).wrapping_sub(SHARED_BASE) as usize;
-    let bytes = shared.get_mut(start..).and_then(|rest| rest.get_mut(..access.size()));
-    bytes.ok_or_else(|| access.undefined(thread, "is out of bounds"))
 }

@@ -1,4 +1,4 @@
-//! What NVIDIA's own instructions do to one thread's bits.
+//! What NVIDIA's own instructions need of their threads, and what its functions do to one thread's bits.
 //!
 //! The manual only bounds the error of an approximate instruction. Here each gives the rounded exact value, which
 //! lies within those bounds, so the last bit or two may differ from a card's.
@@ -8,9 +8,19 @@ use rutile_ir::DType;
 
 use super::arithmetic::{self, greatest, least, single, single_bits};
 use crate::thread::nvidia::Function::{self, *};
+use crate::thread::nvidia::Op;
 
 /// The canonical NaN of both 16-bit floats.
 const NARROW_NAN: u64 = 0x7fff;
+
+/// Whether all threads of a warpgroup must take the instruction together.
+pub(super) fn needs_whole_warpgroups(op: &Op) -> bool {
+    matches!(op, Op::Wgmma(_) | Op::WgmmaFence | Op::WgmmaCommit | Op::WgmmaWait(_) | Op::SetRegisters { .. })
+}
+
+pub(super) fn needs_whole_warps(op: &Op) -> bool {
+    needs_whole_warpgroups(op) || matches!(op, Op::Mma(_) | Op::LoadMatrices { .. } | Op::NamedBarrier { .. })
+}
 
 pub(super) fn arity(function: Function) -> usize {
     match function {

@@ -1,44 +1,48 @@
-//! Remembers who last touched each byte of a space, and refuses accesses whose order hardware does not fix.
+//! Remembers who has touched each byte of a space, and refuses accesses whose order hardware does not fix.
 //!
-//! Only a barrier orders the accesses of two threads, even within a warp (PTX ISA, "Memory Consistency Model").
-//! So two threads race if they touch a byte with no barrier between them and at least one writes it. Programs are
-//! the kernel author's to keep apart, and the start of each counts as a barrier.
+//! Two accesses race if they meet in a byte, at least one writes it, and neither happens before the other. That holds
+//! even within a warp. Programs are the kernel author's to keep apart, so each starts after all before it.
 
 use std::fmt;
 
 use rustc_hash::FxHashMap;
 
-/// Who makes an access: a thread, by its number. An asynchronous unit would be one more.
-pub(super) type Agent = u16;
-
-const SEVERAL: Agent = Agent::MAX;
+use super::order::{Agent, Time, View};
 
 /// No access crosses a page, since each is aligned to its size.
 const PAGE_BYTES: u64 = 256;
 
-/// Times are those of [`History::now`], and zero is never.
+/// Numbers the accesses of a launch from 1. Zero is none.
+type EventId = u64;
+
+/// An access, at the head of a list of those that still matter and that it does not follow.
+struct Event {
+    agent: Agent,
+    time: Time,
+    earlier: EventId,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Byte {
-    written_at: u64,
-    read_at: u64,
-    writer: Agent,
-    reader: Agent,
-    /// Another agent has tried to write it since `writer` did.
-    contested: bool,
+    /// Several only if lanes of one store met here.
+    writes: EventId,
+    /// Those since the last write.
+    reads: EventId,
     read_incoherently: bool,
 }
 
 pub(super) enum Hazard {
     Race { other: Agent, verb: &'static str },
+    Unfenced(Agent),
     Unwritten,
     Incoherent,
 }
 
 impl fmt::Display for Hazard {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Hazard::Race { other: SEVERAL, verb } => write!(out, "races with several threads, which {verb} there"),
-            Hazard::Race { other, verb } => write!(out, "races with thread {other}, which {verb} there"),
+        match self {
+            Hazard::Race { other, verb } => write!(out, "races with {other}, which {verb} there"),
+            Hazard::Unfenced(other) => write!(out, "has no proxy fence after {other}, which wrote there"),
             Hazard::Unwritten => out.write_str("meets unwritten bytes"),
             Hazard::Incoherent => out.write_str("makes a non-coherent load meet a store of the same launch"),
         }
@@ -54,94 +58,135 @@ pub(super) enum Read {
     Private,
 }
 
+/// The accesses of the running program.
 #[derive(Default)]
-pub(super) struct History {
-    /// Where in `bytes` each page starts.
-    pages: FxHashMap<u64, usize>,
-    last_page: Option<(u64, usize)>,
-    bytes: Vec<Byte>,
-    /// Advances at each barrier and each new store.
-    now: u64,
-    barrier_at: u64,
-    program_at: u64,
+struct Events {
+    /// How many there were in earlier programs.
+    past: EventId,
+    list: Vec<Event>,
 }
 
-impl History {
-    pub fn start_program(&mut self) {
-        self.barrier();
-        self.program_at = self.now;
+impl Events {
+    fn get(&self, id: EventId) -> Option<&Event> {
+        if id > self.past { Some(&self.list[(id - self.past - 1) as usize]) } else { None }
     }
 
-    pub fn barrier(&mut self) {
-        self.now += 1;
-        self.barrier_at = self.now;
+    fn add(&mut self, view: &View, earlier: EventId) -> EventId {
+        self.list.push(Event { agent: view.agent, time: view.order.now, earlier });
+        self.past + self.list.len() as EventId
     }
 
-    /// Until the next call, writes are parts of one store, whose lanes may share an address.
-    pub fn start_store(&mut self) {
-        self.now += 1;
+    fn read(&mut self, view: &View, byte: Byte, kind: Read) -> Result<Byte, Hazard> {
+        match kind {
+            Read::Private if byte.writes <= self.past => return Err(Hazard::Unwritten),
+            Read::Incoherent if byte.writes != 0 => return Err(Hazard::Incoherent),
+            Read::Incoherent => return Ok(Byte { read_incoherently: true, ..byte }),
+            _ => self.check_writes(view, byte.writes, Time::MAX)?,
+        };
+        // Whatever follows this read also follows those that it follows, so they may be forgotten.
+        let (mut earlier, is_a_threads) = (byte.reads, matches!(view.agent, Agent::Thread(_)));
+        while let Some(read) = self.get(earlier)
+            && (read.agent == view.agent || (is_a_threads && view.follows(read.agent, read.time)))
+        {
+            earlier = read.earlier;
+        }
+        Ok(Byte { reads: self.add(view, earlier), ..byte })
     }
 
-    fn bytes(&mut self, address: u64, size: usize) -> &mut [Byte] {
+    /// Also gives whether another lane of the same store came first.
+    fn write(&mut self, view: &View, byte: Byte, store_start: Time) -> Result<(Byte, bool), Hazard> {
+        if byte.read_incoherently {
+            return Err(Hazard::Incoherent);
+        }
+        let mut id = byte.reads;
+        while let Some(read) = self.get(id) {
+            if !view.follows(read.agent, read.time) {
+                return Err(Hazard::Race { other: read.agent, verb: "read" });
+            }
+            id = read.earlier;
+        }
+        let is_lost = self.check_writes(view, byte.writes, store_start)?;
+        Ok((Byte { writes: self.add(view, if is_lost { byte.writes } else { 0 }), ..Byte::default() }, is_lost))
+    }
+
+    /// Gives whether it let a write pass only because that came at `store_start` or later.
+    fn check_writes(&self, view: &View, mut id: EventId, store_start: Time) -> Result<bool, Hazard> {
+        let mut has_rival = false;
+        while let Some(&Event { agent, time, earlier }) = self.get(id) {
+            match view.follows(agent, time) {
+                true if view.sees(agent, time) => {}
+                true => return Err(Hazard::Unfenced(agent)),
+                false if time >= store_start => has_rival = true,
+                false => return Err(Hazard::Race { other: agent, verb: "wrote" }),
+            }
+            id = earlier;
+        }
+        Ok(has_rival)
+    }
+}
+
+#[derive(Default)]
+struct Bytes {
+    /// Where in `all` each page starts.
+    pages: FxHashMap<u64, usize>,
+    last_page: Option<(u64, usize)>,
+    all: Vec<Byte>,
+}
+
+impl Bytes {
+    /// Changes each byte of an access, and calls `change` only once for neighbours with one history. Gives a bit
+    /// for each byte that `change` marks.
+    fn update(
+        &mut self,
+        address: u64,
+        size: usize,
+        mut change: impl FnMut(Byte) -> Result<(Byte, bool), Hazard>,
+    ) -> Result<u32, Hazard> {
         let page = address / PAGE_BYTES;
         let start = match self.last_page {
             Some((last, start)) if last == page => start,
             _ => *self.pages.entry(page).or_insert_with(|| {
-                self.bytes.extend_from_slice(&[Byte::default(); PAGE_BYTES as usize]);
-                self.bytes.len() - PAGE_BYTES as usize
+                self.all.extend_from_slice(&[Byte::default(); PAGE_BYTES as usize]);
+                self.all.len() - PAGE_BYTES as usize
             }),
         };
         self.last_page = Some((page, start));
-        &mut self.bytes[start + (address % PAGE_BYTES) as usize..][..size]
-    }
-
-    pub fn read(&mut self, agent: Agent, address: u64, size: usize, kind: Read) -> Result<(), Hazard> {
-        let History { now, barrier_at, program_at, .. } = *self;
-        let (private, incoherent) = (kind == Read::Private, kind == Read::Incoherent);
-        for byte in self.bytes(address, size) {
-            if private && byte.written_at < program_at {
-                return Err(Hazard::Unwritten);
+        let (bytes, mut at, mut marks) = (&mut self.all[start + (address % PAGE_BYTES) as usize..], 0, 0);
+        while at < size {
+            let (old, (new, is_marked)) = (bytes[at], change(bytes[at])?);
+            while at < size
+                && bytes[at].writes == old.writes
+                && bytes[at].reads == old.reads
+                && bytes[at].read_incoherently == old.read_incoherently
+            {
+                bytes[at] = new;
+                marks |= (is_marked as u32) << at;
+                at += 1;
             }
-            if incoherent && byte.written_at != 0 {
-                return Err(Hazard::Incoherent);
-            }
-            if byte.written_at >= barrier_at && (byte.writer != agent || byte.contested) {
-                return Err(byte.race_with_writer());
-            }
-            byte.reader = if byte.read_at >= barrier_at && byte.reader != agent { SEVERAL } else { agent };
-            byte.read_at = now;
-            byte.read_incoherently |= incoherent;
         }
-        Ok(())
-    }
-
-    /// Gives a bit for each byte that another lane of the same store has written, and that the agent does not win.
-    pub fn write(&mut self, agent: Agent, address: u64, size: usize) -> Result<u32, Hazard> {
-        let History { now, barrier_at, .. } = *self;
-        let (mut lost, mut bit) = (0, 1);
-        for byte in self.bytes(address, size) {
-            if byte.read_incoherently {
-                return Err(Hazard::Incoherent);
-            }
-            if byte.read_at >= barrier_at && byte.reader != agent {
-                return Err(Hazard::Race { other: byte.reader, verb: "read" });
-            }
-            if byte.written_at < barrier_at || (byte.writer == agent && !byte.contested) {
-                (byte.written_at, byte.writer, byte.contested) = (now, agent, false);
-            } else if byte.written_at != now {
-                return Err(byte.race_with_writer());
-            } else if byte.writer != agent {
-                byte.contested = true;
-                lost |= bit;
-            }
-            bit <<= 1;
-        }
-        Ok(lost)
+        Ok(marks)
     }
 }
 
-impl Byte {
-    fn race_with_writer(&self) -> Hazard {
-        Hazard::Race { other: if self.contested { SEVERAL } else { self.writer }, verb: "wrote" }
+#[derive(Default)]
+pub(super) struct History {
+    bytes: Bytes,
+    events: Events,
+}
+
+impl History {
+    pub fn start_program(&mut self) {
+        self.events.past += self.events.list.len() as EventId;
+        self.events.list.clear();
+    }
+
+    pub fn read(&mut self, view: &View, address: u64, size: usize, kind: Read) -> Result<(), Hazard> {
+        self.bytes.update(address, size, |byte| Ok((self.events.read(view, byte, kind)?, false))).map(drop)
+    }
+
+    /// The writes from `store_start` on are lanes of one store, and may share an address. Gives a bit for each byte
+    /// that another of them wrote first.
+    pub fn write(&mut self, view: &View, address: u64, size: usize, store_start: Time) -> Result<u32, Hazard> {
+        self.bytes.update(address, size, |byte| self.events.write(view, byte, store_start))
     }
 }

@@ -7,6 +7,9 @@ use cranelift_entity::EntityRef;
 use super::Stop;
 use crate::thread::{Kernel, Operand, Reg};
 
+/// The numbers of some threads, in order.
+pub(super) type Threads = Rc<[usize]>;
+
 /// A value for each thread, with zeros above its bits. One entry stands for all threads, so scalars cost little.
 #[derive(Clone)]
 pub(super) struct Lanes(Rc<Vec<u64>>);
@@ -30,13 +33,18 @@ impl Lanes {
         entries[thread & mask]
     }
 
-    /// The value that all threads have, if there is one.
-    pub fn common(&self) -> Option<u64> {
-        (self.0[1..] == self.0[..self.0.len() - 1]).then_some(self.0[0])
+    /// The value that these threads all have, if there is one.
+    pub fn common(&self, threads: &[usize]) -> Option<u64> {
+        let first = self.get(*threads.first()?);
+        (self.0.len() == 1 || threads.iter().all(|&thread| self.0[thread] == first)).then_some(first)
     }
 
-    pub fn compacted(self) -> Lanes {
-        self.common().map_or(self, Lanes::uniform)
+    /// Those of the threads in which this predicate is true.
+    pub fn among(&self, threads: &Threads) -> Threads {
+        match self.common(threads) {
+            Some(1) => threads.clone(),
+            _ => threads.iter().copied().filter(|&thread| self.get(thread) != 0).collect(),
+        }
     }
 
     /// Applies a function to one, two or three sources. It must ignore the operands that there is no source for.
@@ -58,52 +66,59 @@ impl Lanes {
 #[derive(Clone)]
 struct Register {
     value: Lanes,
-    /// True in the threads that have written it. `None` once all have.
-    written: Option<Lanes>,
+    /// True in the threads that have written it.
+    written: Lanes,
 }
 
-pub(super) struct Registers(Vec<Option<Register>>);
+/// Those of one group of warps. What they hold for the program's other threads means nothing.
+#[derive(Clone)]
+pub(super) struct Registers {
+    all: Vec<Option<Register>>,
+    everyone: Lanes,
+}
 
 impl Registers {
     pub fn new(kernel: &Kernel) -> Registers {
-        Registers(vec![None; kernel.regs.len()])
+        Registers { all: vec![None; kernel.regs.len()], everyone: Lanes::uniform(1) }
     }
 
-    pub fn forget(&mut self) {
-        self.0.fill(None);
-    }
-
-    /// The operand's value, which means something only in the active threads.
-    pub fn read(&self, operand: Operand, active: &Lanes) -> Result<Lanes, Stop> {
+    /// The operand's value, which means something only in these threads.
+    pub fn read(&self, operand: Operand, threads: &[usize]) -> Result<Lanes, Stop> {
         let reg = match operand {
             Operand::Imm(bits) => return Ok(Lanes::uniform(bits)),
             Operand::Reg(reg) => reg,
         };
-        let unwritten = |thread| Stop::Undefined(format!("thread {thread} reads the unwritten register {reg}"));
-        let Some(Register { value, written }) = &self.0[reg.index()] else { return Err(unwritten(0)) };
-        if let Some(written) = written {
-            let missing = Lanes::map(&[active.clone(), written.clone()], |active, written, _| active & !written);
-            if let Some(thread) = missing.0.iter().position(|&missing| missing != 0) {
-                return Err(unwritten(thread));
-            }
+        let register = self.all[reg.index()].as_ref();
+        if let Some(Register { value, .. }) = register.filter(|register| register.written.common(threads) == Some(1)) {
+            return Ok(value.clone());
         }
-        Ok(value.clone())
+        let thread = threads.iter().find(|&&thread| register.is_none_or(|register| register.written.get(thread) == 0));
+        Err(format!("thread {} reads the unwritten register {reg}", thread.unwrap_or(&0)).into())
     }
 
-    /// The threads that are not active keep what they had.
-    pub fn write(&mut self, reg: Reg, value: Lanes, active: &Lanes) {
-        let slot = &mut self.0[reg.index()];
-        *slot = Some(match slot.take() {
-            _ if active.common() == Some(1) => Register { value, written: None },
-            None => Register { value, written: Some(active.clone()) },
-            Some(old) => {
-                let choose = |active, new, old| if active != 0 { new } else { old };
-                let written = old.written.map(|written| Lanes::map(&[written, active.clone()], |a, b, _| a | b));
-                Register {
-                    value: Lanes::map(&[active.clone(), value, old.value], choose),
-                    written: written.filter(|written| written.common() != Some(1)),
-                }
-            }
-        });
+    /// The threads whose guard is false keep what they had.
+    pub fn write(&mut self, reg: Reg, value: Lanes, guard: Option<&Lanes>) {
+        let (slot, new) = (&mut self.all[reg.index()], Some(Register { value, written: self.everyone.clone() }));
+        *slot = match guard {
+            Some(guard) => choose(guard, new, slot.take()),
+            None => new,
+        };
     }
+
+    /// Takes in the registers of the threads in which `theirs` is true.
+    pub fn merge(&mut self, other: Registers, theirs: &Lanes) {
+        for (slot, register) in self.all.iter_mut().zip(other.all) {
+            *slot = choose(theirs, register, slot.take());
+        }
+    }
+}
+
+fn choose(condition: &Lanes, then: Option<Register>, otherwise: Option<Register>) -> Option<Register> {
+    let unwritten = Register { written: Lanes::uniform(0), ..then.clone().or_else(|| otherwise.clone())? };
+    let [then, otherwise] = [then, otherwise].map(|register| register.unwrap_or_else(|| unwritten.clone()));
+    let select = |a: Lanes, b: Lanes| match a.0 == b.0 {
+        true => a,
+        false => Lanes::map(&[condition.clone(), a, b], |condition, a, b| if condition != 0 { a } else { b }),
+    };
+    Some(Register { value: select(then.value, otherwise.value), written: select(then.written, otherwise.written) })
 }

@@ -5,7 +5,8 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{nvidia, ones};
 use crate::thread::Class::{B16, B32, B64, Pred};
-use crate::thread::{self, Address, Arithmetic, Caching, Class, Inst, Kernel, Op, Operand, Reg, Space, Stmt};
+use crate::thread::nvidia::{Factor, Left, Op as Nvidia, Wgmma};
+use crate::thread::{Address, Arithmetic, Caching, Class, Inst, Kernel, Op, Operand, Reg, Space, Stmt};
 
 type Classes = SmallVec<[Class; 5]>;
 
@@ -44,7 +45,10 @@ fn fits(kernel: &Kernel, operand: Operand, class: Class) -> bool {
 
 fn is_well_formed(kernel: &Kernel, inst: &Inst) -> bool {
     let Some((dst_class, source_classes)) = signature(kernel, &inst.op) else { return false };
-    let needs_every_thread = matches!(inst.op, Op::Barrier | Op::Shuffle { .. });
+    let needs_every_thread = match &inst.op {
+        Op::Nvidia(op) => nvidia::needs_whole_warps(op),
+        op => matches!(op, Op::Barrier | Op::Shuffle { .. }),
+    };
     let (dsts, sources) = (inst.op.destinations(), inst.op.sources());
     inst.guard.is_none_or(|guard| fits(kernel, guard.into(), Pred) && !needs_every_thread)
         && dsts.iter().all(|&dst| fits(kernel, dst.into(), dst_class))
@@ -97,8 +101,7 @@ fn signature(kernel: &Kernel, op: &Op) -> Option<(Class, Classes)> {
         Op::Prefetch(address) => (B32, smallvec![(address.space == Space::Global).then_some(B64)?]),
         Op::Shuffle { .. } => (B32, smallvec![B32; 2]),
         Op::Special { .. } | Op::Barrier | Op::Fail(_) => (B32, smallvec![]),
-        Op::Nvidia(thread::nvidia::Op::Compute { function, .. }) => (B32, smallvec![B32; nvidia::arity(*function)]),
-        Op::Nvidia(_) => return None,
+        Op::Nvidia(op) => (B32, nvidia_sources(kernel, op)?),
     })
 }
 
@@ -122,4 +125,49 @@ fn address_class(ty: DType, count: usize, address: &Address, caching: Caching) -
         Space::Global => Some(B64),
         Space::Shared => (caching == Caching::PLAIN || caching == Caching::Volatile).then_some(B32),
     }
+}
+
+/// The class of each source, if PTX has the instruction in this form.
+fn nvidia_sources(kernel: &Kernel, op: &Nvidia) -> Option<Classes> {
+    let shared = |address: &Address| address.space == Space::Shared;
+    let exists = match op {
+        Nvidia::Compute { function, .. } => return Some(smallvec![B32; nvidia::arity(*function)]),
+        Nvidia::Wgmma(wgmma) => return wgmma_sources(wgmma).filter(|_| kernel.warp_size == 32),
+        Nvidia::CopyAsync { to, from, bytes, .. } => {
+            return (shared(to) && !shared(from) && matches!(bytes, 4 | 8 | 16)).then(|| smallvec![B32, B64, B32]);
+        }
+        Nvidia::Mma(mma) => kernel.warp_size == 32 && !matches!(mma.factor, Factor::E4M3 | Factor::E5M2),
+        Nvidia::LoadMatrices { dsts, address, .. } => {
+            kernel.warp_size == 32 && shared(address) && matches!(dsts.len(), 1 | 2 | 4)
+        }
+        Nvidia::LoadBlock { block, barrier } => {
+            let rank = kernel.tensor_maps.get(block.map)?.extents.len();
+            shared(&block.shared) && shared(barrier) && block.coordinates.len() == rank
+        }
+        Nvidia::InitBarrier { barrier, arrivals } => shared(barrier) && (1..1 << 20).contains(arrivals),
+        Nvidia::Arrive { barrier, expected_bytes } => shared(barrier) && expected_bytes.unwrap_or(0) < 1 << 20,
+        Nvidia::ArriveAfterCopies(barrier) | Nvidia::AwaitPhase { barrier, .. } => shared(barrier),
+        Nvidia::NamedBarrier { threads, .. } => *threads > 0 && threads.is_multiple_of(kernel.warp_size),
+        Nvidia::SetRegisters { count, .. } => {
+            kernel.register_limit.is_some() && (24..=256).contains(count) && count.is_multiple_of(8)
+        }
+        Nvidia::AwaitCopies | Nvidia::ProxyFence | Nvidia::WgmmaFence | Nvidia::WgmmaCommit | Nvidia::WgmmaWait(_) => {
+            true
+        }
+    };
+    exists.then(|| smallvec![B32; op.sources().len()])
+}
+
+fn wgmma_sources(Wgmma { factors, d, a, accumulates, transposed, .. }: &Wgmma) -> Option<Classes> {
+    let (columns, is_fp8) = (2 * d.len(), |factor: &Factor| matches!(factor, Factor::E4M3 | Factor::E5M2));
+    let step = if factors[0] == Factor::I8 && columns > 32 { 16 } else { 8 };
+    let transposable = [matches!(a, Left::Shared(_)), true].map(|shared| shared && factors[0].depth() == 16);
+    let exists = (8..=256).contains(&columns)
+        && columns.is_multiple_of(step)
+        && (factors[0] == factors[1] || factors.iter().all(is_fp8))
+        && transposed.iter().zip(transposable).all(|(&is, may)| may || !is);
+    let mut sources: Classes = smallvec![B32; if *accumulates { d.len() } else { 0 }];
+    sources.extend_from_slice(if let Left::Shared(_) = a { &[B64] } else { &[B32; 4] });
+    sources.push(B64);
+    exists.then_some(sources)
 }

@@ -83,7 +83,7 @@ fn lanes_of_one_store_may_share_an_address() {
         },
     );
     assert_reports("another value", |p| _ = store_to_pairs(p, Shared, p.thread.into()));
-    assert_reports("several threads", |p| {
+    assert_reports("which wrote", |p| {
         let address = store_to_pairs(p, Global, Imm(7));
         p.load_as(U32, address, Caching::PLAIN);
     });
@@ -95,7 +95,7 @@ fn shared_memory_and_registers_start_unwritten_in_each_program() {
         let program = p.special(Special::ProgramId(Axis(0)));
         p.guard = Some(p.below(program, 1));
     };
-    assert_reports("program [1, 0, 0] of test, thread 0's access of 4 bytes at offset 0", |p| {
+    assert_reports("program [1, 0, 0] of test, the access by thread 0 of 4 bytes at offset 0", |p| {
         only_in_the_first(p);
         p.store(Shared, 0, Imm(1));
         p.guard = None;
@@ -132,7 +132,7 @@ fn a_guard_keeps_the_other_threads_registers() {
 
 #[test]
 fn accesses_must_be_aligned_and_in_bounds() {
-    assert_reports("thread 1's access of 8 bytes", |p| {
+    assert_reports("the access by thread 1 of 8 bytes", |p| {
         let address = p.neighbour(Global, 0);
         p.push(Op::Store { ty: U32, srcs: smallvec![Imm(0); 2], address, caching: Caching::PLAIN });
     });
@@ -165,9 +165,9 @@ fn a_non_coherent_load_may_meet_no_store() {
 }
 
 #[test]
-fn threads_may_not_diverge() {
+fn the_threads_of_a_warp_may_not_diverge() {
     assert_reports("diverge", |p| {
-        let condition = p.below(p.thread, 32);
+        let condition = p.below(p.thread, 33);
         let then = p.block(|p| p.push(Op::Barrier));
         p.kernel.body.push(Stmt::If { condition, then, otherwise: Vec::new() });
     });

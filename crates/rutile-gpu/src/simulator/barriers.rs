@@ -1,0 +1,116 @@
+//! What warps wait for: `bar.sync`, the rest of their warpgroup, and registers (PTX ISA, "bar" and "setmaxnreg").
+
+use super::execute::Issue;
+use super::order::Clock;
+use super::registers::Lanes;
+use super::schedule::{Group, Warps};
+use super::{Machine, Stop, WARPGROUP_THREADS, nvidia};
+use crate::thread::nvidia::Op as Nvidia;
+use crate::thread::{Kernel, Op};
+
+const BARRIERS: usize = 16;
+
+/// One of a program's numbered barriers, since it last let threads go.
+#[derive(Default)]
+struct Barrier {
+    expected: usize,
+    arrived: usize,
+    waiting: Vec<usize>,
+    clock: Clock,
+}
+
+pub(super) struct Barriers {
+    all: [Barrier; BARRIERS],
+    /// The warps that have arrived at the instruction that they stand at, and those of them that may go on.
+    arrived: Warps,
+    released: Warps,
+    /// Counts up, so that an arrival can be told from standing still.
+    pub arrivals: u64,
+    /// How many registers each thread of each warpgroup has, and how many a warpgroup could take for each thread.
+    registers: Vec<u32>,
+    spare_registers: u32,
+}
+
+impl Barriers {
+    pub fn new(kernel: &Kernel) -> Barriers {
+        let registers = vec![kernel.register_limit.unwrap_or(0); kernel.threads as usize / WARPGROUP_THREADS];
+        Barriers { all: Default::default(), arrived: 0, released: 0, arrivals: 0, registers, spare_registers: 0 }
+    }
+}
+
+impl Machine<'_> {
+    /// The warps of the group that need not wait at the instruction, or no longer.
+    pub(super) fn wait(&mut self, group: &Group, issue: &Issue) -> Result<Warps, Stop> {
+        match issue.inst.op {
+            Op::Barrier => self.barrier(group, &Lanes::uniform(0), self.kernel.threads, true),
+            Op::Nvidia(Nvidia::NamedBarrier { threads, waits, .. }) => {
+                self.barrier(group, &issue.sources[0], threads, waits)
+            }
+            Op::Nvidia(Nvidia::AwaitPhase { ref barrier, .. }) => self.await_phase(group, barrier, issue),
+            Op::Nvidia(ref op) if nvidia::needs_whole_warpgroups(op) => match (op, group.whole_warpgroups()) {
+                (&Nvidia::SetRegisters { count, grows }, all) if all == group.warps => {
+                    self.set_registers(group, count, grows)
+                }
+                (_, whole) => Ok(whole),
+            },
+            _ => Ok(group.warps),
+        }
+    }
+
+    pub(super) fn warps_of(&self, threads: &[usize]) -> Warps {
+        threads.iter().fold(0, |warps, thread| warps | 1 << (thread / self.kernel.warp_size as usize))
+    }
+
+    fn barrier(&mut self, group: &Group, ids: &Lanes, expected: u32, waits: bool) -> Result<Warps, Stop> {
+        let warp_size = self.kernel.warp_size as usize;
+        if self.barriers.arrived & group.warps == 0 {
+            for threads in group.threads.chunk_by(|&a, &b| ids.get(a) == ids.get(b)) {
+                if !threads.len().is_multiple_of(warp_size) {
+                    return Err("the threads of a warp name different barriers".into());
+                }
+                self.arrive_at(ids.get(threads[0]) as usize, expected as usize, threads, waits)?;
+            }
+            self.barriers.arrived |= group.warps;
+        }
+        let ready = if waits { self.barriers.released & group.warps } else { group.warps };
+        if ready == group.warps {
+            self.barriers.arrived &= !ready;
+            self.barriers.released &= !ready;
+        }
+        Ok(ready)
+    }
+
+    fn arrive_at(&mut self, id: usize, expected: usize, threads: &[usize], waits: bool) -> Result<(), Stop> {
+        let barrier = self.barriers.all.get_mut(id).ok_or_else(|| format!("there is no barrier {id}"))?;
+        if (barrier.arrived > 0 && barrier.expected != expected) || barrier.arrived + threads.len() > expected {
+            return Err(format!("the threads at barrier {id} are not as many as it expects").into());
+        }
+        (barrier.expected, barrier.arrived) = (expected, barrier.arrived + threads.len());
+        self.order.release(threads, &mut barrier.clock);
+        barrier.waiting.extend_from_slice(if waits { threads } else { &[] });
+        self.barriers.arrivals += 1;
+        if barrier.arrived == expected {
+            let Barrier { waiting, clock, .. } = std::mem::take(barrier);
+            self.order.adopt(&waiting, clock);
+            self.barriers.released |= self.warps_of(&waiting);
+        }
+        Ok(())
+    }
+
+    /// Growing waits until other warpgroups have given up enough.
+    fn set_registers(&mut self, group: &Group, count: u32, grows: bool) -> Result<Warps, Stop> {
+        let mut ready = 0;
+        for threads in group.threads.chunks(WARPGROUP_THREADS) {
+            let Barriers { registers, spare_registers, .. } = &mut self.barriers;
+            let held = &mut registers[threads[0] / WARPGROUP_THREADS];
+            if count != *held && (count > *held) != grows {
+                return Err(format!("a warpgroup with {held} registers for each thread cannot go that way").into());
+            }
+            if let Some(spare) = (*spare_registers + *held).checked_sub(count) {
+                (*held, *spare_registers) = (count, spare);
+                ready |= self.warps_of(threads);
+            }
+        }
+        Ok(ready)
+    }
+}

@@ -1,0 +1,143 @@
+//! One instruction of one group of warps: reads its sources, finds its meaning, and writes its results.
+
+use super::memory::{Access, SHARED_BASE};
+use super::registers::Lanes;
+use super::schedule::{Group, Warps};
+use super::{Machine, Stop, arithmetic, convert, nvidia, ones};
+use crate::thread::nvidia::Op as Nvidia;
+use crate::thread::{self, Class, Inst, Op, Operand, Shuffle, Special};
+
+/// An instruction's operands, and the threads whose guard is true.
+pub(super) struct Issue<'a> {
+    pub inst: &'a Inst,
+    pub sources: Vec<Lanes>,
+    pub threads: &'a [usize],
+}
+
+impl Machine<'_> {
+    /// Gives the warps that are ready for the instruction. It is carried out only if that is all of the group's.
+    pub(super) fn execute(&mut self, group: &mut Group, inst: &Inst) -> Result<Warps, Stop> {
+        let guard = match inst.guard {
+            Some(guard) => group.registers.read(guard.into(), &group.threads)?,
+            None => Lanes::uniform(1),
+        };
+        let threads = guard.among(&group.threads);
+        if threads.is_empty() {
+            return Ok(group.warps);
+        }
+        let read = |operand: &Operand| group.registers.read(*operand, &threads);
+        let sources = inst.op.sources().iter().map(read).collect::<Result<_, _>>()?;
+        let issue = Issue { inst, sources, threads: &threads };
+        self.order.now += 1;
+        let ready = self.wait(group, &issue)?;
+        if ready != group.warps {
+            return Ok(ready);
+        }
+        if let Some(products) = &mut group.products {
+            products.follow(&inst.op, &mut self.order, &threads)?;
+        }
+        let guard = (threads.len() < group.threads.len()).then_some(&guard);
+        for (&dst, result) in inst.op.destinations().iter().zip(self.results(&issue)?) {
+            group.registers.write(dst, result, guard);
+        }
+        Ok(ready)
+    }
+
+    /// Carries out an instruction that need not wait, and gives a value for each destination.
+    fn results(&mut self, issue: &Issue) -> Result<Vec<Lanes>, Stop> {
+        let Issue { inst, sources, threads } = issue;
+        match &inst.op {
+            Op::Load { ty, dsts, address, caching } => {
+                let access = Access::new(address, &sources[0], dsts.len() * ty.bytes() as usize);
+                return self.load(&access, *ty, *caching, threads);
+            }
+            Op::Store { ty, srcs, address, .. } => {
+                let access = Access::new(address, &sources[srcs.len()], srcs.len() * ty.bytes() as usize);
+                self.store(&access, *ty, issue)?;
+            }
+            Op::Unpack { halves, .. } => {
+                let half = self.kernel.regs[halves[0]].bits();
+                let [low, high] = [0, half].map(|shift| Lanes::map(sources, |a, _, _| a >> shift & ones(half)));
+                return Ok(vec![low, high]);
+            }
+            Op::Fail(fault) => return Err(Stop::Fault(*fault)),
+            Op::Barrier | Op::Prefetch(_) => {}
+            Op::Nvidia(op) if !matches!(op, Nvidia::Compute { .. }) => return self.nvidia_results(op, issue),
+            op => return Ok(vec![self.compute(op, sources).ok_or_else(|| Stop::from("PTX has no such instruction"))?]),
+        }
+        Ok(Vec::new())
+    }
+
+    fn nvidia_results(&mut self, op: &Nvidia, issue: &Issue) -> Result<Vec<Lanes>, Stop> {
+        match op {
+            Nvidia::Mma(mma) => return Ok(self.mma(mma, issue)),
+            Nvidia::Wgmma(wgmma) => return self.wgmma(wgmma, issue),
+            Nvidia::LoadMatrices { dsts, address, transposed } => {
+                return self.load_matrices(address, dsts.len(), *transposed, issue);
+            }
+            Nvidia::CopyAsync { to, from, bytes, .. } => self.copy_async(to, from, *bytes as usize, issue)?,
+            Nvidia::AwaitCopies => self.order.await_copies(issue.threads),
+            Nvidia::LoadBlock { block, barrier } => self.load_block(block, barrier, issue)?,
+            Nvidia::ProxyFence => self.order.fence_proxies(issue.threads),
+            Nvidia::InitBarrier { barrier, arrivals } => self.init_mbarrier(barrier, *arrivals, issue)?,
+            Nvidia::Arrive { barrier, expected_bytes } => self.arrive(barrier, expected_bytes.unwrap_or(0), issue)?,
+            Nvidia::ArriveAfterCopies(barrier) => self.arrive(barrier, 0, issue)?,
+            // Their whole meaning is in when they let a thread go on.
+            Nvidia::AwaitPhase { .. }
+            | Nvidia::NamedBarrier { .. }
+            | Nvidia::SetRegisters { .. }
+            | Nvidia::WgmmaFence
+            | Nvidia::WgmmaCommit
+            | Nvidia::WgmmaWait(_)
+            | Nvidia::Compute { .. } => {}
+        }
+        Ok(Vec::new())
+    }
+
+    /// The result of an instruction that has one result and no effect.
+    fn compute(&self, op: &Op, sources: &[Lanes]) -> Option<Lanes> {
+        Some(match *op {
+            Op::Move { .. } => sources[0].clone(),
+            Op::Param { index, .. } => Lanes::uniform(self.args[index] & ones(self.kernel.params[index].bits())),
+            Op::Special { special, .. } => match special {
+                Special::ThreadId => Lanes::each((0..self.kernel.threads.into()).collect()),
+                Special::ProgramId(axis) => Lanes::uniform((*self.place.get(axis.0)?).into()),
+                Special::NumPrograms(axis) => Lanes::uniform((*self.grid.0.get(axis.0)?).into()),
+                Special::SharedBase => Lanes::uniform(SHARED_BASE),
+            },
+            Op::Arithmetic { function, ty, .. } => Lanes::map(sources, arithmetic::function(function, ty)?),
+            Op::Compare { comparison, ty, .. } => Lanes::map(sources, arithmetic::comparison(comparison, ty)?),
+            Op::Select { .. } => Lanes::map(sources, |condition, a, b| if condition != 0 { a } else { b }),
+            Op::Convert { rounding, to, from, .. } => {
+                let convert = convert::function(rounding, to, from)?;
+                Lanes::map(sources, |a, _, _| convert(a))
+            }
+            Op::Pack { dst, .. } => {
+                let half = if self.kernel.regs[dst] == Class::B64 { 32 } else { 16 };
+                Lanes::map(sources, |low, high, _| low | high << half)
+            }
+            Op::Shuffle { mode, .. } => self.shuffle(mode, &sources[0], &sources[1]),
+            Op::Nvidia(thread::nvidia::Op::Compute { function, .. }) => {
+                Lanes::map(sources, nvidia::function(function)?)
+            }
+            _ => return None,
+        })
+    }
+
+    /// `shfl.sync`, which reads only as many bits of its lane operand as a lane's number has.
+    fn shuffle(&self, mode: Shuffle, values: &Lanes, operands: &Lanes) -> Lanes {
+        let warp_size = self.kernel.warp_size as usize;
+        let mut results = vec![0; self.kernel.threads as usize];
+        for (thread, result) in results.iter_mut().enumerate() {
+            let (lane, operand) = (thread % warp_size, operands.get(thread) as usize % warp_size);
+            let other = match mode {
+                Shuffle::Butterfly => lane ^ operand,
+                Shuffle::Up => lane.wrapping_sub(operand),
+                Shuffle::Down => lane + operand,
+                Shuffle::Index => operand,
+            };
+            *result = values.get(if other < warp_size { thread - lane + other } else { thread });
+        }
+        Lanes::each(results)
+    }
+}
