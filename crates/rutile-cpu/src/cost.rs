@@ -16,6 +16,7 @@ pub fn estimate(function: &Function, schedule: &Schedule, statements: &[Statemen
         Statement::Transpose { from, .. } => {
             schedule.buffers[*from].shape.iter().map(|&extent| u64::from(extent)).product()
         }
+        Statement::Product(product) => product.extents.iter().map(|&extent| u64::from(extent)).product(),
         Statement::Control { inst, blocks } => {
             let once = blocks.iter().map(|block| estimate(function, schedule, block)).fold(1, u64::saturating_add);
             once.saturating_mul(trips(function, &function[*inst].op))

@@ -4,6 +4,7 @@
 
 mod cost;
 mod emit;
+mod factors;
 mod induction;
 mod llvm;
 mod machine;
@@ -61,8 +62,8 @@ pub fn outline(function: &Function, target: &CpuTarget) -> Result<String, Compil
 
 fn prepare(function: &Function, machine: Machine) -> Result<Function, CompileError> {
     verify(function)?;
-    let function = passes::simplify(passes::expand_windows(function.clone(), |_, _| false));
-    refuse_products(&function)?;
+    let function = passes::expand_windows(function.clone(), |_, _| false);
+    let function = passes::simplify(factors::widen_factors(function, machine));
     let function = passes::expand_fp8(passes::widen_narrow_floats(function));
     let function = passes::expand_math(function, |function, dtype| machine.computes(function, dtype));
     Ok(induction::carry_scalars(function))
@@ -80,11 +81,4 @@ fn escaped(byte: u8) -> String {
     } else {
         format!("\\{byte:02X}")
     }
-}
-
-fn refuse_products(function: &Function) -> Result<(), CompileError> {
-    let Some(dot) = function.insts.values().find(|inst| matches!(inst.op, rutile_ir::Op::Dot { .. })) else {
-        return Ok(());
-    };
-    Err(CompileError::Refused { message: "tl.dot is not supported on a CPU yet".into(), location: dot.location })
 }

@@ -7,12 +7,55 @@ pub struct Machine {
     pub isa: Isa,
     /// Whether instructions convert between `f16` and `f32`. Without them LLVM would call its own runtime library.
     pub converts_f16: bool,
+    bf16_products: Option<Grouped>,
+    i8_products: Option<Grouped>,
+}
+
+/// An instruction that multiplies the narrow elements in each 32-bit lane, and adds the products to a sum.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Grouped {
+    /// `vdpbf16ps`, which takes subnormals as zero.
+    Bf16Pairs,
+    /// VNNI's `vpdpbusd`, one of whose operands is unsigned.
+    UnsignedBytes,
+    /// NEON's `sdot`.
+    SignedBytes,
+}
+
+impl Grouped {
+    pub fn size(self) -> u32 {
+        if self == Grouped::Bf16Pairs { 2 } else { 4 }
+    }
 }
 
 impl Machine {
     pub fn of(target: &CpuTarget) -> Machine {
         let isa = target.isa();
-        Machine { isa, converts_f16: isa == Isa::Neon || target.has("f16c") }
+        let (bf16_products, i8_products) = match isa {
+            Isa::Avx512 => (
+                target.has("avx512bf16").then_some(Grouped::Bf16Pairs),
+                target.has("avx512vnni").then_some(Grouped::UnsignedBytes),
+            ),
+            Isa::Avx2 => (None, target.has("avxvnni").then_some(Grouped::UnsignedBytes)),
+            Isa::Neon => (None, target.has("dotprod").then_some(Grouped::SignedBytes)),
+            Isa::Generic => (None, None),
+        };
+        Machine { isa, converts_f16: isa == Isa::Neon || target.has("f16c"), bf16_products, i8_products }
+    }
+
+    /// How many vector registers there are.
+    pub fn registers(self) -> u32 {
+        if matches!(self.isa, Isa::Avx512 | Isa::Neon) { 32 } else { 16 }
+    }
+
+    /// The instruction for a matrix product of this type and size, if it has whole groups and enough lanes for one.
+    pub fn grouped(self, dtype: DType, depth: u32, columns: u32) -> Option<Grouped> {
+        let grouped = match dtype {
+            DType::BF16 => self.bf16_products,
+            DType::I8 => self.i8_products,
+            _ => None,
+        };
+        grouped.filter(|grouped| depth.is_multiple_of(grouped.size()) && columns >= 4)
     }
 
     /// The lanes in each vector of a loop over `extent` lanes. A full vector is one register of 32-bit elements.

@@ -6,7 +6,7 @@
 use rutile_ir::{BinaryOp, Comparison, Op};
 
 use super::arithmetic::predicate;
-use super::lanes::Lanewise;
+use super::lanes::{Lanewise, Line};
 use super::nest::Values;
 use super::position::Position;
 use crate::llvm::{Code, Node, Ty};
@@ -16,6 +16,10 @@ pub struct Bounds {
     /// Before this many lanes, every one of `bounds` is true.
     pub full: Node,
     pub bounds: Vec<StepId>,
+    /// And these pointers lie on lines that start at the row's first lane.
+    pub lines: Vec<(StepId, Line)>,
+    /// Whether every access has such a line, and is contiguous or constant.
+    pub is_streaming: bool,
     /// From this many lanes on, every one of `masks` is false.
     pub live: Node,
     pub masks: Vec<StepId>,
@@ -42,7 +46,14 @@ struct Row<'a> {
 
 pub fn find(code: &mut Code, outside: &Position, axis: usize, values: &Values) -> Bounds {
     let row = Row::new(code, outside, axis, values);
-    let mut found = Bounds { full: row.extent, bounds: Vec::new(), live: row.zero, masks: Vec::new() };
+    let mut found = Bounds {
+        full: row.extent,
+        bounds: Vec::new(),
+        lines: Vec::new(),
+        is_streaming: true,
+        live: row.zero,
+        masks: Vec::new(),
+    };
     let (of_accesses, of_selects) = row.masks();
     let mut varying_bounds = 0;
     for (index, &mask) in of_accesses.iter().chain(&of_selects).enumerate() {
@@ -71,7 +82,19 @@ pub fn find(code: &mut Code, outside: &Position, axis: usize, values: &Values) -
     if found.masks.is_empty() {
         found.live = row.extent;
     }
+    row.add_lines(code, &mut found);
     found
+}
+
+/// Whether the operation is likely to keep a whole row on a line. A remainder along one axis of several only wraps the
+/// tile at the tensor's edge, but that of a flat index takes it apart, and is better checked vector by vector.
+fn spans_rows(op: &Op, rank: usize) -> bool {
+    use BinaryOp::{Add, Mul, Rem, Shl, Sub};
+    match op {
+        Op::Binary(Add | Sub | Mul | Shl, ..) | Op::Cast(_) | Op::Bitcast(_) | Op::Offset(..) => true,
+        Op::Binary(Rem, ..) => rank > 1,
+        _ => false,
+    }
 }
 
 fn extreme(code: &mut Code, predicate: &str, so_far: Node, next: Node, start: Node) -> Node {
@@ -86,15 +109,12 @@ impl<'a> Row<'a> {
         let lanewise = Lanewise { kernel: at.kernel, width: at.width, reach };
         let mut row = Row { at, axis, lanewise, values: values.clone(), zero, extent };
         for (id, step) in outside.nest.steps.iter().filter(|(_, step)| step.varies_along(axis)) {
-            use BinaryOp::{Add, Mul, Shl, Sub};
             let operands: Option<Vec<_>> = step.operands.iter().map(|&operand| row.values[operand]).collect();
             row.values[id] = match (&step.source, row.op(id), operands) {
                 (Source::Index(_), ..) => Some(row.at.index(code, axis)),
-                (
-                    _,
-                    Some(op @ (Op::Binary(Add | Sub | Mul | Shl, ..) | Op::Cast(_) | Op::Bitcast(_))),
-                    Some(operands),
-                ) => Some(row.lanewise.apply(code, op, step.value, &operands)),
+                (_, Some(op), Some(operands)) if spans_rows(op, outside.nest.shape.len()) => {
+                    Some(row.lanewise.apply(code, op, step.value, &operands))
+                }
                 _ => None,
             };
         }
@@ -126,6 +146,25 @@ impl<'a> Row<'a> {
             }
         }
         (accesses, selects)
+    }
+
+    fn add_lines(&self, code: &mut Code, found: &mut Bounds) {
+        let nest = self.at.nest;
+        let loads = nest.steps.iter().filter(|&(id, _)| matches!(self.op(id), Some(Op::Load { .. })));
+        let sinks = nest.sinks.iter().filter_map(|sink| match *sink {
+            Sink::Store { pointer, .. } | Sink::Prefetch { pointer, .. } => Some(pointer),
+            _ => None,
+        });
+        for pointer in loads.map(|(_, load)| load.operands[0]).chain(sinks).filter(|&pointer| self.varies(pointer)) {
+            let line = self.values[pointer].and_then(|lanes| lanes.line(code));
+            let step = line.and_then(|line| code.known(line.step));
+            let pointee = self.at.kernel.function.ty(nest.steps[pointer].value).element.pointee();
+            found.is_streaming &= step == Some(0) || step == pointee.map(|dtype| dtype.bytes().into());
+            if let (Some(line), Some(_)) = (line, step) {
+                found.full = code.select(line.holds, found.full, self.zero);
+                found.lines.push((pointer, line));
+            }
+        }
     }
 
     fn bounds_of(&self, code: &mut Code, mask: StepId) -> Vec<Bound> {

@@ -3,7 +3,7 @@
 use rutile_ir::{BlockId, Op, ValueId};
 
 use super::scalars::Scalars;
-use super::{Kernel, nest, transpose};
+use super::{Kernel, nest, product, transpose};
 use crate::llvm::{Code, Node, Nodes};
 use crate::schedule::Statement;
 
@@ -12,6 +12,7 @@ pub fn statements(code: &mut Code, kernel: &Kernel, scalars: &mut Scalars, state
         match statement {
             Statement::Nest(nest) => nest::emit(code, kernel, scalars, nest),
             &Statement::Transpose { from, to, side } => transpose::emit(code, kernel, from, to, side),
+            Statement::Product(matrices) => product::emit(code, kernel, matrices),
             Statement::Control { inst, blocks } => {
                 let inst = &kernel.function[*inst];
                 let ahead = scalars.ahead.clone();

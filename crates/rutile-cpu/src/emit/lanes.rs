@@ -7,7 +7,7 @@ use rutile_ir::{BinaryOp, DType, Op, ValueId};
 
 use super::Kernel;
 use super::arithmetic::{self, by_type};
-use crate::llvm::{Code, Node, Nodes, Ty};
+use crate::llvm::{Code, Kind, Node, Nodes, Ty};
 
 #[derive(Clone, Copy)]
 pub struct Lanes {
@@ -47,6 +47,14 @@ impl Lanes {
         let offsets = code.sequence(code.ty(first).kind, (0..width.into()).map(|lane: i64| lane.wrapping_mul(step)));
         let firsts = code.splat(first, width);
         let node = code.binary("add", firsts, offsets);
+        Lanes::with_line(code, node, Some(line))
+    }
+
+    /// Pointers that are `step` bytes apart.
+    pub fn stepping(code: &mut Code, first: Node, step: i64, width: u32) -> Lanes {
+        let offsets = code.sequence(Kind::Int(64), (0..width.into()).map(|lane: i64| lane.wrapping_mul(step)));
+        let line = Line { first, step: code.constant(Ty::I64, step), holds: code.truth(true) };
+        let node = code.advance(first, offsets, 1);
         Lanes::with_line(code, node, Some(line))
     }
 

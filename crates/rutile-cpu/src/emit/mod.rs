@@ -10,6 +10,7 @@ mod lanes;
 mod memory;
 mod nest;
 mod position;
+mod product;
 mod scalars;
 mod transpose;
 

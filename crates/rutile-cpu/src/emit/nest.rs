@@ -157,12 +157,19 @@ impl Emitter<'_> {
         if self.nest.work(self.kernel.function, axis) > LONG_BODY && machine.masks_freely() {
             return (zero, self.empty_state(code, width));
         }
-        let wide = width * self.registers(axis, extent / width);
+        let wide = width * if bounds.is_streaming { self.registers(axis, extent / width) } else { 1 };
         let end = code.binary_by("and", bounds.full, -i64::from(wide));
-        let (values, state) = (assuming(code, values, &bounds.bounds, true), self.empty_state(code, wide));
-        let mut state = count(code, [zero, end], wide, state, |code, counter, state| {
-            self.vector(code, &Position { width: wide, ..at.inside(axis, counter) }, values.clone(), state);
-        });
+        let (values, empty) = (assuming(code, values, &bounds.bounds, true), self.empty_state(code, wide));
+        let body = |code: &mut Code, counter, state: &mut State| {
+            let mut values = values.clone();
+            for &(pointer, line) in &bounds.lines {
+                let bytes = code.binary("mul", counter, line.step);
+                let first = code.advance(line.first, bytes, 1);
+                values[pointer] = code.known_signed(line.step).map(|step| Lanes::stepping(code, first, step, wide));
+            }
+            self.vector(code, &Position { width: wide, ..at.inside(axis, counter) }, values, state);
+        };
+        let mut state = count(code, [zero, end], wide, empty, body);
         for (fold, totals) in self.folds.iter().zip(&mut state).filter(|(fold, _)| self.is_along(fold)) {
             *totals = fold.across_lanes(code, std::mem::take(totals), wide, width);
         }
@@ -170,16 +177,17 @@ impl Emitter<'_> {
     }
 
     /// How many registers make one full vector. Several give independent chains of instructions, which a short body
-    /// needs between its accumulators, and a long one because the processor does not look far enough ahead.
+    /// needs between its accumulators, and a long one because the processor does not look far enough ahead. They also
+    /// save short rows most of their branches.
     fn registers(&self, axis: usize, vectors: u32) -> u32 {
         let mut along = self.folds.iter().filter(|fold| self.is_along(fold)).peekable();
         let wanted = match self.nest.work(self.kernel.function, axis) {
-            ..=SHORT_BODY if along.peek().is_none() => 1,
+            ..=SHORT_BODY if along.peek().is_none() && self.nest.shape.len() == 1 => 1,
             ..=SHORT_BODY => 4,
             _ => 2,
         };
-        let is_simple = self.nest.is_streaming && self.nest.scans.is_empty() && along.all(Combiner::has_identity);
-        if is_simple && vectors >= 2 * wanted { wanted } else { 1 }
+        let is_simple = self.nest.scans.is_empty() && along.all(Combiner::has_identity);
+        if is_simple && (vectors >= 2 * wanted || vectors == wanted) { wanted } else { 1 }
     }
 
     fn empty_state(&self, code: &mut Code, width: u32) -> State {

@@ -1,7 +1,7 @@
 //! Where a nest's loops have got to, and the indices and scratch addresses that follow from it.
 
 use super::Kernel;
-use super::lanes::{Lanes, Line};
+use super::lanes::Lanes;
 use super::memory::Access;
 use crate::llvm::{Code, Kind, Node, Ty};
 use crate::schedule::{Nest, Place};
@@ -120,12 +120,9 @@ impl<'a> Position<'a> {
             first = code.advance(first, count, bytes);
             step += direction * stride as i64;
         }
-        let offsets = code.sequence(Kind::Int(32), (0..self.width.into()).map(|lane: i64| lane * step));
-        let pointers = code.advance(first, offsets, bytes);
-        let line = Line { first, step: code.constant(Ty::I64, step * i64::from(bytes)), holds: code.truth(true) };
         // Padding lies after the last lane, so a vector that runs forwards may overhang.
         let mask = if step < 0 || step > 0 && buffer.dense { self.active } else { code.truth(true).into() };
-        let pointer = Lanes::with_line(code, pointers, Some(line));
+        let pointer = Lanes::stepping(code, first, step * i64::from(bytes), self.width);
         Access { kernel: self.kernel, element: buffer.element, width: self.width, pointer, mask, volatile: false }
     }
 }

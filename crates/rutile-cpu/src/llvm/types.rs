@@ -9,6 +9,7 @@ pub enum Kind {
     Void,
     Int(u32),
     Half,
+    Bfloat,
     Float,
     Double,
     Pointer,
@@ -28,7 +29,7 @@ impl Kind {
     pub fn bits(self) -> u32 {
         match self {
             Kind::Int(bits) => bits,
-            Kind::Half => 16,
+            Kind::Half | Kind::Bfloat => 16,
             Kind::Float => 32,
             Kind::Void | Kind::Double | Kind::Pointer => 64,
         }
@@ -48,6 +49,7 @@ impl Kind {
             Kind::Int(1) => (bits == 1).to_string(),
             Kind::Int(width) => ((bits << (64 - width)) as i64 >> (64 - width)).to_string(),
             Kind::Half => format!("0xH{bits:04X}"),
+            Kind::Bfloat => format!("0xR{bits:04X}"),
             // LLVM writes a float as the double of equal value. Converting a NaN could change its bits.
             Kind::Float if f32::from_bits(bits as u32).is_nan() => {
                 format!("0x{:016X}", (bits >> 31) << 63 | 0x7ff << 52 | (bits & 0x7f_ffff) << 29)
@@ -80,6 +82,7 @@ impl fmt::Display for Kind {
             Kind::Void => f.write_str("void"),
             Kind::Int(bits) => write!(f, "i{bits}"),
             Kind::Half => f.write_str("half"),
+            Kind::Bfloat => f.write_str("bfloat"),
             Kind::Float => f.write_str("float"),
             Kind::Double => f.write_str("double"),
             Kind::Pointer => f.write_str("ptr"),

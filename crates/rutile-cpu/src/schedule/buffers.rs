@@ -3,41 +3,22 @@
 use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
-use rutile_ir::{Function, Op, Shape, ValueId};
+use rutile_ir::{Function, Op};
 
-use super::{BufferId, Home, Nest, Place, Schedule, Sink, Source, Statement, Step, Steps, each_nest};
+use super::{BufferId, Home, Nest, Schedule, Sink, Statement, each_read};
 use crate::machine::Machine;
 
 /// Scratch begins with this many bytes that mean nothing, to which a masked-off scalar access is sent.
 const SPARE_BYTES: u64 = 64;
 const ALIGNMENT: u64 = 64;
 
-/// Makes a loop's body leave in `current` what it now writes to `next`: directly if `current` is done with by then.
-pub fn carry(body: &mut Vec<Statement>, value: ValueId, next: Place, current: Place, shape: Shape) {
-    let writes_next = |nest: &Nest| nest.writes().any(|place| place.buffer == next.buffer);
-    let writer = body.iter().position(|statement| matches!(statement, Statement::Nest(nest) if writes_next(nest)));
-    if let Some([Statement::Nest(writer), later @ ..]) = writer.map(|at| &mut body[at..]) {
-        let mut is_needed = writer.reads().any(|place| place.buffer == current.buffer && place.axes != current.axes);
-        each_nest(later, &mut |nest| is_needed |= nest.reads().any(|place| place.buffer == current.buffer));
-        for sink in writer.sinks.iter_mut().filter(|_| !is_needed) {
-            if let Sink::Keep { home: Home::Buffer(place), .. } = sink
-                && place.buffer == next.buffer
-            {
-                return *place = current;
-            }
-        }
-    }
-    let mut copy = Nest { shape, ..Nest::default() };
-    let varies = (1 << copy.shape.len()) - 1;
-    let step = copy.steps.push(Step { value, source: Source::Read(next), operands: Steps::new(), varies });
-    copy.sinks.push(Sink::Keep { step, home: Home::Buffer(current) });
-    body.push(Statement::Nest(copy));
-}
+/// Rows a multiple of this far apart would leave a panel only a part of the first-level cache's sets.
+const CONFLICTING_ROW_BYTES: u32 = 512;
 
 /// A kept tile that only its own nest uses needs no buffer.
 pub fn drop_unread(function: &Function, schedule: &mut Schedule) {
     let mut is_read = SecondaryMap::<BufferId, bool>::new();
-    each_nest(&schedule.body, &mut |nest| nest.reads().for_each(|place| is_read[place.buffer] = true));
+    each_read(&schedule.body, &mut |buffer| is_read[buffer] = true);
     retain_sinks(&mut schedule.body, &|steps, sink| match sink {
         Sink::Keep { step, home: Home::Buffer(place) } => {
             let op = function.defining_op(steps.steps[*step].value);
@@ -55,7 +36,7 @@ fn retain_sinks(statements: &mut Vec<Statement>, is_needed: &impl Fn(&Nest, &Sin
                 return nest.sinks.iter().any(|sink| !matches!(sink, Sink::Prefetch { .. }));
             }
             Statement::Control { blocks, .. } => blocks.iter_mut().for_each(|block| retain_sinks(block, is_needed)),
-            Statement::Transpose { .. } => {}
+            Statement::Transpose { .. } | Statement::Product(_) => {}
         }
         true
     });
@@ -66,6 +47,8 @@ fn retain_sinks(statements: &mut Vec<Statement>, is_needed: &impl Fn(&Nest, &Sin
 struct Usage {
     lives: SecondaryMap<BufferId, Range<u32>>,
     vector_axes: Vec<(BufferId, usize)>,
+    /// Those of which a product reads a few columns at a time, again and again.
+    in_panels: Vec<BufferId>,
     clock: u32,
 }
 
@@ -89,6 +72,11 @@ impl Usage {
                     let axes = [from, to].map(|buffer| schedule.buffers[buffer].inner);
                     [from, to].into_iter().for_each(|buffer| self.touch(buffer, axes.into_iter().flatten()));
                 }
+                Statement::Product(product) => {
+                    self.touch(product.left.buffer, None);
+                    product.in_vectors().for_each(|matrix| self.touch(matrix.buffer, matrix.axes[2]));
+                    self.in_panels.push(product.grouped.map_or(product.right, |(_, matrix)| matrix).buffer);
+                }
                 Statement::Control { blocks, .. } => {
                     let start = self.clock;
                     blocks.iter().for_each(|block| self.record(schedule, block));
@@ -110,6 +98,15 @@ pub fn allocate(schedule: &mut Schedule, machine: Machine) {
         let buffer = &mut schedule.buffers[buffer];
         if !buffer.dense {
             buffer.padded[axis] = buffer.shape[axis].next_multiple_of(machine.width(buffer.shape[axis]));
+        }
+    }
+    for &buffer in &usage.in_panels {
+        let buffer = &mut schedule.buffers[buffer];
+        let bytes = buffer.element.dtype().bytes();
+        if let Some(inner) =
+            buffer.inner.filter(|&inner| (buffer.padded[inner] * bytes).is_multiple_of(CONFLICTING_ROW_BYTES))
+        {
+            buffer.padded[inner] += ALIGNMENT as u32 / bytes;
         }
     }
     let mut used: Vec<_> = usage.lives.iter().filter(|(_, life)| life.end > 0).collect();

@@ -2,7 +2,7 @@
 
 use rutile_ir::{Function, Op};
 
-use super::{Fold, Home, Nest, Place, Schedule, Sink, Source, Statement};
+use super::{Fold, Home, Matrix, Nest, Place, Schedule, Sink, Source, Statement};
 
 impl Schedule {
     pub fn outline(&self, function: &Function) -> String {
@@ -19,6 +19,13 @@ impl Schedule {
                 &Statement::Transpose { from, to, side } => {
                     let [from, to] = [from, to].map(|buffer| self.buffers[buffer].offset);
                     lines.push(format!("{indent}transpose @{from} to @{to} in squares of {side}"));
+                }
+                Statement::Product(product) => {
+                    let at = |matrix: Matrix| format!("@{}", self.buffers[matrix.buffer].offset);
+                    let [left, right, result] = [product.left, product.right, product.result].map(at);
+                    let addend = product.addend.map_or("0".into(), at);
+                    lines
+                        .push(format!("{indent}product {:?}: {result} = {left} * {right} + {addend}", product.extents));
                 }
                 Statement::Control { inst, blocks } => {
                     let headings: &[&str] = match function[*inst].op {

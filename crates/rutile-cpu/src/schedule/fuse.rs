@@ -5,14 +5,15 @@
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashSet;
-use rutile_ir::{BlockId, Direction, Function, InstId, Op, ValueId, Values};
+use rutile_ir::{BlockId, Direction, Function, InstId, Op, ValueId};
 
+use super::carry::carry;
 use super::hazards::{Hazards, Span};
 use super::keep::Costs;
 use super::steps::{Draft, Goal, Root};
 use super::strides::Strides;
 use super::uses::{Use, squeezed, squeezed_axis, viewed};
-use super::{Buffer, BufferId, Home, Place, Schedule, Statement, buffers};
+use super::{Buffer, BufferId, Home, Place, Schedule, Statement};
 use crate::machine::Machine;
 
 /// Numbers the statements of a function in order, from 1.
@@ -75,7 +76,13 @@ impl Fuser<'_> {
 
     fn seal(&mut self) {
         self.add_prefetches();
-        self.sealed.extend(self.drafts.drain(..).map(|draft| Statement::Nest(draft.into_nest(self.strides))));
+        self.sealed.extend(self.drafts.drain(..).map(|draft| Statement::Nest(draft.nest)));
+    }
+
+    /// Adds a statement that comes after all before it and before all after it.
+    pub fn append(&mut self, statement: Statement) {
+        self.seal();
+        self.sealed.push(statement);
     }
 
     fn inst(&mut self, inst: InstId) {
@@ -94,6 +101,7 @@ impl Fuser<'_> {
             Op::Load { access, .. } if access.volatile || function.ty(results[0]).is_scalar() => {
                 self.keep(results[0], position, access.volatile);
             }
+            Op::Dot { .. } => self.product(op, results[0], position),
             Op::Reshape(source) => self.reshape(source, results[0], position),
             Op::Reduce { .. } | Op::Scan { .. } => self.fold(inst, position),
             _ if function.ty(results[0]).is_scalar() => self.ready[results[0]] = self.waits_for(&op.operands()),
@@ -129,9 +137,8 @@ impl Fuser<'_> {
         self.add_root(self.root(goal, operands, position), is_barrier);
     }
 
-    fn new_buffer(&mut self, like: ValueId) -> BufferId {
-        let (element, shape) = (self.function.ty(like).element, squeezed(self.function, like));
-        self.buffers.push(Buffer { element, padded: shape.clone(), shape, inner: None, dense: false, offset: 0 })
+    pub fn new_buffer(&mut self, like: ValueId) -> BufferId {
+        self.buffers.push(Buffer::new(self.function.ty(like).element, squeezed(self.function, like)))
     }
 
     fn place(&self, buffer: BufferId) -> Place {
@@ -210,7 +217,7 @@ impl Fuser<'_> {
         values.iter().zip(buffers).for_each(|(&value, &buffer)| self.stored[value] = buffer);
     }
 
-    fn hand_over(&mut self, values: &Values, buffers: &[Option<BufferId>], position: usize) {
+    pub fn hand_over(&mut self, values: &[ValueId], buffers: &[Option<BufferId>], position: usize) {
         for (&value, buffer) in values.iter().zip(buffers) {
             if let Some(buffer) = *buffer {
                 self.add_in_order(Goal::Keep(Home::Buffer(self.place(buffer))), &[value], position, false);
@@ -239,8 +246,7 @@ impl Fuser<'_> {
             op => op.blocks().into_iter().map(|block| self.block(block, &outputs)).collect(),
         };
         self.bind(results, &outputs);
-        self.seal();
-        self.sealed.push(Statement::Control { inst, blocks });
+        self.append(Statement::Control { inst, blocks });
     }
 
     /// The next values go to buffers of their own, since the current ones may still be needed.
@@ -251,13 +257,7 @@ impl Fuser<'_> {
         let mut statements = self.block(body, &next);
         for ((&value, next), current) in yields.iter().zip(next).zip(current) {
             if let (Some(next), Some(current)) = (next, *current) {
-                buffers::carry(
-                    &mut statements,
-                    value,
-                    self.place(next),
-                    self.place(current),
-                    squeezed(function, value),
-                );
+                carry(&mut statements, &mut self.buffers, value, next, current);
             }
         }
         statements

@@ -4,11 +4,13 @@
 //! scratch. Axes of extent 1 play no part, so every shape and axis here leaves them out.
 
 mod buffers;
+mod carry;
 mod display;
 mod fuse;
 mod hazards;
 mod keep;
 mod prefetch;
+mod products;
 mod steps;
 mod strides;
 mod uses;
@@ -21,8 +23,9 @@ use smallvec::SmallVec;
 use crate::machine::Machine;
 
 use keep::op_cost;
+pub use products::{Matrix, Product};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd)]
 pub struct BufferId(u32);
 entity_impl!(BufferId, "buffer");
 
@@ -63,6 +66,7 @@ pub enum Statement {
         to: BufferId,
         side: u32,
     },
+    Product(Product),
     /// An `If`, `For` or `While`, with the statements of each of its blocks. Its tiles pass through buffers.
     Control {
         inst: InstId,
@@ -78,8 +82,6 @@ pub struct Nest {
     pub vector_axis: Option<usize>,
     /// An axis that is walked from its end, for a reverse scan.
     pub mirrored: Option<usize>,
-    /// Whether each access to global memory is sure to be contiguous or constant along the vector axis.
-    pub is_streaming: bool,
     pub steps: PrimaryMap<StepId, Step>,
     pub scans: Vec<Fold>,
     pub sinks: Vec<Sink>,
@@ -94,6 +96,7 @@ pub struct Step {
     pub varies: u32,
 }
 
+#[derive(Clone)]
 pub enum Source {
     /// A scalar that was computed before the nest.
     Scalar,
@@ -203,6 +206,10 @@ impl Nest {
 }
 
 impl Buffer {
+    fn new(element: Element, shape: Shape) -> Buffer {
+        Buffer { element, padded: shape.clone(), shape, inner: None, dense: false, offset: 0 }
+    }
+
     /// In elements.
     pub fn strides(&self) -> Vec<u64> {
         let mut strides = vec![0; self.shape.len()];
@@ -215,12 +222,24 @@ impl Buffer {
     }
 }
 
+/// Visits each buffer that the statements read, those inside control flow included.
+fn each_read(statements: &[Statement], visit: &mut impl FnMut(BufferId)) {
+    for statement in statements {
+        match statement {
+            Statement::Nest(nest) => nest.reads().for_each(|place| visit(place.buffer)),
+            Statement::Transpose { from, .. } => visit(*from),
+            Statement::Product(product) => product.reads().for_each(|matrix| visit(matrix.buffer)),
+            Statement::Control { blocks, .. } => blocks.iter().for_each(|block| each_read(block, visit)),
+        }
+    }
+}
+
 /// Visits the nests in order, those inside control flow included.
 fn each_nest(statements: &[Statement], visit: &mut impl FnMut(&Nest)) {
     for statement in statements {
         match statement {
             Statement::Nest(nest) => visit(nest),
-            Statement::Transpose { .. } => {}
+            Statement::Transpose { .. } | Statement::Product(_) => {}
             Statement::Control { blocks, .. } => blocks.iter().for_each(|block| each_nest(block, visit)),
         }
     }

@@ -50,7 +50,7 @@ impl Fuser<'_> {
         let (axis, rank) = (nest.vector_axis?, nest.shape.len());
         let bytes = u64::from(self.function.ty(pointer.value).element.pointee()?.bytes());
         let row_bytes = u64::from(nest.shape[axis]) * bytes;
-        let is_stream = pointer.axes.len() == rank && self.strides.along(pointer, axis) == Stride::Exact(1);
+        let is_stream = pointer.axes.len() == rank && self.strides.along(pointer, axis).guess() == Some(1);
         if !is_stream || row_bytes < LEAST_ROW_BYTES || nest.lanes() * bytes > MOST_TILE_BYTES {
             return None;
         }

@@ -5,7 +5,7 @@ use rutile_ir::{BlockId, Definition, FaultId, Op, Shape, ValueId};
 
 use super::fuse::{Fuser, Stamp};
 use super::hazards::Access;
-use super::strides::{Stride, Strides};
+
 use super::uses::{Use, cone};
 use super::vectorize::{Traffic, Workload};
 use super::{Fold, Home, Nest, Place, Sink, Source, Step, StepId, Steps};
@@ -200,15 +200,6 @@ impl Fuser<'_> {
 }
 
 impl Draft {
-    pub fn into_nest(self, strides: &Strides) -> Nest {
-        let streams = |access: &Access| {
-            self.nest
-                .vector_axis
-                .is_some_and(|axis| matches!(strides.along(&access.pointer, axis), Stride::Exact(0 | 1)))
-        };
-        Nest { is_streaming: self.accesses.iter().all(streams), ..self.nest }
-    }
-
     pub fn pointers(&self) -> Vec<Use> {
         self.accesses.iter().map(|access| access.pointer.clone()).collect()
     }

@@ -137,6 +137,7 @@ fn settle(statements: Vec<Statement>, buffers: &mut Buffers, machine: Machine) -
             Statement::Control { blocks, .. } => {
                 blocks.iter_mut().for_each(|block| *block = settle(std::mem::take(block), buffers, machine));
             }
+            Statement::Product(product) => settled.extend(product.settle(buffers, machine)),
             Statement::Transpose { .. } => {}
         }
         settled.push(statement);
@@ -149,14 +150,23 @@ fn transpose_reads(nest: &mut Nest, buffers: &mut Buffers, machine: Machine) -> 
     let mut transposes = Vec::new();
     for id in nest.steps.keys() {
         let (Source::Read(place), Some(axis)) = (&nest.steps[id].source, nest.vector_axis) else { continue };
-        let (from, inner) = (place.buffer, place.vector_axis(nest));
-        if traffic(nest, place, &buffers[from], false).transposes(&nest.shape, axis) {
-            let extents = [inner, buffers[from].inner].into_iter().flatten().map(|axis| buffers[from].shape[axis]);
-            let side = extents.map(|extent| machine.width(extent)).min().unwrap_or(1);
-            let to = buffers.push(Buffer { inner, ..buffers[from].clone() });
-            nest.steps[id].source = Source::Read(Place { buffer: to, ..place.clone() });
-            transposes.push(Statement::Transpose { from, to, side });
+        let mut place = place.clone();
+        if let Some(inner) = place.vector_axis(nest)
+            && traffic(nest, &place, &buffers[place.buffer], false).transposes(&nest.shape, axis)
+        {
+            transposes.push(transpose(&mut place.buffer, inner, buffers, machine));
+            nest.steps[id].source = Source::Read(place);
         }
     }
     transposes
+}
+
+/// Replaces a buffer by a copy with another inner axis, and gives the copying.
+pub fn transpose(buffer: &mut BufferId, inner: usize, buffers: &mut Buffers, machine: Machine) -> Statement {
+    let from = *buffer;
+    let widths =
+        [Some(inner), buffers[from].inner].into_iter().flatten().map(|axis| machine.width(buffers[from].shape[axis]));
+    let side = widths.min().unwrap_or(1);
+    *buffer = buffers.push(Buffer { inner: Some(inner), ..buffers[from].clone() });
+    Statement::Transpose { from, to: *buffer, side }
 }
