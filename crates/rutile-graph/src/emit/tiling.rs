@@ -93,6 +93,9 @@ impl Tiler<'_> {
         if tiled < MOST_TILED_AXES || self.blocks[axis] > 1 {
             let room = budget / (self.lanes() / self.blocks[axis]);
             let least = if axis + 1 == self.axes.len() { 128 } else { 1 };
+            // The outermost axis wastes at most one tile, so it is not fitted to the size that it happened to have.
+            let open_ended = axis == 0 && !self.axes[0].reduced && self.axes[0].extent.as_constant().is_none();
+            let least = if open_ended { room } else { least };
             self.blocks[axis] = self.blocks[axis].max(self.appetite.block(&self.axes[axis], room, least));
         }
     }
@@ -112,7 +115,8 @@ impl Tiler<'_> {
 }
 
 pub fn choose(axes: &[Axis], walks: &[Walk], target: &Target) -> Tiling {
-    let points = axes.iter().fold(1u64, |points, axis| points.saturating_mul(axis.extent.hint().max(1) as u64));
+    let most = |axis: &Axis| u64::try_from(axis.extent.interval().high.max(1)).unwrap_or(u64::MAX);
+    let points = axes.iter().map(most).fold(1, u64::saturating_mul);
     let large = || walks.iter().filter(|walk| walk.elements >= walks[0].elements / 4);
     let element_bytes = u64::from(large().map(|walk| walk.element_bytes).max().unwrap_or(4));
     let appetite = Appetite::of(target, points, element_bytes, large().count());
