@@ -6,54 +6,60 @@
 
 use std::ops::Range;
 
+use crate::emit::Axis;
 use crate::expr::VarId;
 use crate::{Expr, Size};
 
 #[derive(Clone)]
 pub struct Domain {
-    /// The weight of each digit, and last the count of points. Each divides the next.
+    /// The weight of each digit, and last the count of points.
     cuts: Vec<Size>,
-    /// For each digit, whether the group's reductions run over it.
-    pub reduced: Vec<bool>,
+    /// Lowest first.
+    pub digits: Vec<Axis>,
 }
 
 impl Domain {
-    pub fn new(points: Size) -> Domain {
-        let mut cuts = vec![Size::ONE, points];
-        cuts.dedup();
-        Domain { reduced: vec![false; cuts.len() - 1], cuts }
+    /// One digit for each axis, given lowest first, with the weights. It takes no proof, so it cannot fail.
+    pub fn new(axes: Vec<Axis>) -> (Domain, Vec<Size>) {
+        let (mut domain, mut weights) = (Domain { cuts: vec![Size::ONE], digits: Vec::new() }, Vec::new());
+        for axis in axes {
+            let weight = domain.cuts[domain.digits.len()].clone();
+            if !axis.extent.is(1) {
+                domain.cuts.push(&weight * &axis.extent);
+                domain.digits.push(axis);
+            }
+            weights.push(weight);
+        }
+        (domain, weights)
     }
 
-    pub fn extents(&self) -> Vec<Size> {
-        self.cuts.windows(2).filter_map(|pair| pair[1].exact_div(&pair[0])).collect()
-    }
-
-    /// Makes a digit begin at `weight`, if that goes with the others.
+    /// Makes a digit begin at `weight`, if that splits one evenly.
     pub fn cut(&mut self, weight: &Size) -> Option<()> {
         if !self.cuts.contains(weight) {
-            let inside = |pair: &[Size]| weight.exact_div(&pair[0]).and(pair[1].exact_div(weight)).is_some();
-            let positive = weight.is_nonnegative();
-            let digit = self.cuts.windows(2).position(inside).filter(|_| positive)?;
+            let (digit, low, high) = self.digits.iter().enumerate().find_map(|(digit, axis)| {
+                let low = weight.exact_div(&self.cuts[digit])?;
+                axis.extent.exact_div(&low).map(|high| (digit, low, high))
+            })?;
             self.cuts.insert(digit + 1, weight.clone());
-            self.reduced.insert(digit, self.reduced[digit]);
+            let reduced = self.digits[digit].reduced;
+            self.digits.splice(digit..=digit, [low, high].map(|extent| Axis { extent, reduced }));
         }
         Some(())
     }
 
     /// The digits of an axis whose ends have been cut.
-    pub fn digits(&self, weight: &Size, size: &Size) -> Range<usize> {
-        let place = |weight: &Size| self.cuts.iter().position(|cut| cut == weight).unwrap_or(0);
+    pub fn run(&self, weight: &Size, size: &Size) -> Range<usize> {
+        let place = |weight: &Size| self.cuts.iter().position(|cut| cut == weight).expect("the axis's ends are cut");
         if size.is(1) { 0..0 } else { place(weight)..place(&(weight * size)) }
     }
 
     /// A stage's indices in terms of the digits.
     pub fn indices(&self, weights: &[Size], sizes: &[Size]) -> Vec<Expr> {
-        let extents = self.extents();
-        let index = |(weight, size)| {
-            let append =
-                |high: Expr, digit: usize| high * &extents[digit] + Expr::var(VarId::Axis(digit), &extents[digit]);
-            self.digits(weight, size).rev().fold(Expr::ZERO, append)
+        let append = |high: Expr, digit: usize| {
+            let extent = &self.digits[digit].extent;
+            high * extent + Expr::var(VarId::Axis(digit), extent)
         };
+        let index = |(weight, size)| self.run(weight, size).rev().fold(Expr::ZERO, append);
         weights.iter().zip(sizes).map(index).collect()
     }
 }

@@ -59,15 +59,16 @@ fn accesses(stage: &Stage) -> impl Iterator<Item = (TensorId, &Expr)> {
 
 impl<'a> Group<'a> {
     pub fn of(stage: &'a Stage) -> Group<'a> {
-        let domain = Domain::new(Size::product(stage.sizes.iter()));
-        let mut group = Group { domain, members: Vec::new(), anchors: Vec::new() };
         // In memory order, the axes that a later view merges are neighbours.
-        let in_memory = stage.address.as_strided(stage.sizes.len()).filter(|_| stage.reduced.is_empty());
-        let dense = in_memory.map(|(_, strides)| strides).filter(|strides| layout::is_dense(&stage.sizes, strides));
-        let weights = dense.unwrap_or_else(|| layout::row_major(&stage.sizes));
-        if let Some(domain) = group.domain_with(stage, &weights) {
-            group.domain = domain;
+        let mut order: Vec<usize> = (0..stage.sizes.len()).rev().collect();
+        if let Some((_, strides)) = stage.address.as_strided(order.len()).filter(|_| stage.reduced.is_empty()) {
+            order.sort_by_key(|&axis| strides[axis].hint());
         }
+        let axis = |&axis: &usize| Axis { extent: stage.sizes[axis].clone(), reduced: stage.reduced.contains(&axis) };
+        let (domain, ordered) = Domain::new(order.iter().map(axis).collect());
+        let mut weights = ordered.clone();
+        order.into_iter().zip(ordered).for_each(|(axis, weight)| weights[axis] = weight);
+        let mut group = Group { domain, members: Vec::new(), anchors: Vec::new() };
         group.push(stage, weights);
         group
     }
@@ -117,20 +118,23 @@ impl<'a> Group<'a> {
             domain.cut(weight)?;
             domain.cut(&(weight * size))?;
         }
-        let (mut visits, mut reduced) = (vec![0; domain.reduced.len()], vec![false; domain.reduced.len()]);
+        let were_reduced: Vec<bool> = domain.digits.iter().map(|digit| digit.reduced).collect();
+        let (mut visits, mut reduced) = (vec![0; domain.digits.len()], vec![false; domain.digits.len()]);
         for (axis, (weight, size)) in weights.iter().zip(stage.sizes.iter()).enumerate() {
-            for digit in domain.digits(weight, size) {
+            let run = domain.run(weight, size);
+            (size.is(1) || !run.is_empty()).then_some(())?;
+            for digit in run {
                 visits[digit] += 1;
                 reduced[digit] = stage.reduced.contains(&axis);
             }
         }
         let whole = visits.iter().all(|&count| count == 1);
         if stage.reduced.is_empty() {
-            let rows = visits.iter().zip(&domain.reduced).all(|(&count, &reduced)| count == u32::from(!reduced));
+            let rows = visits.iter().zip(were_reduced).all(|(&count, reduced)| count == u32::from(!reduced));
             return (whole || rows).then_some(domain);
         }
-        let agrees = domain.reduced == reduced || !domain.reduced.contains(&true);
-        domain.reduced = reduced;
+        let agrees = were_reduced == reduced || !were_reduced.contains(&true);
+        domain.digits.iter_mut().zip(reduced).for_each(|(digit, reduced)| digit.reduced = reduced);
         (whole && agrees).then_some(domain)
     }
 
@@ -184,7 +188,6 @@ impl<'a> Group<'a> {
             }
             values.push((stage.tensor, value));
         }
-        let axes = self.domain.extents().into_iter().zip(&self.domain.reduced);
-        Program { axes: axes.map(|(extent, &reduced)| Axis { extent, reduced }).collect(), body, stores }
+        Program { axes: self.domain.digits.clone(), body, stores }
     }
 }

@@ -46,6 +46,13 @@ fn promote(a: DType, b: DType) -> Or<DType> {
     })
 }
 
+/// Whether every integer compares with a Python float alike in each float type. Eager mode uses the default dtype,
+/// which a graph does not record.
+fn compares_alike(number: f64) -> bool {
+    let keeps_fraction = |dtype| Scalar::float(dtype, number).as_f64().fract() != 0.0;
+    number.abs() < 256.0 && (number.fract() == 0.0 || [DType::F16, DType::BF16].into_iter().all(keeps_fraction))
+}
+
 pub struct Site<'a> {
     lowering: &'a Lowering<'a>,
     pub arena: &'a Arena,
@@ -230,7 +237,7 @@ impl<'a> Site<'a> {
         self.operand_of(place, self.dtype())
     }
 
-    /// PyTorch's `result_type` of two arguments: a scalar counts only if it is of a higher kind.
+    /// PyTorch's `result_type` of two arguments that are compared: a scalar counts only if it is of a higher kind.
     pub fn common_dtype(&self, places: [usize; 2]) -> Or<DType> {
         let describe = |place: usize| match (self.argument(place), self.typed(place)) {
             (_, Ok((_, ty))) => Ok((if ty.sizes.is_empty() { 1 } else { 2 }, ty.dtype.ok_or(Refusal::DTYPE)?)),
@@ -241,6 +248,10 @@ impl<'a> Site<'a> {
         let (a, b) = (describe(places[0])?, describe(places[1])?);
         let kind = |dtype: DType| (dtype.is_float(), dtype != DType::Bool);
         let (high, low) = if a.0 >= b.0 { (a, b) } else { (b, a) };
+        if low.0 == 0 && low.1.is_float() && high.1.is_int() {
+            let number = self.number(places[usize::from(a.0 >= b.0)])?;
+            Refusal("its result depends on the default dtype").unless(compares_alike(number))?;
+        }
         if high.0 == low.0 || kind(low.1) > kind(high.1) { promote(high.1, low.1) } else { Ok(high.1) }
     }
 }

@@ -63,6 +63,32 @@ fn one_plan_serves_every_size() {
 }
 
 #[test]
+fn a_size_need_not_be_proved_positive() {
+    let mut graph = Graph::default();
+    let (whole, cut) = (graph.symbol(2..=i64::MAX, 9), graph.symbol(i64::MIN..=-1, -3));
+    [&whole, &cut].into_iter().for_each(|size| _ = graph.input(ValueType::Int(size.clone())));
+    residual_norm(&mut graph, &[4.into(), whole + cut]);
+    for plan in plans(&graph) {
+        assert_eq!(launches(&plan.steps), 1);
+        let (x, y) = (wave(24, 3), wave(24, 5));
+        let outputs = run(&plan, &[9, -3], &[Vec::new(), Vec::new(), bytes(&x), bytes(&y)]).unwrap();
+        assert_eq!(outputs[0], x.iter().zip(&y).map(|(x, y)| x + y).collect::<Vec<_>>());
+        assert!(outputs[1].chunks(6).all(|row| (row.iter().map(|it| it * it).sum::<f32>() - 6.0).abs() < 1e-3));
+    }
+}
+
+#[test]
+fn an_integer_is_compared_with_a_float_only_where_the_default_dtype_cannot_matter() {
+    for (number, lowered) in [(0.5, true), (-3.0, true), (16777216.5, false), (1.00000001, false), (300.0, false)] {
+        let (mut graph, shape) = (Graph::default(), sizes([3]));
+        let x = input(&mut graph, tensor(DType::I64, &shape));
+        let above = apply(&mut graph, "gt.Scalar", &[&x, &Float(number)], [tensor(DType::Bool, &shape)]);
+        graph.output(above);
+        plans(&graph).iter().for_each(|plan| assert_eq!(calls(plan).is_empty(), lowered, "{number}"));
+    }
+}
+
+#[test]
 fn a_long_sum_is_shared_among_programs() {
     let (mut graph, length) = (Graph::default(), 300_001);
     let x = input(&mut graph, floats(&sizes([length])));
