@@ -1,5 +1,6 @@
 """The fixtures that run a test on every executor, and the check of all the PTX that the tests produce."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -11,12 +12,13 @@ from pathlib import Path
 import pytest
 import torch
 from rutile import _rutile
+from rutile._testing import gpu_capability
 
 # The oldest GPU that Rutile supports is simulated, since real ones that run this suite are likely to be newer.
 SIMULATED = "sm_80"
 ON_HOST = {"interpreter": "interpreter", "cpu": "cpu", "simulator": SIMULATED}
 EXECUTORS = [*ON_HOST, *["cuda"] * torch.cuda.is_available()]
-# Tests ask for this one where Hopper has instructions of its own.
+# Where Hopper has instructions of its own, tests ask for this one, and for `cuda80`: the card, taken for an sm_80.
 ON_HOST["simulator90"] = "sm_90"
 
 
@@ -57,11 +59,12 @@ def executor(request, monkeypatch, tmp_path_factory):
         monkeypatch.setenv("RUTILE_DUMP_DIR", str(listings))
         check = request.getfixturevalue("ptxas")
         request.addfinalizer(lambda: check(listings.glob("*.ptx")))
-    yield request.param
+    with gpu_capability(80) if request.param == "cuda80" else contextlib.nullcontext():
+        yield request.param
     _rutile.set_host_executor(before)
 
 
 @pytest.fixture
 def device(executor):
     """Where the test's tensors go."""
-    return torch.device("cuda" if executor == "cuda" else "cpu")
+    return torch.device("cuda" if executor.startswith("cuda") else "cpu")

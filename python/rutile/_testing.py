@@ -32,6 +32,18 @@ def cpu_target(cpu: str, features: str = "") -> Iterator[None]:
         _rutile.forget_compiled()
 
 
+@contextmanager
+def gpu_capability(newest: int) -> Iterator[None]:
+    """Compiles for a newer GPU as if it had this compute capability, such as 80."""
+    try:
+        _rutile.limit_capability(newest)
+        _rutile.forget_compiled()
+        yield
+    finally:
+        _rutile.limit_capability(None)
+        _rutile.forget_compiled()
+
+
 def run_ir(text: str, grid: tuple[int, ...], arguments: Sequence[torch.Tensor | float]) -> _rutile.CompiledKernel:
     """Compiles the text form of tile IR and runs it. The arguments must bear out the parameters' facts."""
     devices = (argument.device for argument in arguments if isinstance(argument, torch.Tensor))

@@ -1,12 +1,13 @@
 //! One number with its type, and the conversions that define `Op::Cast`.
 
 use half::{bf16, f16};
+use serde::{Deserialize, Serialize};
 
 use crate::DType;
 use crate::fp8::Fp8;
 
 /// A number, held as the bits that it has in memory, with zeros above them. Equality compares bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Scalar {
     dtype: DType,
     bits: u64,

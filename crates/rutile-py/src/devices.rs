@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use rutile_runtime::{Device, Stream};
 
 use crate::errors::to_python;
-use crate::runtime::libtorch;
+use crate::runtime::{libtorch, runtime};
 
 const NATIVE: u32 = 0;
 const INTERPRETER: u32 = 1;
@@ -40,6 +40,13 @@ pub fn set_host_executor(name: &str) -> PyResult<String> {
         INTERPRETER => "interpreter".to_owned(),
         capability => format!("sm_{capability}"),
     })
+}
+
+/// Compiles for newer GPUs as if they had this compute capability, or with `None` for each as it is.
+#[pyfunction]
+pub fn limit_capability(py: Python<'_>, newest: Option<u32>) -> PyResult<()> {
+    runtime(py)?.limit_capability(newest);
+    Ok(())
 }
 
 /// The executor for a `torch.device`, if Rutile has one. A CUDA device without an index is the current one.

@@ -16,6 +16,7 @@ use crate::runtime::runtime;
 fn _rutile(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("BUILD", rutile_runtime::BUILD)?;
+    module.add_function(wrap_pyfunction!(devices::limit_capability, module)?)?;
     module.add_function(wrap_pyfunction!(devices::set_host_executor, module)?)?;
     graph::register(module)?;
     host::register(module)?;

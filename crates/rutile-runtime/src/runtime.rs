@@ -1,7 +1,9 @@
 //! Tile IR to kernels, for any device.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use rayon::prelude::*;
-use rutile_ir::{Function, GpuTarget, Target};
+use rutile_ir::{Function, GpuArch, GpuTarget, Target};
 
 use crate::cache::Cache;
 use crate::cuda::Gpus;
@@ -15,17 +17,34 @@ pub struct Runtime {
     assembler: Box<dyn Assembler>,
     threads: Threads,
     gpus: Gpus,
+    newest_capability: AtomicU32,
 }
 
 impl Runtime {
     pub fn new(assembler: Box<dyn Assembler>, threads: Threads) -> Runtime {
-        Runtime { assembler, threads, gpus: Gpus::default() }
+        Runtime { assembler, threads, gpus: Gpus::default(), newest_capability: AtomicU32::new(u32::MAX) }
+    }
+
+    /// From now on compiles for newer GPUs as if they had this compute capability, so that one card can test the
+    /// code of older ones.
+    pub fn limit_capability(&self, newest: Option<u32>) {
+        self.newest_capability.store(newest.unwrap_or(u32::MAX), Ordering::Relaxed);
+    }
+
+    fn gpu_target(&self, ordinal: u32) -> Result<GpuTarget> {
+        let (own, newest) = (self.gpus.get(ordinal)?.target, self.newest_capability.load(Ordering::Relaxed));
+        let GpuArch::Nvidia(capability) = own.arch;
+        if capability <= newest {
+            return Ok(own);
+        }
+        let older = GpuTarget::nvidia(newest);
+        Ok(GpuTarget { arch: older.arch, shared_bytes: older.shared_bytes.min(own.shared_bytes), ..own })
     }
 
     pub fn target(&self, device: Device) -> Result<Target> {
         Ok(match device {
             Device::Cpu | Device::Interpreter => Target::Cpu(self.assembler.host()?),
-            Device::Cuda(ordinal) => Target::Gpu(self.gpus.get(ordinal)?.target),
+            Device::Cuda(ordinal) => Target::Gpu(self.gpu_target(ordinal)?),
             Device::Simulator(capability) => Target::Gpu(GpuTarget::nvidia(capability)),
         })
     }
@@ -48,8 +67,8 @@ impl Runtime {
                 cpu::compile(functions, &*self.assembler, self.threads, &cache)?.into_iter().map(Code::Cpu).collect()
             }
             Device::Cuda(ordinal) => {
-                let gpu = self.gpus.get(ordinal)?;
-                in_parallel(functions, |function| gpu.compile(function, &cache).map(Code::Cuda))?
+                let (gpu, target) = (self.gpus.get(ordinal)?, self.gpu_target(ordinal)?);
+                in_parallel(functions, |function| gpu.compile(function, &target, &cache).map(Code::Cuda))?
             }
             Device::Interpreter => functions.iter().map(|_| Code::Interpreted).collect(),
             Device::Simulator(capability) => in_parallel(functions, |function| {

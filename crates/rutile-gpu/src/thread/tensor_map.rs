@@ -1,9 +1,10 @@
 //! The tensor maps that a launch must encode for a kernel, as functions of its arguments.
 
 use rutile_ir::{BinaryOp, DType, Scalar};
+use serde::{Deserialize, Serialize};
 
 /// An integer that the host can work out at launch.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Formula {
     Const(Scalar),
     /// The argument with this index. A pointer is a `U64`.
@@ -45,7 +46,7 @@ impl Formula {
 /// The arguments of `cuTensorMapEncodeTiled`, with no interleaving, element strides of 1 and a fill of zeros. Every
 /// list starts at the innermost dimension, as CUDA's do. The kernel takes each map as a parameter of 128 bytes,
 /// aligned to 64, after the function's own.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TensorMap {
     pub element_bytes: u32,
     pub base: Formula,

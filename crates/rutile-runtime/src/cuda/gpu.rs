@@ -1,16 +1,18 @@
 //! Finds GPUs, and compiles functions for them.
 
 use std::slice;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::{result, sys};
 use rustc_hash::FxHashMap;
+use rutile_gpu::thread;
 use rutile_ir::{Function, GpuArch, GpuTarget};
 
 use super::context::Context;
 use super::launch::{Code, Cubin};
 use super::link::link;
+use super::tensor_maps::{TensorMaps, Zeros};
 use crate::cache::{Cache, Key};
 use crate::{Error, Result};
 
@@ -34,7 +36,8 @@ impl Gpus {
 pub struct Gpu {
     pub target: GpuTarget,
     driver_version: i32,
-    context: Context,
+    pub(super) context: Context,
+    zeros: OnceLock<Zeros>,
     /// Code is never unloaded, since a CUDA graph may hold it. So each kernel is loaded only once.
     loaded: Mutex<FxHashMap<Key, Code>>,
 }
@@ -64,23 +67,43 @@ impl Gpu {
         let mut driver_version = 0;
         // SAFETY: the driver only writes the version.
         unsafe { sys::cuDriverGetVersion(&mut driver_version).result()? };
-        Ok(Gpu { target, driver_version, context: Context::primary(device)?, loaded: Mutex::default() })
+        Ok(Gpu {
+            target,
+            driver_version,
+            context: Context::primary(device)?,
+            zeros: OnceLock::new(),
+            loaded: Mutex::default(),
+        })
     }
 
-    pub fn compile(&self, function: &Function, cache: &Cache) -> Result<Code> {
-        let key = Key::new(&(self.target, self.driver_version), slice::from_ref(function));
+    pub fn compile(&self, function: &Function, target: &GpuTarget, cache: &Cache) -> Result<Code> {
+        let key = Key::new(&(target, self.driver_version), slice::from_ref(function));
         let loaded = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&code) = loaded().get(&key) {
-            return Ok(code);
+        if let Some(code) = loaded().get(&key) {
+            return Ok(code.clone());
         }
-        let cubin = cache.get_or_make(key, || self.assemble(function))?;
-        let code = Code::load(self.context, &cubin)?;
-        Ok(*loaded().entry(key).or_insert(code))
+        let cubin = cache.get_or_make(key, || {
+            let kernel = rutile_gpu::compile(function, target).map_err(|error| Error::compiling(function, error))?;
+            self.assemble(kernel, target)
+        })?;
+        let code = self.load(&cubin)?;
+        Ok(loaded().entry(key).or_insert(code).clone())
     }
 
-    fn assemble(&self, function: &Function) -> Result<Cubin> {
-        let kernel = rutile_gpu::compile(function, &self.target).map_err(|error| Error::compiling(function, error))?;
-        let image = self.context.with(|| link(rutile_gpu::ptx::print(&kernel, &self.target)))?;
-        Ok(Cubin { image, symbol: kernel.symbol, threads: kernel.threads, shared_bytes: kernel.shared_bytes })
+    pub(super) fn assemble(&self, kernel: thread::Kernel, target: &GpuTarget) -> Result<Cubin> {
+        let image = self.context.with(|| link(rutile_gpu::ptx::print(&kernel, target)))?;
+        let thread::Kernel { symbol, threads, shared_bytes, tensor_maps, .. } = kernel;
+        Ok(Cubin { image, symbol, threads, shared_bytes, tensor_maps })
+    }
+
+    pub(super) fn load(&self, cubin: &Cubin) -> Result<Code> {
+        if cubin.tensor_maps.is_empty() {
+            return Code::load(self.context, cubin, None);
+        }
+        let zeros = match self.zeros.get() {
+            Some(&zeros) => zeros,
+            None => self.context.with(Zeros::load).map(|zeros| *self.zeros.get_or_init(|| zeros))?,
+        };
+        Code::load(self.context, cubin, Some(TensorMaps { maps: cubin.tensor_maps.clone(), zeros }))
     }
 }

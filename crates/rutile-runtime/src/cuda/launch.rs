@@ -2,14 +2,17 @@
 
 use std::ffi::{CString, c_void};
 use std::ptr;
+use std::sync::Arc;
 
 use cudarc::driver::sys::CUfunction_attribute::*;
 use cudarc::driver::{result, sys};
+use rutile_gpu::thread::TensorMap;
 use rutile_ir::Grid;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::context::Context;
+use super::tensor_maps::TensorMaps;
 use crate::{Error, Result, Stream};
 
 /// What the cache holds of a kernel.
@@ -19,6 +22,7 @@ pub struct Cubin {
     pub symbol: String,
     pub threads: u32,
     pub shared_bytes: u32,
+    pub tensor_maps: Vec<TensorMap>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,10 +33,11 @@ pub struct Resources {
     pub shared_bytes: u32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Code {
     context: Context,
     function: sys::CUfunction,
+    tensor_maps: Option<Arc<TensorMaps>>,
     pub resources: Resources,
 }
 
@@ -42,7 +47,7 @@ unsafe impl Send for Code {}
 unsafe impl Sync for Code {}
 
 impl Code {
-    pub(super) fn load(context: Context, cubin: &Cubin) -> Result<Code> {
+    pub(super) fn load(context: Context, cubin: &Cubin, tensor_maps: Option<TensorMaps>) -> Result<Code> {
         let symbol = CString::new(&*cubin.symbol).map_err(|_| Error::Bug("a symbol holds a zero byte".to_owned()))?;
         // SAFETY: the image is the linker's, and the handles are the driver's own for the current context.
         context.with(|| unsafe {
@@ -60,7 +65,7 @@ impl Code {
                 local_bytes_per_thread: attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
                 shared_bytes: cubin.shared_bytes,
             };
-            Ok(Code { context, function, resources })
+            Ok(Code { context, function, tensor_maps: tensor_maps.map(Arc::new), resources })
         })
     }
 
@@ -71,10 +76,11 @@ impl Code {
         let mut pointers: SmallVec<[*mut c_void; 32]> =
             arguments.iter().map(|word| ptr::from_ref(word).cast_mut().cast()).collect();
         let Resources { threads, shared_bytes, .. } = self.resources;
-        let (stream, pointers) = (stream.0 as sys::CUstream, pointers.as_mut_ptr());
         // SAFETY: there is a pointer for each parameter, and the driver is done with them when it returns.
         self.context.with(|| unsafe {
-            let extra = ptr::null_mut();
+            let mut maps = self.tensor_maps.as_ref().map_or(Ok(Vec::new()), |maps| maps.encode(arguments))?;
+            pointers.extend(maps.iter_mut().map(|map| ptr::from_mut(map).cast()));
+            let (stream, pointers, extra) = (stream.0 as sys::CUstream, pointers.as_mut_ptr(), ptr::null_mut());
             Ok(sys::cuLaunchKernel(self.function, x, y, z, threads, 1, 1, shared_bytes, stream, pointers, extra)
                 .result()?)
         })

@@ -4,6 +4,9 @@ mod context;
 mod gpu;
 mod launch;
 mod link;
+#[cfg(test)]
+mod recordings;
+mod tensor_maps;
 
 pub(crate) use gpu::Gpus;
 pub(crate) use launch::Code;
