@@ -1,6 +1,7 @@
 //! Hand-built thread IR: a small builder of kernels, and ways to check what they do.
 
 mod instructions;
+mod pipelines;
 mod reports;
 
 use cranelift_entity::EntityRef;
@@ -109,11 +110,10 @@ impl Program {
         std::mem::replace(&mut self.kernel.body, outer)
     }
 
-    /// Runs `build` for the trips 0 and 1.
-    fn twice(&mut self, build: impl FnOnce(&mut Program, Reg)) {
+    fn repeat(&mut self, trips: u64, build: impl FnOnce(&mut Program, Reg)) {
         let trip = self.define(Class::B32, |dst| Op::Move { dst, src: Imm(0) });
         let mut repeat = trip;
-        let head = self.block(|p| repeat = p.below(trip, 2));
+        let head = self.block(|p| repeat = p.below(trip, trips));
         let tail = self.block(|p| {
             build(p, trip);
             let next = p.apply(Add, trip, 1);

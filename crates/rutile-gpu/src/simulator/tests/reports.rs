@@ -45,7 +45,7 @@ fn a_thread_needs_no_barrier_for_its_own_words() {
     assert_words(
         |thread| thread + 20,
         |p| {
-            p.twice(|p, _| {
+            p.repeat(2, |p, _| {
                 let value = p.load(Global, 3);
                 let value = p.apply(Add, value, 10);
                 p.store(Global, 3, value);
@@ -57,7 +57,7 @@ fn a_thread_needs_no_barrier_for_its_own_words() {
 #[test]
 fn two_trips_of_one_store_race() {
     assert_reports("which wrote", |p| {
-        p.twice(|p, trip| {
+        p.repeat(2, |p, trip| {
             let args = smallvec![p.thread.into(), trip.into()];
             let index = p.define(Class::B32, |dst| Op::Arithmetic { function: Xor, ty: U32, dst, args });
             let address = p.word(Global, index);
