@@ -54,6 +54,13 @@ def take_slice(rng, x, y):
     return cut if cut.numel() else x
 
 
+def slice_by_size(rng, x, y):
+    """With symbolic sizes this leaves a difference of two, which nothing shows to be positive."""
+    where, size = axis(rng, x), y.size(axis(rng, y))
+    ends = rng.choice([(size, None), (0, -size), (0, size), (-size, None)])
+    return torch.ops.aten.slice(x, where, *ends) if size < x.size(where) else x
+
+
 def put_slice(rng, x, y):
     where = part(rng, x)
     return torch.slice_scatter(x.contiguous(), -torch.ops.aten.slice(x, *where), *where)
@@ -102,7 +109,7 @@ STEPS = [
     lambda rng, x, y: (x.argmax(axis(rng, x), keepdim=True) % 19).to(x.dtype),
     lambda rng, x, y: x.cumsum(axis(rng, x)) % 8,
     lambda rng, x, y: F.max_pool2d(x, 3, 2, 1) if x.dim() in (3, 4) else x,
-    *[split_axis, merge_axes, take_slice, centre] * 2,
+    *[split_axis, merge_axes, take_slice, slice_by_size, centre] * 2,
     *[put_slice, look_up, gather, product],
 ]
 
@@ -131,6 +138,17 @@ def examples(seed, device, growth=0):
 def sharing(tensors):
     storages = [tensor.untyped_storage().data_ptr() for tensor in tensors]
     return [storages.index(storage) for storage in storages]
+
+
+@pytest.mark.parametrize("ends", [lambda n: (n, None), lambda n: (None, -n)], ids=["from", "to"])
+def test_an_inner_size_that_is_a_difference(fused, device, ends):
+    def fn(x, past):
+        cut = x[:, slice(*ends(past.size(1)))]
+        return cut * 2, cut.softmax(1), cut.cumsum(1)
+
+    shapes = [((2, 9, 4), (2, 3)), ((3, 20, 5), (3, 7))]
+    first, second = ([torch.randn(shape, device=device) for shape in pair] for pair in shapes)
+    fused(fn, *first, then=[second], dynamic=True)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -30,11 +30,6 @@ pub use plan::{
     Allocation, Call, CallKind, Kernel, KernelArgument, Launch, Measure, Operand, Plan, Receiver, Slot, Step, View,
 };
 
-/// The operators that have a lowering or are library calls, which the host should not decompose.
-pub fn known_operators() -> Vec<Operator> {
-    lower::known_operators()
-}
-
 /// Compiles a graph. `targets` has an entry for each [`DeviceId`]: `None` where only calls can run.
 pub fn compile(graph: &Graph, targets: &[Option<Target>]) -> Result<Plan, CompileError> {
     let lowered = lower::lower(graph, targets);

@@ -16,7 +16,7 @@ impl<'a> Lowering<'a> {
         for node in self.graph.nodes.iter().rev() {
             let escapes = match views::find(node.name()) {
                 Some(_) => node.results.iter().any(|&result| self.escapes[result]),
-                None => !self.rules.contains_key(node.name()) && !library::names().any(|name| name == node.name()),
+                None => !self.rules.contains_key(node.name()) && !library::is_library(node.name()),
             };
             for argument in &node.arguments {
                 argument.each_value(&mut |&value| self.escapes[value] |= escapes);

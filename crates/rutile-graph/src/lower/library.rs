@@ -36,8 +36,8 @@ const MASK: usize = 3;
 const IS_CAUSAL: usize = 5;
 const ENABLE_GQA: usize = 7;
 
-pub fn names() -> impl Iterator<Item = &'static str> {
-    LIBRARY.iter().copied()
+pub fn is_library(name: &str) -> bool {
+    LIBRARY.contains(&name)
 }
 
 impl<'a> Lowering<'a> {

@@ -50,16 +50,6 @@ struct Lowering<'a> {
     lowered: Lowered,
 }
 
-pub fn known_operators() -> Vec<Operator> {
-    let names =
-        rules::all().map(|(name, _)| name).chain(views::names()).chain(library::names()).chain([AS_STRIDED, WRITE]);
-    let full = |name: &str| Operator(if name.matches('.').count() < 2 { format!("aten.{name}") } else { name.into() });
-    let mut operators: Vec<Operator> = names.map(full).collect();
-    operators.sort();
-    operators.dedup();
-    operators
-}
-
 impl Node {
     /// The operator as the tables name it, without the namespace `aten`.
     fn name(&self) -> &str {
@@ -175,7 +165,7 @@ impl<'a> Lowering<'a> {
         };
         match lowered {
             Ok(()) => {}
-            Err(_) if library::names().any(|known| known == name) => self.library_call(index, node),
+            Err(_) if library::is_library(name) => self.library_call(index, node),
             Err(Refusal(reason)) => {
                 self.call(node, self.passed(&node.arguments), CallKind::Fallback { reason: reason.into() })
             }

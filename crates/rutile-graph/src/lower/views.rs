@@ -21,10 +21,6 @@ const VIEWS: &[(&str, Offsets)] = &[
     ("unbind.int", unbind),
 ];
 
-pub fn names() -> impl Iterator<Item = &'static str> {
-    VIEWS.iter().flat_map(|(names, _)| names.split_ascii_whitespace())
-}
-
 pub fn find(name: &str) -> Option<Offsets> {
     VIEWS.iter().find(|(names, _)| names.split_ascii_whitespace().any(|known| known == name)).map(|row| row.1)
 }
