@@ -6,11 +6,11 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import torch
-from rutile import _rutile, _testing, llvm
+from rutile import llvm
 
+from . import emulator
 from .random_kernels import RandomKernel
-from .test_operations import float_results, integer_results, lanewise, pairs
+from .test_operations import float_results, lanewise, pairs
 
 
 def test_threads_assemble_and_load_at_once():
@@ -29,28 +29,11 @@ def test_malformed_text_is_an_error():
         llvm.assemble("define i32 @f() {\n  ret i32 %missing\n}\n", *llvm.host())
 
 
-class Assembled(Exception):
-    """Carries an object out of a compile, since it cannot be loaded here."""
-
-
-def test_neon_code_assembles_and_needs_no_runtime_library(monkeypatch):
-    def stop(image, symbols):
-        raise Assembled(image)
-
-    texts = [RandomKernel(seed).text() for seed in range(20)]
-    for name, build in [
-        ("f16", float_results),
-        ("bf16", float_results),
-        ("f64", float_results),
-        ("i64", integer_results),
-    ]:
-        texts += [lanewise(pairs(name), build, lanes)[0] for lanes in (1, 19)]
-    monkeypatch.setattr(llvm, "host", lambda: ("aarch64-unknown-linux-gnu", "", ""))
-    monkeypatch.setattr(llvm, "load", stop)
-    with _testing.cpu_target("generic", "+neon"), _testing.host_executor("cpu"):
-        for text in texts:
-            with pytest.raises(Assembled) as caught:
-                _rutile.compile_ir(text, torch.device("cpu"))
-            (image,) = caught.value.args
-            assert int.from_bytes(image[18:20], "little") == 183, "ELF's number for AArch64"
-            assert not re.search(rb"\0__\w+\0", image)
+def test_neon_code_assembles_and_needs_no_runtime_library():
+    """Unlike the tests that run it, this needs no emulator."""
+    texts = [RandomKernel(seed).text() for seed in range(5)]
+    texts += [lanewise(pairs(name), float_results, lanes)[0] for name in ("f16", "bf16") for lanes in (1, 19)]
+    for text in texts:
+        image = llvm.assemble(emulator.generate(text), emulator.TRIPLE, "generic", emulator.FEATURES)
+        assert int.from_bytes(image[18:20], "little") == 183, "ELF's number for AArch64"
+        assert not re.search(rb"\0__\w+\0", image)

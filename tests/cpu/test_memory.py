@@ -5,7 +5,6 @@ import mmap
 
 import pytest
 import torch
-from rutile import _testing
 
 from .writer import Writer
 
@@ -23,7 +22,7 @@ def fenced(dtype):
 
 @pytest.mark.parametrize("stride", [1, -1, 0, 2, 3, 7])
 @pytest.mark.parametrize("name, dtype", [("f32", torch.float32), ("i8", torch.int8)])
-def test_masked_lanes_touch_nothing(name, dtype, stride, processor):
+def test_masked_lanes_touch_nothing(name, dtype, stride, run_here):
     w = Writer()
     source, target = w.param(f"*{name}"), w.param(f"*{name}", "storage 1")
     first, size = w.param("i32"), w.param("i32")
@@ -33,8 +32,7 @@ def test_masked_lanes_touch_nothing(name, dtype, stride, processor):
     data = fenced(dtype)
     for start in (-80, -5, 0, 21, len(data) - 21, len(data) - 1, len(data), len(data) + 5):
         out = fenced(dtype)
-        with _testing.host_executor("cpu"):
-            _testing.run_ir(w.text(), (1,), [data, out, start, len(data)])
+        run_here(w.text(), (1,), [data, out, start, len(data)])
         places = torch.arange(70) * stride + start
         want = data.clone()
         want[places[(places >= 0) & (places < len(data))]] += 1
@@ -77,7 +75,7 @@ def test_an_index_that_wraps_keeps_its_meaning(dtype, agree):
 
 
 @pytest.mark.parametrize("lanes", [1, 5, 16, 100])
-def test_a_failed_assertion_comes_between_the_accesses_around_it(lanes, processor):
+def test_a_failed_assertion_comes_between_the_accesses_around_it(lanes, run_here):
     w = Writer()
     indices, table, out = (w.param("*i32", f"storage {index}") for index in range(3))
     lane = w.index([lanes], 0)
@@ -90,10 +88,9 @@ def test_a_failed_assertion_comes_between_the_accesses_around_it(lanes, processo
         torch.full([lanes], 57, dtype=torch.int32),
         torch.zeros(lanes, dtype=torch.int32),
     )
-    with _testing.host_executor("cpu"):
-        _testing.run_ir(w.text(), (1,), [wanted, data, result])
-        assert result.tolist() == [7] * lanes
-        wanted[-1] = len(data)
-        with pytest.raises(Exception, match="beyond the table"):
-            _testing.run_ir(w.text(), (1,), [wanted, data, result])
+    run_here(w.text(), (1,), [wanted, data, result])
+    assert result.tolist() == [7] * lanes
+    wanted[-1] = len(data)
+    with pytest.raises(Exception, match="beyond the table"):
+        run_here(w.text(), (1,), [wanted, data, result])
     assert torch.equal(result, wanted)

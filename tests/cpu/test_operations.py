@@ -4,7 +4,6 @@ import itertools
 
 import pytest
 import torch
-from rutile import _testing
 
 from .writer import COMPARISONS, Writer
 
@@ -108,9 +107,8 @@ def test_every_narrow_float_widens_and_every_tie_rounds(name, agree):
 
 
 @pytest.mark.parametrize("lanes", [1, 2, 7, 16, 80])
-def test_exp_over_its_whole_range(lanes, processor):
+def test_exp_over_its_whole_range(lanes, run_ir):
     x = torch.cat([edges("f32"), torch.linspace(-110, 95, 4000), torch.linspace(-104.1, -103.9, 137)])
     text, grid, (x, out) = lanewise([("f32", x)], lambda w, a: [w.op("exp", a)], lanes)
-    with _testing.host_executor("cpu"):
-        _testing.run_ir(text, grid, [x, out])
+    run_ir(text, grid, [x, out])
     torch.testing.assert_close(out, x[: len(out)].double().exp().float(), rtol=3e-7, atol=1.5e-45, equal_nan=True)

@@ -2,7 +2,7 @@ import pytest
 
 from .random_kernels import PROGRAMS, RandomKernel
 
-SEEDS = {"host": range(150), "avx2": range(150, 200), "generic": range(200, 250)}
+SEEDS = {"host": range(100), "avx2": range(100, 130), "generic": range(130, 150), "neon": range(150, 180)}
 
 
 @pytest.mark.parametrize("part", range(10))

@@ -1,4 +1,7 @@
 //! Tile IR to vector loops to LLVM IR.
+//!
+//! `prepare` runs the passes on tile IR, `schedule` fuses tiles into loop nests and places the rest in scratch, and
+//! `emit` writes those with explicit vectors, through the builder in `llvm`.
 
 #![forbid(unsafe_code)]
 

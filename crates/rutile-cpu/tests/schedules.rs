@@ -165,6 +165,30 @@ fn a_loop_updates_its_accumulator_in_place_and_keeps_no_pointers() {
 }
 
 #[test]
+fn a_product_accumulates_in_place_and_packs_a_constant_operand_once() {
+    let mut k = Kernel::new(true);
+    let (by_rows, by_columns) = (k.tile([32, 32], 1), k.tile([32, 32], 0));
+    let (left, pointers, zero) = (k.load(by_rows, None), k.b.offset(k.source, by_columns), k.b.float(DType::F32, 0.0));
+    let zeros = k.b.broadcast_to(zero, &[32, 32]);
+    let [start, step] = [0, 32].map(|number| k.b.int(DType::I32, number));
+    let results = k.b.for_loop([start, k.size, step], &[zeros], |b, counter, carried| {
+        let pointers = b.offset(pointers, counter);
+        let right = b.load(pointers, None, None, Access::PLAIN);
+        Values::from_slice(&[b.dot(left, right, carried[0], Precision::Ieee)])
+    });
+    k.store(by_rows, results[0], None);
+    assert_snapshot!(k.outline(), @"
+    nest [32, 32] along 1: load, keep in @64, keep in @4160, prefetch ahead
+    for
+      nest [32, 32] along 0: load, keep in @8256, prefetch ahead
+      transpose @8256 to @12352 in squares of 16
+      product [1, 32, 32, 32]: @4160 = @64 * @12352 + @4160
+    nest [32, 32] along 1: read @4160, store, prefetch ahead
+    scratch 16448
+    ");
+}
+
+#[test]
 fn scans_fuse_with_their_neighbours_and_scratch_is_reused() {
     let mut k = Kernel::new(true);
     let (at, mask) = k.row(64);
