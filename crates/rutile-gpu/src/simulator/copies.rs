@@ -53,8 +53,8 @@ impl<'a> Tensor<'a> {
     /// the row lies outside.
     fn row(&self, corner: &[i128], mut row: u64) -> Option<u64> {
         let mut address = self.base;
-        for axis in 1..corner.len() {
-            let (at, block) = (corner[axis], u64::from(self.map.block[axis]));
+        for (axis, &at) in corner.iter().enumerate().skip(1) {
+            let block = u64::from(self.map.block[axis]);
             let at = Some(at + i128::from(row % block)).filter(|at| (0..self.extents[axis]).contains(at))?;
             (address, row) = (address.wrapping_add((at * self.strides[axis]) as u64), row / block);
         }

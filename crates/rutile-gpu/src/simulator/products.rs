@@ -43,8 +43,8 @@ impl Products {
             Op::Nvidia(Nvidia::WgmmaFence) => self.fenced = order.now,
             Op::Nvidia(Nvidia::WgmmaCommit) => self.groups.push_back(order.now),
             Op::Nvidia(Nvidia::WgmmaWait(pending)) => {
-                let over = self.groups.drain(..self.groups.len().saturating_sub(*pending as usize));
-                self.completed = over.last().unwrap_or(self.completed);
+                let mut over = self.groups.drain(..self.groups.len().saturating_sub(*pending as usize));
+                self.completed = over.next_back().unwrap_or(self.completed);
                 order.await_products(threads, self.completed);
             }
             _ => {}
