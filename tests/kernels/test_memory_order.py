@@ -242,3 +242,16 @@ def test_lanes_that_share_an_address_update_it_once(device):
     ring, diagonals, single = (i32([0] * n).to(device) for n in (48, 63, 1))
     kernel[(1,)](ring, diagonals, single, 48, 0)
     assert (ring.tolist(), diagonals.tolist(), single.tolist()) == ([1] * 48, [1] * 63, [3])
+
+
+def test_difference_of_addresses_leads_into_another_argument(device):
+    @triton.jit
+    def kernel(anchor, data, out):
+        at, gap = tl.arange(0, 256), (data.to(tl.int64) - anchor.to(tl.int64)) // 4
+        tl.store(anchor + gap + 255 - at, tl.load(data + at))
+        tl.store(out + at, tl.load(data + at))
+
+    x = sample((256,))
+    anchor, data, out = (x.to(device, copy=True) for _ in range(3))
+    kernel[(1,)](anchor, data, out)
+    assert_all_same([anchor, data, out], [x, x.flip(0), x.flip(0)])

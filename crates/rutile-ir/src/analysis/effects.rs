@@ -6,6 +6,8 @@ use super::dataflow::{Known, Rules, solve};
 use crate::*;
 
 /// The indices of the parameters that a pointer may come from, in order. `None` for one made from an integer.
+///
+/// A number has them too, since the difference of two addresses leads from one storage into another.
 type Origins = Option<SmallVec<[usize; 2]>>;
 
 pub struct Effects {
@@ -62,25 +64,25 @@ struct OriginRules<'a>(&'a Function);
 impl Rules for OriginRules<'_> {
     type Fact = Origins;
 
-    fn unknown(&self, _: &Type) -> Origins {
-        None
+    fn unknown(&self, ty: &Type) -> Origins {
+        (!ty.is_pointer()).then(SmallVec::new)
     }
 
     fn param(&self, index: usize) -> Origins {
-        self.0.ty(self.0.params[index].value).is_pointer().then(|| SmallVec::from_slice(&[index]))
+        Some(self.0.ty(self.0.params[index].value).is_pointer().then_some(index).into_iter().collect())
     }
 
     fn result(&self, op: &Op, result: ValueId, known: &Known<Origins>) -> Origins {
         match *op {
-            _ if !self.0.ty(result).is_pointer() => None,
+            Op::Bitcast(a) if self.0.ty(result).is_pointer() && !self.0.ty(a).is_pointer() => None,
             Op::Select(_, a, b) => self.join(&known[a], &known[b]),
-            // Whatever else gives a pointer moves, retypes or reshapes its first operand.
-            _ => known[op.operands()[0]].clone(),
+            _ if matches!(op, Op::Compare(..)) || op.reads_through().is_some() => self.unknown(self.0.ty(result)),
+            _ => op.operands().iter().fold(Some(SmallVec::new()), |all, &operand| self.join(&all, &known[operand])),
         }
     }
 
-    fn counter(&self, _: [ValueId; 3], _: &Known<Origins>) -> Origins {
-        None
+    fn counter(&self, [start, _, step]: [ValueId; 3], known: &Known<Origins>) -> Origins {
+        self.join(&known[start], &known[step])
     }
 
     fn join(&self, a: &Origins, b: &Origins) -> Origins {
