@@ -328,3 +328,23 @@ def test_math_in_a_combiner(device):
 
     x = normal((6, 100))
     torch.testing.assert_close(run(kernel, device, x), [x.logsumexp(1), x.logcumsumexp(1)])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int32], ids=name)
+def test_combiner_that_commutes_only_on_small_values(device, dtype):
+    @triton.jit
+    def first_between(a, b):
+        return tl.where((a > 20) & (a < 40), a, b)
+
+    @triton.jit
+    def first_above(a, b):
+        return tl.where(a > 10, a, tl.where(b > 10, b, 0))
+
+    @triton.jit
+    def kernel(log, source):
+        x = tl.load(source + places((8, 512)))
+        record(record(log, tl.reduce(x, 1, first_above)), tl.reduce(x, 1, first_between))
+
+    x = sample((8, 512), dtype)
+    want = [x.gather(1, found.int().argmax(1, keepdim=True))[:, 0] for found in (x > 10, (x > 20) & (x < 40))]
+    assert_all_same(run(kernel, device, x), want)

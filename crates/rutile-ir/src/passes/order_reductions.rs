@@ -64,20 +64,28 @@ fn is_symmetric(function: &Function, combiner: BlockId) -> bool {
     run([left, right].concat(), true) == run([right, left].concat(), false)
 }
 
-/// A number for one parameter in one sample. Most are small, so that ties, zeros and ones meet often.
-fn sample(dtype: DType, param: usize, index: usize) -> u64 {
+/// A number for one parameter in one sample. Most are small, so that ties, zeros and ones meet often. Some
+/// lie on both sides of the combiner's `thresholds`, which the small ones would never reach.
+fn sample(dtype: DType, param: usize, index: usize, thresholds: &[f64]) -> u64 {
     const SMALL: [f64; 8] = [0.0, 1.0, 2.0, -1.0, 3.0, -2.5, 0.75, 7.0];
     // Fibonacci hashing (Knuth, volume 3, section 6.4), twice over.
     let mix = |bits: u64| (bits ^ (bits >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let bits = mix(mix((param * SAMPLES + index + 1) as u64));
     let small = SMALL[(bits >> 40) as usize % [2, 4, 8, 8][index % 4]];
+    if index % 8 == 6 && !thresholds.is_empty() && bits >> 63 == 0 {
+        let threshold = thresholds[(bits >> 20) as usize % thresholds.len()];
+        return Scalar::float(dtype, threshold + small * (threshold.abs() / 64.0).max(1.0)).bits();
+    }
     let wild = index % 4 == 3 && dtype.is_int();
     (if wild { Scalar::from_bits(dtype, bits >> 7) } else { Scalar::float(dtype, small) }).bits()
 }
 
 fn commutes_on_samples(function: &Function, combiner: BlockId) -> bool {
     let (block, dtype) = (&function[combiner], |value| function.ty(value).dtype());
-    let column = |(param, &value)| (0..SAMPLES).map(|index| sample(dtype(value), param, index)).collect();
+    let operands = block.insts.iter().flat_map(|&inst| function[inst].op.operands());
+    let constants = operands.filter_map(|value| function.constant(value)).map(Scalar::as_f64);
+    let thresholds: Vec<f64> = constants.filter(|value| value.is_finite() && value.abs() > 2.0).collect();
+    let column = |(param, &value)| (0..SAMPLES).map(|index| sample(dtype(value), param, index, &thresholds)).collect();
     let mut arguments: Vec<Lanes> = block.params.iter().enumerate().map(column).collect();
     let outside = |value| function.constant(value).unwrap_or(Scalar::int(dtype(value), 2)).bits();
     let forward = trace_combiner(function, combiner, arguments.clone(), &outside);
