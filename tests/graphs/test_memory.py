@@ -115,6 +115,17 @@ def test_inputs_that_overlap_and_are_written(check, device):
     check(fn, base[:8], base[4:], then=[(base, base)])
 
 
+def test_inputs_that_overlap_only_on_a_later_call(check, device):
+    def fn(a, b):
+        doubled = b * 2
+        a.mul_(3)
+        return doubled.flip(0) + a, a[1:]
+
+    base = ramp(4016, device=device)
+    later = [(base[:4000], base[:4000]), (base[:4000], base[16:]), (base[16:], base[:4000])]
+    check(fn, ramp(4000, device=device), ramp(4000, device=device), then=later)
+
+
 def test_writes_into_strided_inputs_and_intermediates(fused, device):
     def fn(x, whole):
         y = torch.zeros(3, 6, device=x.device)

@@ -33,7 +33,8 @@ def _define(name: str, traced_as: Callable[..., torch.Tensor]) -> Any:
 
 
 def _without_mask(*args: Any, **kwargs: Any) -> torch.Tensor:
-    return scaled_dot_product_attention(*args[:3], None, *args[4:], **kwargs)
+    unmasked: list[Any] = [*args[:3], None, *args[4:]]
+    return scaled_dot_product_attention(*unmasked, **kwargs)
 
 
 _AS_MASKED = _define("attention", scaled_dot_product_attention)

@@ -23,8 +23,8 @@ _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no
 class CompiledGraph:
     """One of AOTAutograd's graphs, called as it calls them: with a list of inputs, which is emptied."""
 
-    def __init__(self, module: GraphModule, example_inputs: Sequence[Any]) -> None:
-        imported = Importer(module, example_inputs)
+    def __init__(self, gm: GraphModule, example_inputs: Sequence[Any]) -> None:
+        imported = Importer(gm, example_inputs)
         self.plan = imported.graph.compile(imported.host)
         self._gpu = next((gpu.index for gpu in imported.host.gpus()), None)
         self._boxed_call = True

@@ -98,6 +98,10 @@ impl Framework for PyTorch<'_> {
         python(|| self.host.host.call_method1(self.py, intern!(self.py, "copy"), (tensor, dtype, strides)))
     }
 
+    fn overwrite(&self, tensor: &Object, with: &Object) -> Result<()> {
+        python(|| tensor.call_method1(self.py, "copy_", (with,)).map(drop))
+    }
+
     fn layout(&self, object: &Object) -> Result<Option<Layout>> {
         let (py, tensor) = (self.py, object.bind(self.py));
         if !self.torch.is_tensor(tensor) {

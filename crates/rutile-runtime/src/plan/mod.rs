@@ -4,6 +4,7 @@
 //! [`Executable::run`] then takes the steps, and reaches tensors and operators only through a [`Framework`].
 
 mod framework;
+mod overlap;
 mod prepare;
 mod run;
 
@@ -24,6 +25,8 @@ pub struct Executable<O> {
     /// Where the tensors of each [`DeviceId`] lie.
     places: Vec<Option<Place>>,
     inputs: Vec<Inlet>,
+    /// The inputs that kernels write.
+    written: Vec<Slot>,
     constants: Vec<(Slot, O)>,
     setup: Vec<Prepared<O>>,
     /// The slots as `setup` left them.
@@ -48,6 +51,7 @@ impl<O: Send + Sync> Executable<O> {
             kernels: framework.unlocked(|| compile_kernels(plan, devices, runtime))?,
             places: devices.iter().map(|device| device.map(place)).collect(),
             inputs: plan.inputs.iter().map(|input| preparer.inlet(input)).collect(),
+            written: overlap::written_inputs(plan),
             constants: plan.constants.iter().map(constant).collect::<Result<_>>()?,
             setup: plan.setup.iter().map(|step| preparer.step(step)).collect::<Result<_>>()?,
             folded: OnceLock::new(),
@@ -80,7 +84,9 @@ impl<O: Send + Sync> Executable<O> {
         for (inlet, argument) in self.inputs.iter().zip(arguments) {
             run.receive(inlet, argument, &"the caller")?;
         }
+        let set_aside = run.separate_inputs()?;
         run.take(&self.steps)?;
+        run.write_back(set_aside)?;
         self.outputs.iter().map(|output| run.build(output)).collect()
     }
 }

@@ -7,10 +7,17 @@ use rutile_ir::Grid;
 use smallvec::SmallVec;
 
 use super::prepare::{Inlet, Prepared, Returns, Template, Use};
-use super::{Executable, Framework, Literal};
+use super::{Executable, Framework, Literal, overlap};
 use crate::{Device, Error, Extents, Layout, Place, Result, dtype_name};
 
 const ALIGNMENT_BYTES: u64 = 16;
+
+/// An input whose copy a run writes instead.
+pub(super) struct SetAside<O> {
+    slot: Slot,
+    input: O,
+    copy: O,
+}
 
 pub(super) struct Run<'a, F: Framework> {
     framework: &'a F,
@@ -35,6 +42,34 @@ impl<'a, F: Framework> Run<'a, F> {
     pub fn filled(&self) -> Vec<(Slot, F::Object)> {
         let slots = (0..).map(Slot::from_u32).zip(&self.slots);
         slots.filter_map(|(slot, object)| Some((slot, self.framework.share(object.as_ref()?)))).collect()
+    }
+
+    /// Puts a copy in place of each written input that overlaps another.
+    pub fn separate_inputs(&mut self) -> Result<Vec<SetAside<F::Object>>> {
+        let inputs = self.plan.inputs.iter().filter(|inlet| inlet.expected.is_some());
+        let inputs = inputs.filter_map(|inlet| Some((inlet.slot, self.get(inlet.slot).ok()?)));
+        let mut set_aside = Vec::new();
+        for slot in overlap::overlapping(&self.plan.written, inputs, self.framework) {
+            let input = self.framework.share(self.get(slot)?);
+            let copy = self.duplicate(&input)?;
+            self.set(slot, Some(self.framework.share(&copy)));
+            set_aside.push(SetAside { slot, input, copy });
+        }
+        Ok(set_aside)
+    }
+
+    pub fn write_back(&mut self, set_aside: Vec<SetAside<F::Object>>) -> Result<()> {
+        for SetAside { slot, input, copy } in set_aside {
+            self.framework.overwrite(&input, &copy)?;
+            self.set(slot, Some(input));
+        }
+        Ok(())
+    }
+
+    /// An aligned copy with the same strides.
+    fn duplicate(&self, tensor: &F::Object) -> Result<F::Object> {
+        let strides = self.framework.layout(tensor)?.map(|layout| layout.strides).unwrap_or_default();
+        self.framework.copy(tensor, None, &strides)
     }
 
     pub fn take(&mut self, steps: &[Prepared<F::Object>]) -> Result<()> {
@@ -106,12 +141,10 @@ impl<'a, F: Framework> Run<'a, F> {
         }
         if let Some(traced) = inlet.expected.as_ref().map(|ty| self.layout_of(ty)) {
             let addressed = inlet.usage == Use::Addressed;
+            let has_dtype = |real: &Layout| traced.dtype.is_none() || real.dtype == traced.dtype;
             match layout.as_ref().filter(|real| real.sizes == traced.sizes && real.place == traced.place) {
-                Some(real) if traced.dtype.is_none() || real.dtype == traced.dtype => {
-                    if !has_same_strides(real, &traced) {
-                        object = self.framework.copy(&object, None, &traced.strides)?;
-                    }
-                }
+                Some(real) if has_dtype(real) && has_same_strides(real, &traced) => {}
+                Some(real) if has_dtype(real) => object = self.framework.copy(&object, None, &traced.strides)?,
                 Some(_) if addressed && inlet.may_convert => {
                     object = self.framework.copy(&object, traced.dtype, &traced.strides)?;
                 }
@@ -144,8 +177,7 @@ impl<'a, F: Framework> Run<'a, F> {
                     let tensor = self.get(slot)?;
                     let mut memory = framework.memory(tensor)?;
                     if aligned && !memory.address.is_multiple_of(ALIGNMENT_BYTES) {
-                        let strides = framework.layout(tensor)?.map(|layout| layout.strides).unwrap_or_default();
-                        let copy = framework.copy(tensor, None, &strides)?;
+                        let copy = self.duplicate(tensor)?;
                         memory = framework.memory(&copy)?;
                         copies.push(copy);
                     }
