@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Sequence
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rutile.runtime.jit import JITFunction
@@ -46,7 +46,7 @@ def _launch_site() -> Place:
     return file, line, column + 1
 
 
-def _parameter_site(function: "JITFunction[object]", index: int) -> str:
+def _parameter_site(function: "JITFunction[Any]", index: int) -> str:
     source, name = function._source, function.arg_names[index]
     found = re.search(rf"[(,\n]\s*({re.escape(name)})\s*[,:=)\n]", source.text)
     before = source.text[: found.start(1) if found else 0].split("\n")
@@ -54,7 +54,7 @@ def _parameter_site(function: "JITFunction[object]", index: int) -> str:
     return _excerpt((source.file, source.first_line + len(before) - 1, source.indent + len(before[-1]) + 1), text)
 
 
-def at_launch(message: str, function: "JITFunction[object] | None", parameter: int | None) -> str:
+def at_launch(message: str, function: "JITFunction[Any] | None", parameter: int | None) -> str:
     """Shows the launch, and the parameter with that index if the fault concerns one."""
     parts = [f"cannot launch {function.__name__ if function else 'the kernel'}: {message}", _excerpt(_launch_site())]
     if function is not None and parameter is not None:

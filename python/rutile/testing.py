@@ -64,7 +64,7 @@ def do_bench(
         fn()
 
     call()
-    measure = _times_on_gpu if torch.cuda.is_initialized() else _times_on_host  # type: ignore[no-untyped-call]
+    measure = _times_on_gpu if torch.cuda.is_initialized() else _times_on_host
     measure(call, 1)
     estimate = _times_on_host(lambda: measure(call, 5), 1)[0] / 5
     measure(call, int(warmup / estimate))

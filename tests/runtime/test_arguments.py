@@ -3,6 +3,7 @@
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -70,6 +71,18 @@ def test_constants_that_compare_equal_are_told_apart():
     assert [result(describe, (value,)) for value in (1, 1.0, True, 1)] == [0, 2, 1, 0]
     zeros = [result(put_constant, zero, dtype=torch.float32) for zero in (0.0, -0.0, tl.constexpr(0.0))]
     assert list(map(str, zeros)) == ["0.0", "-0.0", "0.0"]
+
+
+def test_equal_objects_with_different_fields_are_told_apart():
+    @dataclass(frozen=True)
+    class Setting:
+        fill: float
+
+    @triton.jit
+    def put_field(out, SETTING: tl.constexpr):
+        tl.store(out, SETTING.fill)
+
+    assert [str(result(put_field, Setting(zero), dtype=torch.float32)) for zero in (0.0, -0.0)] == ["0.0", "-0.0"]
 
 
 def test_tuples_none_and_functions_as_arguments(device):

@@ -45,6 +45,26 @@ def test_tensors_on_different_devices():
         add_constant[(1,)](torch.zeros(128), torch.zeros(128, device="cuda:0"), 1)
 
 
+def test_an_empty_tensor_goes_with_any_device():
+    @triton.jit
+    def optional(absent, target):
+        tl.store(target, 3)
+
+    target = torch.zeros((), device="cuda")
+    optional[(1,)](torch.empty(0), target)
+    assert target.item() == 3
+
+
+def test_a_launch_without_tensors_goes_to_the_current_gpu():
+    @triton.jit
+    def through_integer(address):
+        tl.store(address.to(tl.pointer_type(tl.float32)), 3)
+
+    target = torch.zeros((), device="cuda")
+    through_integer[(1,)](target.data_ptr())
+    assert target.item() == 3
+
+
 def test_pinned_memory_is_within_reach():
     target = torch.zeros(128, device="cuda")
     source = torch.ones(128, pin_memory=True)

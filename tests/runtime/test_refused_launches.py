@@ -40,6 +40,7 @@ def test_the_error_shows_the_launch_and_the_parameter():
         ({"count": 2**40}, TypeError, "`count` is 1099511627776; its annotation expects i32"),
         ({"count": 2**70}, TypeError, "must fit in 64 bits"),
         ({"BLOCK": torch.tensor(4)}, TypeError, "`BLOCK` is of type torch.Tensor; a constexpr must be"),
+        ({"BLOCK": 2**200}, TypeError, "must fit in 128 bits"),
         ({"BLOCK": {}}, TypeError, "`BLOCK` is of type dict"),
         ({"BLOK": 4}, TypeError, r"unknown keyword `BLOK`: expected a parameter \(out, count, BLOCK\)"),
         ({"num_warps": 3}, ValueError, "num_warps must be a power of two"),

@@ -62,6 +62,16 @@ pub fn executor_for(device: &Bound<'_, PyAny>) -> PyResult<Option<Device>> {
     })
 }
 
+/// Where a launch with no tensor runs, whose addresses can only be integers: as in Triton on the current GPU, if the
+/// process uses one.
+pub fn without_tensors(py: Python<'_>) -> PyResult<Device> {
+    let cuda = py.import("torch.cuda")?;
+    if host() != Device::Cpu || !cuda.call_method0("is_initialized")?.is_truthy()? {
+        return Ok(host());
+    }
+    Ok(Device::Cuda(cuda.call_method0("current_device")?.extract()?))
+}
+
 /// PyTorch's current stream on a device, for this thread.
 pub fn current_stream(py: Python<'_>, device: Device) -> PyResult<Stream> {
     let Device::Cuda(ordinal) = device else { return Ok(Stream::default()) };

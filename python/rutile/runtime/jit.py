@@ -15,7 +15,7 @@ from rutile.runtime.source import find_source
 
 __all__ = ["JITFunction", "KernelInterface", "KernelParam", "constexpr_function", "jit"]
 
-T = TypeVar("T", covariant=True)
+T = TypeVar("T")
 
 Grid = tuple[int, ...] | list[int] | Callable[[dict[str, Any]], tuple[int, ...] | list[int]]
 

@@ -55,7 +55,7 @@ pub enum Constant {
 pub struct Arguments<'a, 'py> {
     torch: &'static Torch,
     parameters: &'a [Parameter],
-    /// From (type, object) to its number.
+    /// From (type, object, text) to its number.
     objects: &'a Bound<'py, PyDict>,
     pub traits: SmallVec<[Trait; 32]>,
     pub words: SmallVec<[u64; 24]>,
@@ -216,6 +216,8 @@ impl<'a, 'py> Arguments<'a, 'py> {
             Constant::None
         } else if let Ok(float) = value.cast::<PyFloat>() {
             Constant::Float(float.value().to_bits())
+        } else if value.is_instance_of::<PyInt>() && value.extract::<i128>().is_err() {
+            return Err(self.mistyped(index, "is too large: a constant integer must fit in 128 bits"));
         } else if depth >= MOST_NESTING {
             return Err(self.mistyped(index, format_args!("is nested more than {MOST_NESTING} deep")));
         } else if let Some(sequence) = items(value) {
@@ -228,7 +230,10 @@ impl<'a, 'py> Arguments<'a, 'py> {
             let expected = "a constexpr must be a number, string, dtype, function or tuple";
             return Err(self.mistyped(index, format_args!("is of type {}; {expected}", type_name(value))));
         } else {
-            let number = self.objects.call_method1("setdefault", ((value.get_type(), value), self.objects.len()))?;
+            // Another object's `==` may pass over differences in its fields, which its text shows.
+            let is_plain = value.is_instance_of::<PyString>() || is_compile_time_object(value)?;
+            let key = (value.get_type(), value, if is_plain { None } else { Some(value.repr()?) });
+            let number = self.objects.call_method1("setdefault", (key, self.objects.len()))?;
             Constant::Object(number.extract()?)
         };
         self.traits.push(Trait::Constant(constant));
@@ -254,10 +259,16 @@ impl<'a, 'py> Arguments<'a, 'py> {
     }
 
     fn device(&self) -> Result<Device, Refusal> {
-        let Some(first) = self.first_cuda else { return Ok(devices::host()) };
+        let Some(first) = self.first_cuda else {
+            return Ok(if self.on_host.is_empty() {
+                devices::without_tensors(self.objects.py())?
+            } else {
+                devices::host()
+            });
+        };
         for (index, tensor) in &self.on_host {
-            // A GPU reaches pinned memory at the host's addresses.
-            if !tensor.call_method0("is_pinned")?.is_truthy()? {
+            // An empty tensor often stands for an absent one, and a GPU reaches pinned memory at the host's addresses.
+            if tensor.call_method0("numel")?.is_truthy()? && !tensor.call_method0("is_pinned")?.is_truthy()? {
                 return Err(self.apart(*index, "cpu", first));
             }
         }
