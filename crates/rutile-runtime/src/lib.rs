@@ -13,6 +13,7 @@ mod kernel;
 mod libtorch;
 mod listing;
 mod plan;
+mod premised;
 mod runtime;
 
 pub use cache::BUILD;
@@ -24,4 +25,5 @@ pub use kernel::Kernel;
 pub use libtorch::{Extents, Layout, Libtorch, Place, TensorMemory, Tensors, Threads, Unreachable, dtype_name};
 pub use listing::assembly;
 pub use plan::{Executable, Framework, Literal};
+pub use premised::Premised;
 pub use runtime::Runtime;

@@ -1,15 +1,12 @@
 //! One compiled variant of a kernel, which a launch returns.
 
 use std::ops::Range;
-use std::slice;
-use std::sync::OnceLock;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use rutile_ir::passes::{Premises, divide_unsigned};
 use rutile_ir::{Element, Function, Grid, Scalar};
-use rutile_runtime::{Device, Error, Kernel};
+use rutile_runtime::{Device, Error, Premised};
 
 use super::grid;
 use super::refusal::Refusal;
@@ -19,43 +16,17 @@ use crate::{devices, runtime};
 
 /// A kernel compiled for one device and one kind of arguments.
 #[pyclass(frozen, module = "rutile.compiler")]
-pub struct CompiledKernel(Kernel, Option<Fallback>);
-
-/// For the launches that do not bear out the premises on which a kernel was compiled.
-struct Fallback {
-    premises: Premises,
-    kernel: OnceLock<Kernel>,
-}
-
-fn compile(py: Python<'_>, function: &Function, device: Device) -> PyResult<Kernel> {
-    let runtime = runtime(py)?;
-    let kernels = py.detach(|| runtime.compile(slice::from_ref(function), device));
-    Ok(kernels.map_err(|error| to_python(py, error))?.remove(0))
-}
+pub struct CompiledKernel(Premised);
 
 impl CompiledKernel {
-    pub(super) fn new(py: Python<'_>, function: Function, device: Device) -> PyResult<CompiledKernel> {
-        // Code for a CPU checks signs as it runs. Code for a GPU has vectors only where they are proved.
-        let is_gpu = matches!(device, Device::Cuda(_) | Device::Simulator(_));
-        let Some((unsigned, premises)) = is_gpu.then(|| divide_unsigned(&function)).flatten() else {
-            return Ok(CompiledKernel(compile(py, &function, device)?, None));
-        };
-        Ok(CompiledKernel(compile(py, &unsigned, device)?, Some(Fallback { premises, kernel: OnceLock::new() })))
-    }
-
-    fn kernel_for(&self, py: Python<'_>, grid: Grid, words: &[u64]) -> PyResult<&Kernel> {
-        let Some(fallback) = self.1.as_ref().filter(|fallback| !fallback.premises.hold(grid, words)) else {
-            return Ok(&self.0);
-        };
-        if let Some(kernel) = fallback.kernel.get() {
-            return Ok(kernel);
-        }
-        let kernel = compile(py, fallback.premises.original(), self.0.device())?;
-        Ok(fallback.kernel.get_or_init(|| kernel))
+    pub(super) fn new(py: Python<'_>, function: &Function, device: Device) -> PyResult<CompiledKernel> {
+        let runtime = runtime(py)?;
+        let compiled = py.detach(|| Premised::compile(runtime, function, device));
+        compiled.map(CompiledKernel).map_err(|error| to_python(py, error))
     }
 
     /// # Safety
-    /// As for [`Kernel::launch`].
+    /// As for [`rutile_runtime::Kernel::launch`].
     pub(super) unsafe fn launch(
         &self,
         py: Python<'_>,
@@ -63,10 +34,10 @@ impl CompiledKernel {
         words: &[u64],
         storages: &[Range<u64>],
     ) -> Result<(), Refusal> {
-        let kernel = self.kernel_for(py, grid, words)?;
-        let stream = devices::current_stream(py, kernel.device())?;
+        let (runtime, stream) = (runtime(py)?, devices::current_stream(py, self.0.usual().device())?);
         // SAFETY: the caller vouches for it.
-        py.detach(|| unsafe { kernel.launch(grid, words, stream, storages) }).map_err(|error| match error {
+        let launch = || unsafe { self.0.for_launch(runtime, grid, words)?.launch(grid, words, stream, storages) };
+        py.detach(launch).map_err(|error| match error {
             Error::Grid { .. } => Refusal::Value(error.to_string(), None),
             _ => to_python(py, error).into(),
         })
@@ -77,36 +48,36 @@ impl CompiledKernel {
 impl CompiledKernel {
     #[getter]
     fn name(&self) -> &str {
-        &self.0.function().name
+        &self.0.usual().function().name
     }
 
     /// The registers of one thread on a GPU.
     #[getter]
     fn n_regs(&self) -> u32 {
-        self.0.resources().registers_per_thread
+        self.0.usual().resources().registers_per_thread
     }
 
     /// The 32-bit words that one thread keeps in local memory on a GPU.
     #[getter]
     fn n_spills(&self) -> u32 {
-        self.0.resources().local_bytes_per_thread / 4
+        self.0.usual().resources().local_bytes_per_thread / 4
     }
 
     /// The code as text: the tile IR under `ttir`, and `ptx` or `llir`.
     #[getter]
     fn asm<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let target = runtime(py)?.target(self.0.device());
-        let listing = target.and_then(|target| rutile_runtime::assembly(self.0.function(), &target));
+        let target = runtime(py)?.target(self.0.usual().device());
+        let listing = target.and_then(|target| rutile_runtime::assembly(self.0.usual().function(), &target));
         let (language, text) = listing.map_err(|error| to_python(py, error))?;
         let listings = PyDict::new(py);
-        listings.set_item("ttir", self.0.function().to_string())?;
+        listings.set_item("ttir", self.0.usual().function().to_string())?;
         listings.set_item(language, text)?;
         Ok(listings)
     }
 
     /// For tests of IR text: launches with one tensor or number for each parameter, which must bear out its facts.
     fn _launch_unchecked(&self, grid: &Bound<'_, PyAny>, values: Vec<Bound<'_, PyAny>>) -> PyResult<()> {
-        let (py, function) = (grid.py(), self.0.function());
+        let (py, function) = (grid.py(), self.0.usual().function());
         let (mut words, mut storages) = (Vec::new(), Vec::new());
         for (param, value) in function.params.iter().zip(&values) {
             words.push(match function.ty(param.value).element {
@@ -133,5 +104,5 @@ impl CompiledKernel {
 pub fn compile_ir(text: &str, device: &Bound<'_, PyAny>) -> PyResult<CompiledKernel> {
     let function = rutile_ir::text::parse(text).map_err(|error| PyValueError::new_err(error.to_string()))?;
     let executor = devices::executor_for(device)?.ok_or_else(|| PyValueError::new_err("expected cpu or cuda"))?;
-    CompiledKernel::new(device.py(), function, executor)
+    CompiledKernel::new(device.py(), &function, executor)
 }

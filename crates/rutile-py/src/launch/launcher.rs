@@ -167,7 +167,7 @@ impl Launcher {
         let mut translation = host::translate(function, &arguments.for_front_end(), setting.options.language)?;
         translation.function.num_warps = setting.options.num_warps;
         translation.function.num_stages = setting.options.num_stages;
-        let compiled = Py::new(py, CompiledKernel::new(py, translation.function, setting.device)?)?;
+        let compiled = Py::new(py, CompiledKernel::new(py, &translation.function, setting.device)?)?;
         let variant = Arc::new(Variant { setting, epoch, reads: translation.reads, compiled });
         let mut variants = self.variants();
         let alike = variants.entry(arguments.traits[..].into()).or_default();
