@@ -8,19 +8,23 @@ mod dead_code;
 mod emit;
 mod layout;
 mod lower;
+mod matrix;
 mod prefetch;
 mod pressure;
 pub mod ptx;
+mod roles;
 mod simulator;
 #[cfg(test)]
 mod tests;
 pub mod thread;
+mod turns;
 
 use rutile_ir::analysis::{Axes, Effects, Ranges};
 use rutile_ir::{CompileError, DType, Function, GpuArch, GpuTarget, passes};
 
-use assign::Assignment;
 use layout::Threads;
+use matrix::outline::Outline;
+use matrix::{Plan, Scene};
 pub use simulator::simulate;
 
 /// From the CUDA C++ Programming Guide, "Technical Specifications per Compute Capability".
@@ -43,42 +47,62 @@ pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel
     rutile_ir::verify(function)?;
     let threads = threads_of(function, target)?;
 
-    let function = passes::simplify(passes::expand_windows(function.clone(), |_, _| false));
-    refuse_products(&function)?;
+    let function = matrix::legalize(passes::simplify(function.clone()), threads, target);
     let function = passes::expand_fp8(passes::widen_narrow_floats(function));
     let has_instruction = |math, dtype| dtype == DType::F32 && lower::math_instruction(math).is_some();
     let function = passes::expand_math(function, has_instruction);
     lower::check_tiles(&function, threads)?;
 
+    let has_room = u64::from(threads.count() + roles::producers(threads).count()) <= MAX_THREADS;
+    let streamed = if has_room { attempt(function.clone(), threads, target, true)? } else { None };
+    let kernel = streamed.map_or_else(|| attempt(function, threads, target, false), |kernel| Ok(Some(kernel)))?;
+    let kernel = kernel.expect("an attempt without streams gives a kernel");
+
+    within("bytes of shared memory", kernel.shared_bytes.into(), target.shared_bytes.into())?;
+    let mut instructions = 0;
+    thread::walk(&kernel.body, &mut |_| instructions += 1);
+    if instructions > MAX_INSTRUCTIONS { Err(lower::too_long(None)) } else { Ok(kernel) }
+}
+
+/// Gives nothing if the function's streams leave too little shared memory or too few registers.
+fn attempt(
+    function: Function,
+    threads: Threads,
+    target: &GpuTarget,
+    may_stream: bool,
+) -> Result<Option<thread::Kernel>, CompileError> {
     let analyses =
         Analyses { axes: Axes::of(&function), ranges: Ranges::of(&function), effects: Effects::of(&function) };
-    let assignment = Assignment::of(&function, &analyses.axes, threads);
-    let lower::Lowered { mut regs, mut body, footprints, shared_bytes } =
-        lower::lower(&function, &analyses, &assignment, threads)?;
-    within("bytes of shared memory", shared_bytes.into(), target.shared_bytes.into())?;
-    barriers::place(&mut body, &footprints, &function, &analyses);
-    dead_code::remove(&mut body);
-    prefetch::add(&mut body, &mut regs, threads.count(), target);
-    dead_code::remove(&mut body);
-
-    let mut instructions = 0;
-    thread::walk(&body, &mut |_| instructions += 1);
-    if instructions > MAX_INSTRUCTIONS {
-        return Err(lower::too_long(None));
+    let scene = Scene { function: &function, outline: &Outline::of(&function), analyses: &analyses, threads, target };
+    let plan = Plan::of(scene, may_stream);
+    let plain = plan.plain_windows(scene);
+    if !plain.is_empty() {
+        let expanded = passes::expand_windows(function.clone(), |window, _| !plain.contains(&window));
+        return attempt(passes::simplify(expanded), threads, target, may_stream);
     }
-    Ok(thread::Kernel {
-        symbol: symbol(&function.name),
-        params: function.params.iter().map(|param| function.ty(param.value).dtype().unsigned()).collect(),
-        tensor_maps: Vec::new(),
-        threads: threads.count(),
-        warp_size: target.warp_size,
-        shared_bytes,
-        register_limit: pressure::register_limit(&body, &regs, threads.count()),
-        regs,
-        body,
-        faults: function.faults,
-        locations: function.locations,
-    })
+    for (slots, ring_bytes) in matrix::streams::placements(&plan.rings, target) {
+        let roles::Body { mut stmts, mut regs, threads, shared_bytes, budget } =
+            roles::build(scene, &plan, &slots, ring_bytes)?;
+        if !slots.is_empty() && (shared_bytes > target.shared_bytes || budget.is_short && budget.shares.is_none()) {
+            continue;
+        }
+        prefetch::add(&mut stmts, &mut regs, threads, target);
+        dead_code::remove(&mut stmts);
+        return Ok(Some(thread::Kernel {
+            symbol: symbol(&function.name),
+            params: function.params.iter().map(|param| function.ty(param.value).dtype().unsigned()).collect(),
+            tensor_maps: plan.tensor_maps(),
+            threads,
+            warp_size: target.warp_size,
+            shared_bytes,
+            register_limit: budget.limit,
+            regs,
+            body: stmts,
+            faults: function.faults.clone(),
+            locations: function.locations.clone(),
+        }));
+    }
+    Ok(None)
 }
 
 fn within(resource: &'static str, required: u64, limit: u64) -> Result<(), CompileError> {
@@ -101,11 +125,4 @@ fn symbol(name: &str) -> String {
     let name: String = name.chars().take(200).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
     let starts_well = name.strip_prefix('_').unwrap_or(&name).starts_with(|c: char| c.is_ascii_alphabetic());
     if starts_well && name.contains(|c: char| c.is_ascii_lowercase()) { name } else { format!("kernel_{name}") }
-}
-
-fn refuse_products(function: &Function) -> Result<(), CompileError> {
-    let Some(dot) = function.insts.values().find(|inst| matches!(inst.op, rutile_ir::Op::Dot { .. })) else {
-        return Ok(());
-    };
-    Err(CompileError::Refused { message: "tl.dot is not supported on a GPU yet".into(), location: dot.location })
 }

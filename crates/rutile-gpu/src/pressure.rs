@@ -1,38 +1,119 @@
-//! From thread IR to the bound, if any, that the assembler is given on each thread's registers.
+//! From thread IR to the bounds, if any, that the assembler is given on each thread's registers.
 //!
 //! Given any bound, ptxas spends up to half as many registers again on relocatable code, which is what the driver's
 //! linker asks it for, and fewer programs fit side by side. So there is none where any number would fit, and elsewhere
 //! the tightest that the kernel is likely to meet.
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
+use rutile_ir::{GpuArch, GpuTarget};
 
-use crate::thread::{self, Class, Operand, Reg, Stmt};
+use crate::thread::{Class, Operand, Reg, Stmt};
 
-/// From the CUDA C++ Programming Guide, "Technical Specifications per Compute Capability".
-pub const MULTIPROCESSOR_REGISTERS: u32 = 1 << 16;
+/// From the CUDA C++ Programming Guide, "Technical Specifications per Compute Capability". Each of a multiprocessor's
+/// four schedulers has a quarter of its registers, and hands them to a thread eight at a time.
+const MULTIPROCESSOR_REGISTERS: u32 = 1 << 16;
 const THREAD_REGISTERS: u32 = 256;
+const ONE_WARP_EACH: u32 = 128;
+const UNIT: u32 = 8;
+
+/// The shared memory that the driver keeps for each program.
+const RESERVED_SHARED_BYTES: u32 = 1024;
 
 /// The assembler reorders instructions to need somewhat fewer registers than the text does.
 const SLACK: u32 = 8;
 
-pub fn register_limit(body: &[Stmt], regs: &PrimaryMap<Reg, Class>, threads: u32) -> Option<u32> {
-    let alone = MULTIPROCESSOR_REGISTERS / threads / 8 * 8;
-    let two_fit = alone / 2 >= 64 && peak(body, regs) <= alone / 2 + SLACK;
-    (alone < THREAD_REGISTERS).then_some(if two_fit { alone / 2 } else { alone })
+/// What it needs on top of the text's for addresses and temporaries, in a loop around a product.
+const HEADROOM: u32 = 24;
+
+pub struct Budget {
+    /// For each thread at launch.
+    pub limit: Option<u32>,
+    /// What each consumer and each producer then change it to.
+    pub shares: Option<[u32; 2]>,
+    /// Whether the warps that compute are likely to spill because of the producers.
+    pub is_short: bool,
 }
 
-/// The most 32-bit words that are between their first and last mention at any place in the text.
-fn peak(body: &[Stmt], regs: &PrimaryMap<Reg, Class>) -> u32 {
-    let (mut spans, mut count): (SecondaryMap<Reg, Option<(usize, usize)>>, usize) = Default::default();
-    thread::walk(body, &mut |inst| {
-        let sources = inst.op.sources().into_iter().filter_map(Operand::reg);
-        for reg in sources.chain(inst.op.destinations().iter().copied()) {
-            spans[reg].get_or_insert((count, count)).1 = count;
+/// The registers of each thread if a multiprocessor is to hold so many programs.
+fn each(threads: u32, programs: u32) -> u32 {
+    MULTIPROCESSOR_REGISTERS / (programs * threads).next_multiple_of(ONE_WARP_EACH) / UNIT * UNIT
+}
+
+fn limit(registers: u32) -> Option<u32> {
+    (registers < THREAD_REGISTERS).then_some(registers)
+}
+
+impl Budget {
+    /// For threads that all run the same code, which has this [`peak`].
+    pub fn of_alike(need: u32, threads: u32) -> Budget {
+        let two_fit = each(threads, 2) >= 64 && need <= each(threads, 2) + SLACK;
+        let limit = limit(each(threads, 1)).map(|alone| if two_fit { each(threads, 2) } else { alone });
+        Budget { limit, shares: None, is_short: false }
+    }
+
+    /// For consumers and producers, in that order. Two programs share a multiprocessor if they can, so that one
+    /// computes while the other stores its result.
+    pub fn of_roles(needs: [u32; 2], threads: [u32; 2], shared_bytes: u32, target: &GpuTarget) -> Budget {
+        let [need, producers_need] = needs.map(|need| (need + HEADROOM).next_multiple_of(UNIT));
+        let (all, can_share) =
+            (threads[0] + threads[1], target.arch == GpuArch::Nvidia(90) && threads[1] == ONE_WARP_EACH);
+        let with = |programs: u32| {
+            let even = each(all, programs).min(THREAD_REGISTERS);
+            if need <= even || !can_share || producers_need >= even {
+                return Budget { limit: limit(even), shares: None, is_short: need.max(producers_need) > even };
+            }
+            let most =
+                ((even * all - producers_need * threads[1]) / threads[0] / UNIT * UNIT).min(THREAD_REGISTERS - UNIT);
+            Budget {
+                limit: limit(even),
+                shares: (most > even).then_some([most, producers_need]),
+                is_short: need > most,
+            }
+        };
+        let two_fit = 2 * (shared_bytes + RESERVED_SHARED_BYTES) <= target.shared_bytes + RESERVED_SHARED_BYTES;
+        Some(with(2)).filter(|budget| two_fit && !budget.is_short).unwrap_or_else(|| with(1))
+    }
+}
+
+/// The first and the last place in the text at which each register matters.
+#[derive(Default)]
+struct Spans {
+    of: SecondaryMap<Reg, Option<(usize, usize)>>,
+    places: usize,
+}
+
+impl Spans {
+    fn add(&mut self, body: &[Stmt]) {
+        for stmt in body {
+            match stmt {
+                Stmt::Inst(inst) => {
+                    let sources = inst.op.sources().into_iter().filter_map(Operand::reg);
+                    for reg in sources.chain(inst.op.destinations().iter().copied()) {
+                        self.of[reg].get_or_insert((self.places, self.places)).1 = self.places;
+                    }
+                    self.places += 1;
+                }
+                Stmt::If { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|body| self.add(body)),
+                Stmt::Loop { head, tail, .. } => {
+                    let start = self.places;
+                    [head, tail].into_iter().for_each(|body| self.add(body));
+                    for (_, last) in
+                        self.of.values_mut().flatten().filter(|(first, last)| *first < start && *last >= start)
+                    {
+                        *last = self.places;
+                    }
+                }
+            }
         }
-        count += 1;
-    });
-    let mut changes = vec![0i32; count];
-    for (reg, span) in spans.iter() {
+    }
+}
+
+/// The most 32-bit words that are live at any place in the text.
+pub fn peak(body: &[Stmt], regs: &PrimaryMap<Reg, Class>) -> u32 {
+    let mut spans = Spans::default();
+    spans.add(body);
+    let mut changes = vec![0i32; spans.places + 1];
+    for (reg, span) in spans.of.iter() {
         if let Some((first, last)) = *span {
             let words = (regs[reg].bits() / 32) as i32;
             changes[first] += words;

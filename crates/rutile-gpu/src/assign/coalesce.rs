@@ -76,7 +76,18 @@ impl Pattern {
         [streaming, by_rows, blocked].map(|order| Layout::new(threads, index_bits, order))
     }
 
-    fn row(&self) -> u32 {
+    pub fn vector_bytes(&self) -> u32 {
+        self.element_bytes << self.vector.count_ones()
+    }
+
+    /// The coalesced layout with the longest vectors, even if that leaves some threads only copies.
+    pub fn widest(&self, threads: Threads) -> Layout {
+        let along = self.order.iter().flat_map(|&axis| bits_of(index::axis_mask(&self.shape, axis)));
+        Layout::new(threads, index::bits(&self.shape), along.filter(|bit| bit & self.vector == 0))
+    }
+
+    /// The index bits along which addresses most likely count up.
+    pub fn row(&self) -> u32 {
         self.order.first().map_or(0, |&axis| index::axis_mask(&self.shape, axis))
     }
 

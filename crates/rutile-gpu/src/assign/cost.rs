@@ -20,6 +20,9 @@ const SHUFFLE: Cost = 2 * INSTRUCTION;
 /// A barrier, and the addresses of a trip through shared memory.
 const EXCHANGE: Cost = 40 * INSTRUCTION;
 
+/// How much more a conversion counts when tensor cores or copies wait for it.
+pub const STALL: Cost = 8;
+
 pub fn conversion(from: &Layout, to: &Layout, dtype: DType) -> Cost {
     let words = (from.registers() + to.registers()) as Cost * Cost::from(dtype.bytes().div_ceil(4));
     if from == to {

@@ -4,6 +4,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rutile_ir::{BlockId, Function, InstId, Op, ValueId, Values};
 
+use super::Pins;
 use crate::layout::index;
 use crate::layout::linear::LinearMap;
 
@@ -36,19 +37,15 @@ pub struct Groups {
     pub all: Vec<Group>,
 }
 
-pub fn find(function: &Function) -> Groups {
-    let mut graph = Graph { function, groups: Groups::default(), nodes: Vec::new(), links: FxHashMap::default() };
+pub fn find(function: &Function, pins: &Pins) -> Groups {
+    let mut graph = Graph { function, pins, groups: Groups::default(), nodes: Vec::new(), links: FxHashMap::default() };
     graph.block(function.body, 0);
     graph.into_groups()
 }
 
-/// The tile whose shape an instruction works in.
-pub fn subject(function: &Function, inst: InstId) -> ValueId {
-    function[inst].op.operands()[0]
-}
-
 struct Graph<'a> {
     function: &'a Function,
+    pins: &'a Pins,
     groups: Groups,
     /// In program order, each with the number of loops around it.
     nodes: Vec<(Node, u32)>,
@@ -60,7 +57,8 @@ impl Graph<'_> {
     fn index_bits(&self, node: Node) -> u32 {
         let value = match node {
             Node::Value(value) => value,
-            Node::Inst(inst) => subject(self.function, inst),
+            Node::Inst(inst) if let Some(pin) = self.pins.get(&inst) => return pin.layout.index_bits(),
+            Node::Inst(inst) => self.function[inst].op.operands()[0],
         };
         index::bits(&self.function.ty(value).shape)
     }
@@ -107,6 +105,11 @@ impl Graph<'_> {
         let function = self.function;
         let (op, results) = (&function[inst].op, &function[inst].results);
         match op {
+            _ if let Some(pin) = self.pins.get(&inst) => {
+                self.add(Node::Inst(inst), loops);
+                pin.alike.iter().for_each(|&value| self.link(Node::Inst(inst), value, None));
+            }
+            Op::LoadWindow { .. } => {}
             Op::If { then, otherwise, .. } => {
                 for &branch in [then, otherwise] {
                     self.block(branch, loops);

@@ -10,10 +10,11 @@ mod cost;
 mod groups;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use cranelift_entity::SecondaryMap;
 use rutile_ir::analysis::Axes;
-use rutile_ir::{Definition, Function, InstId, Op, ValueId};
+use rutile_ir::{Definition, Function, InstId, Op, ValueId, Values};
 
 use crate::layout::linear::{bits_of, low_bits};
 use crate::layout::{Layout, Threads, index};
@@ -27,6 +28,17 @@ const MAX_RECOMPUTATIONS: usize = 6;
 /// How many layouts a group compares, which bounds the time that a group with very many accesses takes.
 const MAX_CANDIDATES: usize = 24;
 
+/// The layout that an instruction must have.
+pub struct Pin {
+    pub layout: Layout,
+    /// The operands and results that have it.
+    pub alike: Values,
+    /// The other tiles that it reads, each with its layout unless any will do. It ignores the rest of its operands.
+    pub others: Vec<(ValueId, Option<Layout>)>,
+}
+
+pub type Pins = BTreeMap<InstId, Pin>;
+
 pub struct Assignment {
     uniform: Layout,
     computed: SecondaryMap<ValueId, Vec<Layout>>,
@@ -35,15 +47,16 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    pub fn of(function: &Function, axes: &Axes, threads: Threads) -> Assignment {
-        let groups = groups::find(function);
+    pub fn of(function: &Function, axes: &Axes, threads: Threads, pins: &Pins) -> Assignment {
+        let groups = groups::find(function, pins);
         let assignment = Assignment {
             uniform: Layout::uniform(threads),
             computed: SecondaryMap::new(),
             wanted: SecondaryMap::new(),
             insts: SecondaryMap::new(),
         };
-        let mut chooser = Chooser { function, axes, threads, groups: &groups, assignment };
+        let mut chooser = Chooser { function, axes, threads, pins, groups: &groups, assignment };
+        pins.iter().for_each(|(&inst, pin)| chooser.pin(inst, pin));
         let mut order: Vec<&Group> = groups.all.iter().collect();
         order.sort_by_key(|group| Reverse(group.index_bits));
         for group in order {
@@ -87,6 +100,7 @@ struct Chooser<'a> {
     function: &'a Function,
     axes: &'a Axes,
     threads: Threads,
+    pins: &'a Pins,
     groups: &'a Groups,
     assignment: Assignment,
 }
@@ -124,6 +138,7 @@ impl Chooser<'_> {
         let mut candidates = Vec::new();
         for member in &group.members {
             let liked: Vec<Layout> = match member.node {
+                Node::Inst(inst) if let Some(pin) = self.pins.get(&inst) => vec![pin.layout.clone()],
                 Node::Inst(inst) => self.pattern(inst).iter().flat_map(|access| access.layouts(self.threads)).collect(),
                 Node::Value(value) => {
                     let reduced = self.reduction_giving(value).map(|(layout, axis)| layout.without(axis));
@@ -133,7 +148,8 @@ impl Chooser<'_> {
             for layout in liked {
                 let to_group = member.frame.inverse().expect("a frame permutes bits");
                 let layout = layout.through(&to_group, group.index_bits);
-                if candidates.len() < MAX_CANDIDATES && !candidates.contains(&layout) {
+                let is_pinned = matches!(member.node, Node::Inst(inst) if self.pins.contains_key(&inst));
+                if (is_pinned || candidates.len() < MAX_CANDIDATES) && !candidates.contains(&layout) {
                     candidates.push(layout);
                 }
             }
@@ -162,6 +178,10 @@ impl Chooser<'_> {
                 let uses = self.assignment.wanted[value].iter().map(|wanted| cost::conversion(layout, wanted, dtype));
                 arrival + uses.sum::<Cost>() + registers as Cost * cost::INSTRUCTION
             }
+            Node::Inst(inst) if let Some(pin) = self.pins.get(&inst) => {
+                let convert = |&value: &ValueId| cost::conversion(layout, &pin.layout, self.function.ty(value).dtype());
+                pin.alike.iter().map(convert).sum::<Cost>() * cost::STALL
+            }
             Node::Inst(inst) => match &self.function[inst].op {
                 op @ (Op::Reduce { inputs, axis, .. } | Op::Scan { inputs, axis, .. }) => {
                     let axis = index::axis_mask(&self.function.ty(inputs[0]).shape, *axis);
@@ -186,8 +206,25 @@ impl Chooser<'_> {
         std::cmp::min_by_key((shared.clone(), pattern.cost(shared)), (own, apart), |choice| choice.1)
     }
 
+    fn pin(&mut self, inst: InstId, pin: &Pin) {
+        let results = &self.function[inst].results;
+        let alike = pin.alike.iter().filter(|value| !results.contains(value)).map(|&value| (value, pin.layout.clone()));
+        let other = |(value, layout): &(ValueId, Option<Layout>)| {
+            Some((*value, layout.clone().or_else(|| self.somewhere(*value))?))
+        };
+        self.want(pin.others.iter().filter_map(other).chain(alike).collect());
+        self.assignment.insts[inst] = Some(pin.layout.clone());
+    }
+
+    /// A layout for a tile that is read as it lies, if it would otherwise have none.
+    fn somewhere(&self, value: ValueId) -> Option<Layout> {
+        let bits = index::bits(&self.function.ty(value).shape);
+        self.groups.recomputable.contains(value).then(|| Layout::new(self.threads, bits, bits_of(low_bits(bits))))
+    }
+
     fn settle(&mut self, node: Node, layout: Layout) {
         match node {
+            Node::Inst(inst) if self.pins.contains_key(&inst) => {}
             Node::Inst(inst) => {
                 let (layout, _) = self.access_layout(inst, &layout);
                 self.want(self.function[inst].op.operands().iter().map(|&value| (value, layout.clone())).collect());
@@ -209,9 +246,7 @@ impl Chooser<'_> {
             (Some((source, map)), _) => vec![(source, layout.through(&map, bits(source)))],
             (_, Some(op)) if op.is_lanewise() => op.operands().iter().map(|&value| (value, layout.clone())).collect(),
             // A reshape through shared memory takes its operand as it lies, so it only has to exist.
-            (_, Some(&Op::Reshape(source))) if self.groups.recomputable.contains(source) => {
-                vec![(source, Layout::new(self.threads, bits(source), bits_of(low_bits(bits(source)))))]
-            }
+            (_, Some(&Op::Reshape(source))) => self.somewhere(source).map(|any| (source, any)).into_iter().collect(),
             _ => Vec::new(),
         }
     }

@@ -42,7 +42,7 @@ impl Emitter {
     /// The bits that a pure instruction's result may have.
     pub(super) fn possible_ones(&self, op: &Op) -> u64 {
         match op {
-            Op::Special { special: Special::ThreadId, .. } => (self.threads.count() - 1).into(),
+            Op::Special { special: Special::ThreadId, .. } => (self.threads.next_power_of_two() - 1).into(),
             Op::Special { special: Special::ProgramId(_) | Special::NumPrograms(_), .. } => i32::MAX as u64,
             Op::Select { then, otherwise, .. } => self.ones(*then) | self.ones(*otherwise),
             Op::Convert { to, from, src, .. } if to.is_int() && from.is_int() => {

@@ -11,7 +11,6 @@ use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 use rutile_ir::{Comparison, DType, LocationId};
 
-use crate::layout::Threads;
 use crate::layout::linear::LinearMap;
 use crate::thread::{Arithmetic, Class, Inst, Op, Operand, Reg, Rounding, Shuffle, Special, Stmt, nvidia};
 
@@ -39,7 +38,8 @@ pub struct Emitter {
     pub regs: PrimaryMap<Reg, Class>,
     /// Given to each instruction from now on.
     pub location: Option<LocationId>,
-    threads: Threads,
+    /// How many run the kernel.
+    threads: u32,
     block: Vec<Stmt>,
     /// The register of each pure instruction that the current block can see. A key's destination is a placeholder.
     numbered: FxHashMap<(Class, Op), Reg>,
@@ -59,7 +59,7 @@ pub struct Outer {
 }
 
 impl Emitter {
-    pub fn new(threads: Threads) -> Emitter {
+    pub fn new(threads: u32) -> Emitter {
         Emitter {
             regs: PrimaryMap::new(),
             location: None,
@@ -245,6 +245,11 @@ impl Emitter {
         [first.into(), second_of(first).into()]
     }
 
+    /// Two words as a 64-bit register, the low one first.
+    pub fn join(&mut self, halves: [Operand; 2]) -> Reg {
+        self.pure(Class::B64, |dst| Op::Pack { dst, halves })
+    }
+
     /// A value of any class as another lane of the warp has it.
     pub fn shuffle(&mut self, mode: Shuffle, value: Operand, lane: Operand) -> Operand {
         let Operand::Reg(src) = value else { return value };
@@ -256,7 +261,7 @@ impl Emitter {
             }
             Class::B64 => {
                 let halves = self.unpack(Class::B32, src).map(|half| self.shuffle(mode, half, lane));
-                self.pure(Class::B64, |dst| Op::Pack { dst, halves }).into()
+                self.join(halves).into()
             }
             Class::B16 | Class::B32 => self.pure(Class::B32, |dst| Op::Shuffle { mode, dst, src, lane }).into(),
         }
@@ -277,7 +282,7 @@ impl Emitter {
     /// A linear map of the thread's number. The bits that move by one distance move together.
     pub fn of_thread(&mut self, map: &LinearMap) -> Operand {
         let mut sum = ZERO;
-        for distance in -(self.threads.bits() as i32)..32 {
+        for distance in -(map.images().len() as i32)..32 {
             let moves = |(place, image): (usize, &u32)| {
                 let to = u32::try_from(place as i32 + distance).ok()?;
                 Some((image.checked_shr(to)? & 1) << place)

@@ -45,6 +45,12 @@ impl Swizzle {
         Swizzle { offsets: offsets.into_iter().collect(), vector }
     }
 
+    /// A given placement of elements of this size.
+    pub fn of(offsets: LinearMap, element_bytes: u32) -> Swizzle {
+        let steps = bits_of(MAX_VECTOR_BYTES - element_bytes).map(|step| offsets.inputs_where(|offset| offset == step));
+        Swizzle { vector: steps.take_while(|&bit| bit != 0).collect(), offsets }
+    }
+
     /// From an element's place in one access by a thread of `side` to its index bits.
     pub fn vector_of(&self, side: &Layout) -> LinearMap {
         own_vector(side, &self.vector).collect()

@@ -123,6 +123,7 @@ impl<'a> Lowering<'a> {
         // The facts hold on every trip, and the counter is not read after the last.
         self.assume_facts(counter, counted);
         self.define(counted, self.assignment.home(counted), [counter.into()]);
+        let (unreleased, overlaps) = (self.unreleased.len(), self.prepare_overlap(&function[body].insts));
         let enters = (count.enters != TRUE).then(|| self.emit.in_register(Class::Pred, count.enters));
         let skippable = enters.map(|condition| (condition, self.emit.enter()));
         self.announce(Footprint::Loop(inst));
@@ -135,6 +136,10 @@ impl<'a> Lowering<'a> {
             Ok(lowering.emit.in_register(Class::Pred, repeat))
         })?;
         self.emit.statement(Stmt::Loop { head, repeat, tail: Vec::new() });
+        if overlaps {
+            self.await_products(0);
+            self.unreleased.truncate(unreleased);
+        }
         if let Some((condition, outer)) = skippable {
             let then = self.emit.leave(outer);
             self.emit.statement(Stmt::If { condition, then, otherwise: Vec::new() });

@@ -14,18 +14,15 @@ use crate::thread::{self, Caching, Operand, Space};
 /// The pointers through which a function stores.
 pub fn written_pointers(function: &Function) -> Vec<ValueId> {
     let mut pointers = Vec::new();
-    function.walk(function.body, &mut |inst| {
-        if let Op::Store { pointer, .. } = function[inst].op {
-            pointers.push(pointer);
-        }
-    });
+    function.walk(function.body, &mut |inst| pointers.extend(function[inst].op.writes_through()));
     pointers
 }
 
-/// One instruction of an access: its place, and the registers of its lanes.
-struct Piece {
-    place: Place,
-    registers: Vec<usize>,
+/// One instruction of an access: its place, the index of its first lane in thread 0, and the registers of its lanes.
+pub struct Piece {
+    pub place: Place,
+    pub first: u32,
+    pub registers: Vec<usize>,
 }
 
 impl Lowering<'_> {
@@ -43,7 +40,7 @@ impl Lowering<'_> {
 
     /// Splits an access into vectors, each of which goes by the address and the mask of its first lane. The threads
     /// that have any of the bits `idle` take no part.
-    fn pieces(
+    pub(super) fn pieces(
         &mut self,
         inst: InstId,
         pointer: ValueId,
@@ -60,7 +57,7 @@ impl Lowering<'_> {
             let registers: Vec<_> = subsets(vector).map(|along| layout.register_of(first | along)).collect();
             let guard = self.emit.both(takes_part, active[registers[0]]);
             let address = self.emit.address(Space::Global, pointers[registers[0]]);
-            Piece { place: Place { address, caching, guard }, registers }
+            Piece { place: Place { address, caching, guard }, first, registers }
         };
         subsets(layout.register_mask() & !vector).map(piece).collect()
     }
@@ -90,7 +87,7 @@ impl Lowering<'_> {
             volatile: access.volatile,
         });
         let mut loaded: FxHashMap<(Place, Vector), Vector> = FxHashMap::default();
-        for Piece { place, registers } in pieces {
+        for Piece { place, registers, .. } in pieces {
             let otherwise: Vector = registers.iter().map(|&register| lanes[register]).collect();
             let vector =
                 loaded.entry((place, otherwise.clone())).or_insert_with(|| self.read(place, dtype, &otherwise));
@@ -114,7 +111,7 @@ impl Lowering<'_> {
             layout: layout.clone(),
             volatile: access.volatile,
         });
-        for Piece { place, registers } in pieces {
+        for Piece { place, registers, .. } in pieces {
             let vector: Vector = registers.iter().map(|&register| lanes[register]).collect();
             self.write(place, self.dtype(value), &vector);
         }

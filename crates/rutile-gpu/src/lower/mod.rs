@@ -3,22 +3,26 @@
 //! A tile becomes one operand for each register of its layout. It is computed where it is defined, and converted
 //! where it is first read in another layout.
 
+mod buffers;
 mod control;
 mod convert;
 mod fold;
 mod lanewise;
 mod memory;
+mod product;
 mod reduce;
+mod rings;
 mod scan;
 mod shared;
 mod transfer;
 
 use std::rc::Rc;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 use rutile_ir::{Axis, BlockId, Comparison, CompileError, DType, Function, InstId, LocationId, Op, ValueId};
 
 pub use lanewise::math_instruction;
+pub use memory::written_pointers;
 
 use crate::Analyses;
 use crate::assign::{Assignment, constant_bits};
@@ -26,7 +30,9 @@ use crate::barriers::Footprint;
 use crate::emit::{Emitter, TRUE, ZERO, class_of};
 use crate::layout::linear::{LinearMap, extract};
 use crate::layout::{Layout, Threads, index};
-use crate::thread::{self, Arithmetic, Class, Operand, Reg, Special, Stmt};
+use crate::matrix::Plan;
+use crate::matrix::streams::Slots;
+use crate::thread::{self, Address, Arithmetic, Class, Operand, Reg, Special, Stmt};
 
 /// Lowering stops at this many registers, most of which are dead, rather than fill the host's memory.
 const MAX_REGISTERS: usize = 1 << 21;
@@ -58,38 +64,57 @@ pub fn too_long(location: Option<LocationId>) -> CompileError {
     CompileError::Refused { message, location }
 }
 
+/// The code of one role, and all that has been decided about it.
+pub struct Task<'a> {
+    pub function: &'a Function,
+    pub analyses: &'a Analyses,
+    pub assignment: &'a Assignment,
+    pub plan: &'a Plan,
+    pub slots: &'a [Slots],
+    /// The pointers through which any role stores.
+    pub written: &'a [ValueId],
+    pub threads: Threads,
+    /// Whether these threads fill the plan's streams, rather than compute.
+    pub produces: bool,
+    /// The shared memory from here on is theirs.
+    pub shared_start: u32,
+}
+
 pub struct Lowered {
-    pub regs: PrimaryMap<Reg, Class>,
     pub body: Vec<Stmt>,
     /// What follows each barrier of the body, in the order of the text.
     pub footprints: Vec<Footprint>,
-    pub shared_bytes: u32,
+    pub shared_end: u32,
 }
 
-pub fn lower(
-    function: &Function,
-    analyses: &Analyses,
-    assignment: &Assignment,
-    threads: Threads,
-) -> Result<Lowered, CompileError> {
+pub fn lower(task: Task, emit: &mut Emitter) -> Result<Lowered, CompileError> {
+    let Task { function, analyses, assignment, plan, slots, written, threads, produces, shared_start } = task;
     let mut lowering = Lowering {
         function,
         analyses,
         assignment,
+        plan,
+        slots,
+        written,
         threads,
-        emit: Emitter::new(threads),
+        produces,
+        emit,
         tiles: SecondaryMap::new(),
         converted: Vec::new(),
         footprints: Vec::new(),
-        shared: shared::Allocator::default(),
-        written: memory::written_pointers(function),
+        shared: shared::Allocator::new(shared_start),
+        starts: vec![ZERO; plan.buffers.len()],
+        empties: vec![None; plan.buffers.len()],
+        cursors: Vec::new(),
+        unreleased: Vec::new(),
     };
     let (body, ()) = lowering.nested(|lowering| {
         lowering.params();
+        lowering.start_rings();
+        lowering.locate_shares();
         lowering.insts(function.body)
     })?;
-    let Lowering { emit, footprints, shared, .. } = lowering;
-    Ok(Lowered { regs: emit.regs, body, footprints, shared_bytes: shared.peak })
+    Ok(Lowered { body, footprints: lowering.footprints, shared_end: lowering.shared.peak })
 }
 
 /// What one thread holds of a tile: an operand for each register of the layout.
@@ -105,15 +130,23 @@ struct Lowering<'a> {
     function: &'a Function,
     analyses: &'a Analyses,
     assignment: &'a Assignment,
+    plan: &'a Plan,
+    slots: &'a [Slots],
+    written: &'a [ValueId],
     threads: Threads,
-    emit: Emitter,
+    produces: bool,
+    emit: &'a mut Emitter,
     /// Each value in every layout in which the current block can see it.
     tiles: SecondaryMap<ValueId, Vec<Tile>>,
     /// The values whose last tile is a conversion, which ends with the block that made it.
     converted: Vec<ValueId>,
     footprints: Vec<Footprint>,
     shared: shared::Allocator,
-    written: Vec<ValueId>,
+    /// For each of the plan's buffers: where it now starts in shared memory, and a stream's barrier that frees it.
+    starts: Vec<Operand>,
+    empties: Vec<Option<Address>>,
+    cursors: Vec<rings::Cursor>,
+    unreleased: Vec<rings::Unreleased>,
 }
 
 impl Lowering<'_> {
@@ -194,7 +227,12 @@ impl Lowering<'_> {
             return Err(too_long(function[inst].location));
         }
         self.emit.location = function[inst].location;
+        self.open_buffers(inst);
         match function[inst].op {
+            _ if let Some((buffer, stream)) = self.plan.streams().find(|(_, stream)| stream.load == inst) => {
+                self.fill(buffer, stream)
+            }
+            Op::Dot { acc, .. } => self.product(inst, acc),
             Op::Load { .. } => self.load(inst),
             Op::Store { .. } => self.store(inst),
             Op::Assert { condition, fault } => self.assert(inst, condition, fault),
@@ -213,6 +251,7 @@ impl Lowering<'_> {
                 }
             }
         }
+        self.close_buffers(inst);
         Ok(())
     }
 

@@ -11,10 +11,11 @@ use super::transfer::{Place, Vector};
 use super::{Lanes, Lowering, Tile};
 use crate::barriers::{Footprint, Use};
 use crate::emit::{TRUE, ZERO};
-use crate::layout::linear::{bits_of, deposit, low_bits};
+use crate::layout::linear::{LinearMap, bits_of, deposit, low_bits};
 use crate::layout::swizzle::{MAX_VECTOR_BYTES, Swizzle};
 use crate::layout::{Layout, index, subsets};
-use crate::thread::{Arithmetic, Caching, Operand, Space, Special};
+use crate::matrix::storage;
+use crate::thread::{Address, Arithmetic, Caching, Operand, Space, Special};
 
 /// Buffers follow one another up to this size. It leaves room for a multiprocessor's fill of programs.
 const RING_BYTES: u32 = 8 << 10;
@@ -22,18 +23,51 @@ const RING_BYTES: u32 = 8 << 10;
 /// A larger tile goes in rounds, if its layouts allow.
 const ROUND_BYTES: u32 = 32 << 10;
 
-#[derive(Default)]
+/// Sizes stop growing here, so that no offset overflows before the kernel is refused.
+const BEYOND_ANY_GPU: u32 = 1 << 29;
+
 pub struct Allocator {
+    start: u32,
+    /// The factors that products are yet to read, by their buffers. Trips go above them all.
+    held: Vec<(usize, Range<u32>)>,
+    /// Where the last trip ended.
     next: u32,
     pub peak: u32,
 }
 
 impl Allocator {
-    fn buffer(&mut self, bytes: u32) -> Range<u32> {
-        let start = if self.next.saturating_add(bytes) <= RING_BYTES { self.next } else { 0 };
-        self.next = start + bytes;
+    pub fn new(start: u32) -> Allocator {
+        Allocator { start, held: Vec::new(), next: start, peak: start }
+    }
+
+    fn floor(&self) -> u32 {
+        self.held.last().map_or(self.start, |(_, bytes)| bytes.end)
+    }
+
+    fn claim(&mut self, start: u32, bytes: u32) -> Range<u32> {
+        self.next = start.saturating_add(bytes).min(BEYOND_ANY_GPU);
         self.peak = self.peak.max(self.next);
         start..self.next
+    }
+
+    fn buffer(&mut self, bytes: u32) -> Range<u32> {
+        let (floor, next) = (self.floor(), self.next.max(self.floor()));
+        self.claim(if (next - floor).saturating_add(bytes) <= RING_BYTES { next } else { floor }, bytes)
+    }
+
+    pub fn hold(&mut self, buffer: usize, bytes: u32) -> Range<u32> {
+        let bytes = self.claim(self.floor().next_multiple_of(storage::ALIGNMENT), bytes);
+        self.held.push((buffer, bytes.clone()));
+        bytes
+    }
+
+    pub fn held(&self, buffer: usize) -> Option<Range<u32>> {
+        self.held.iter().find(|(held, _)| *held == buffer).map(|(_, bytes)| bytes.clone())
+    }
+
+    pub fn free(&mut self, buffer: usize) {
+        self.held.retain(|(held, _)| *held != buffer);
+        self.next = self.floor();
     }
 }
 
@@ -47,11 +81,28 @@ fn is_constant(lanes: &Lanes) -> bool {
 }
 
 impl Lowering<'_> {
-    fn shared_place(&mut self, start: u32, offset: Operand, guard: Operand) -> Place {
+    /// The address at `offset + added` in the program's shared memory.
+    pub(super) fn shared_address(&mut self, offset: Operand, added: u32) -> Address {
         let base = self.emit.special(Special::SharedBase);
-        let base = self.emit.integer(Arithmetic::Add, DType::U32, base, Operand::Imm(start.into()));
+        let base = self.emit.integer(Arithmetic::Add, DType::U32, base, Operand::Imm(added.into()));
         let pointer = self.emit.integer(Arithmetic::Add, DType::U32, base, offset);
-        Place { address: self.emit.address(Space::Shared, pointer), caching: Caching::PLAIN, guard }
+        self.emit.address(Space::Shared, pointer)
+    }
+
+    /// The place at `offset` xor the thread's own of `thread_offsets`, in the buffer at `start`.
+    pub(super) fn swizzled_place(
+        &mut self,
+        start: Operand,
+        thread_offsets: &LinearMap,
+        offset: u32,
+        guard: Operand,
+    ) -> Place {
+        // Only the bits that the thread's number also sets need an xor. The others add, at no cost.
+        let [mixed, added] = [offset & thread_offsets.reach(), offset & !thread_offsets.reach()];
+        let own = self.emit.of_thread(thread_offsets);
+        let mixed = self.emit.integer(Arithmetic::Xor, DType::U32, own, Operand::Imm(mixed.into()));
+        let offset = self.emit.integer(Arithmetic::Add, DType::U32, mixed, start);
+        Place { address: self.shared_address(offset, added), caching: Caching::PLAIN, guard }
     }
 
     /// Converts tiles between any two layouts. Of the threads that hold copies, only the first is read.
@@ -82,19 +133,19 @@ impl Lowering<'_> {
         let mut moving = Vec::new();
         for ((dtype, lanes), into) in tiles.iter().zip(&mut converted).filter(|((_, lanes), _)| !is_constant(lanes)) {
             moving.push((*dtype, lanes, into, bytes, Swizzle::new(from, to, dtype.bytes())));
-            bytes = bytes.saturating_add(tile_bytes(*dtype, 1 << from.index_bits()));
+            bytes = (bytes + tile_bytes(*dtype, 1 << from.index_bits())).min(BEYOND_ANY_GPU);
         }
         let buffer = self.shared.buffer(bytes);
         let owns = self.emit.thread_lacks(from.copies());
         self.announce(Footprint::Shared { kind: Use::Write, bytes: buffer.clone() });
         for (dtype, lanes, _, start, swizzle) in &moving {
-            for (place, registers) in self.swizzled(buffer.start + start, swizzle, from, owns) {
+            for (place, registers) in self.swizzled(Operand::Imm((buffer.start + start).into()), swizzle, from, owns) {
                 self.write(place, *dtype, &registers.iter().map(|&register| lanes[register]).collect::<Vector>());
             }
         }
         self.announce(Footprint::Shared { kind: Use::Read, bytes: buffer.clone() });
         for (dtype, _, into, start, swizzle) in moving {
-            for (place, registers) in self.swizzled(buffer.start + start, &swizzle, to, TRUE) {
+            for (place, registers) in self.swizzled(Operand::Imm((buffer.start + start).into()), &swizzle, to, TRUE) {
                 let vector = self.read(place, dtype, &Vector::from_elem(ZERO, registers.len()));
                 registers.into_iter().zip(vector).for_each(|(register, lane)| into[register] = lane);
             }
@@ -103,17 +154,18 @@ impl Lowering<'_> {
     }
 
     /// The place of each of a thread's vectors, and the registers of its lanes.
-    fn swizzled(&mut self, start: u32, swizzle: &Swizzle, layout: &Layout, guard: Operand) -> Vec<(Place, Vec<usize>)> {
+    pub(super) fn swizzled(
+        &mut self,
+        start: Operand,
+        swizzle: &Swizzle,
+        layout: &Layout,
+        guard: Operand,
+    ) -> Vec<(Place, Vec<usize>)> {
         let (vector, thread_offsets) = (swizzle.vector_of(layout), layout.threads().then(&swizzle.offsets));
-        let own = self.emit.of_thread(&thread_offsets);
         let piece = |first: u32| {
-            // Only the bits that the thread's number also sets need an xor. The others add, at no cost.
-            let offset = swizzle.offsets.apply(first);
-            let [mixed, added] = [offset & thread_offsets.reach(), offset & !thread_offsets.reach()];
-            let mixed = self.emit.integer(Arithmetic::Xor, DType::U32, own, Operand::Imm(mixed.into()));
             let registers =
                 (0..1 << vector.images().len()).map(|along| layout.register_of(first | vector.apply(along)));
-            (self.shared_place(start + added, mixed, guard), registers.collect())
+            (self.swizzled_place(start, &thread_offsets, swizzle.offsets.apply(first), guard), registers.collect())
         };
         subsets(layout.register_mask() & !vector.reach()).map(piece).collect()
     }
@@ -130,7 +182,7 @@ impl Lowering<'_> {
                 let offset =
                     self.emit.integer(Arithmetic::Mul, DType::U32, ordinal, Operand::Imm(to.dtype().bytes().into()));
                 let guard = self.emit.both(takes_part, inside);
-                self.shared_place(buffer.start, offset, guard)
+                Place { address: self.shared_address(offset, buffer.start), caching: Caching::PLAIN, guard }
             };
             ordinals.into_iter().zip(inside).map(place).collect()
         };

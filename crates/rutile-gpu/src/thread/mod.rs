@@ -100,6 +100,28 @@ pub struct Kernel {
     pub locations: PrimaryMap<LocationId, Location>,
 }
 
+impl Kernel {
+    /// Whether the kernel must be assembled as a whole program: in relocatable code ptxas drops `setmaxnreg`.
+    pub fn moves_registers(&self) -> bool {
+        let mut found = false;
+        walk(&self.body, &mut |inst| found |= matches!(inst.op, Op::Nvidia(nvidia::Op::SetRegisters { .. })));
+        found
+    }
+}
+
+/// As [`walk`].
+pub(crate) fn walk_mut(body: &mut [Stmt], visit: &mut impl FnMut(&mut Inst)) {
+    for stmt in body {
+        match stmt {
+            Stmt::Inst(inst) => visit(inst),
+            Stmt::If { then: first, otherwise: second, .. } | Stmt::Loop { head: first, tail: second, .. } => {
+                walk_mut(first, visit);
+                walk_mut(second, visit);
+            }
+        }
+    }
+}
+
 /// Visits every instruction of `body`, in the order of the text.
 pub fn walk<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Inst)) {
     for stmt in body {

@@ -18,5 +18,6 @@ pub use expand_math::expand_math;
 pub use expand_windows::expand_windows;
 pub use fuse_multiply_add::fuse_multiply_add;
 pub use order_reductions::order_reductions;
+pub use replace::replace_insts;
 pub use simplify::simplify;
 pub use widen_narrow_floats::widen_narrow_floats;

@@ -49,7 +49,7 @@ unsafe impl Sync for Code {}
 impl Code {
     pub(super) fn load(context: Context, cubin: &Cubin, tensor_maps: Option<TensorMaps>) -> Result<Code> {
         let symbol = CString::new(&*cubin.symbol).map_err(|_| Error::Bug("a symbol holds a zero byte".to_owned()))?;
-        // SAFETY: the image is the linker's, and the handles are the driver's own for the current context.
+        // SAFETY: the image is the linker's or PTX that ends in a zero, and the handles are the driver's own for the current context.
         context.with(|| unsafe {
             let function =
                 result::module::get_function(result::module::load_data(cubin.image.as_ptr().cast())?, symbol)?;

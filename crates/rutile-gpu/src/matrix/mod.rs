@@ -1,0 +1,194 @@
+//! Plans a function's matrix products: the unit and the layouts of each, the buffers in shared memory that hold their
+//! factors, which of those other warps fill ahead of time, and which products run on while their warps do other work.
+
+pub mod fragments;
+mod legalize;
+pub mod outline;
+mod overlap;
+pub mod storage;
+pub mod streams;
+
+use std::collections::BTreeMap;
+
+use rutile_ir::{Function, GpuTarget, InstId, Op, ValueId, Values};
+
+use crate::Analyses;
+use crate::assign::coalesce::Pattern;
+use crate::assign::{Pin, Pins};
+use crate::layout::linear::LinearMap;
+use crate::layout::{Layout, Threads, index};
+use fragments::{Dims, Unit};
+pub use legalize::legalize;
+use outline::Outline;
+use storage::Storage;
+use streams::{Ring, Stream};
+
+pub struct Product {
+    pub unit: Unit,
+    pub dims: Dims,
+    pub accumulator: Layout,
+    pub factors: [Source; 2],
+    /// If it is not waited for until the next trip of its loop: the carried value in whose registers it sums.
+    pub runs_on: Option<ValueId>,
+}
+
+pub struct Source {
+    pub value: ValueId,
+    /// In which the unit takes it from registers.
+    pub layout: Layout,
+    /// Unless it is in registers already: its buffer, and how it lies there by its own index.
+    pub shared: Option<(usize, Storage)>,
+}
+
+pub struct Buffer {
+    /// The tile that it holds, of which the factors are views.
+    pub tile: ValueId,
+    pub storage: Storage,
+    /// The products that read it, in order.
+    pub readers: Vec<InstId>,
+    /// The first and the last instruction of the tile's own block that is or holds one of them.
+    pub span: [InstId; 2],
+    /// Whether a `wgmma` is among them, and whether every one is.
+    pub feeds_warpgroups: bool,
+    pub feeds_only_warpgroups: bool,
+    pub stream: Option<Stream>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub products: BTreeMap<InstId, Product>,
+    pub buffers: Vec<Buffer>,
+    pub rings: Vec<Ring>,
+}
+
+/// What planning looks at.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub function: &'a Function,
+    pub outline: &'a Outline<'a>,
+    pub analyses: &'a Analyses,
+    pub threads: Threads,
+    pub target: &'a GpuTarget,
+}
+
+impl Plan {
+    /// With `may_stream`, loads in loops go to other warps where they can.
+    pub fn of(scene: Scene, may_stream: bool) -> Plan {
+        let Scene { function, outline, threads, target, .. } = scene;
+        let count = |chosen: fn(&Op) -> bool| outline.insts.iter().filter(|&&inst| chosen(&function[inst].op)).count();
+        let whole_rows = count(|op| matches!(op, Op::Dot { .. } | Op::Reduce { .. })) > 1;
+        let mut plan = Plan::default();
+        for &inst in &outline.insts {
+            let op = &function[inst].op;
+            let Some((unit, dims)) = fragments::unit(function, op, threads, target) else { continue };
+            let accumulator = fragments::accumulator(unit, dims, threads, whole_rows);
+            let layouts = fragments::factors(unit, dims, threads, &accumulator);
+            let factors = [0, 1].map(|side| {
+                let value = op.operands()[side];
+                let shared = plan.share(scene, inst, unit, value, side, dims.masks()[side]);
+                Source { value, layout: layouts[side].clone(), shared }
+            });
+            plan.products.insert(inst, Product { unit, dims, accumulator, factors, runs_on: None });
+        }
+        if may_stream {
+            streams::choose(&mut plan, scene);
+        }
+        overlap::choose(&mut plan, scene);
+        plan
+    }
+
+    /// Gives a factor a buffer, unless it is a left one that was computed, and so may already lie as tensor cores want.
+    fn share(
+        &mut self,
+        scene: Scene,
+        product: InstId,
+        unit: Unit,
+        value: ValueId,
+        side: usize,
+        [along_k, along_own]: [u32; 2],
+    ) -> Option<(usize, Storage)> {
+        let Scene { function, outline, .. } = scene;
+        let (tile, to_tile) = viewed(function, value);
+        let is_loaded = matches!(function.defining_op(tile), Some(Op::Load { .. } | Op::LoadWindow { .. }));
+        let is_computed_here = !is_loaded && outline.home(tile) == outline.block_of(product);
+        if side == 0 && unit != Unit::Scalar && is_computed_here {
+            return None;
+        }
+        let (size, is_warpgroups) = (function.ty(value).dtype().bytes(), matches!(unit, Unit::Wgmma(_)));
+        let can_transpose = !is_warpgroups || size == 2;
+        let inner = if can_transpose && to_tile.apply(along_own) == rows_of(scene, tile) { along_own } else { along_k };
+        let own = Storage::new(to_tile.images().len() as u32, inner, size);
+        let storage = own.seen_through(&to_tile.inverse().expect("the views lose nothing"));
+
+        let holder = outline.around(product).find(|&inst| outline.block_of(inst) == outline.home(tile))?;
+        let known = self.buffers.iter().position(|buffer| buffer.tile == tile && buffer.storage == storage);
+        let place = known.unwrap_or_else(|| {
+            let (readers, span) = (Vec::new(), [holder; 2]);
+            self.buffers.push(Buffer {
+                tile,
+                storage,
+                readers,
+                span,
+                feeds_warpgroups: false,
+                feeds_only_warpgroups: true,
+                stream: None,
+            });
+            self.buffers.len() - 1
+        });
+        let buffer = &mut self.buffers[place];
+        buffer.readers.push(product);
+        buffer.span[1] = holder;
+        buffer.feeds_warpgroups |= is_warpgroups;
+        buffer.feeds_only_warpgroups &= is_warpgroups;
+        Some((place, own))
+    }
+
+    /// The tiles that a product needs in registers, each with its layout unless any will do.
+    fn factors_in_registers(&self, product: &Product) -> Vec<(ValueId, Option<Layout>)> {
+        let needed = |source: &Source| match source.shared.as_ref().map(|(buffer, _)| &self.buffers[*buffer]) {
+            None => Some((source.value, Some(source.layout.clone()))),
+            Some(buffer) => buffer.stream.is_none().then_some((buffer.tile, None)),
+        };
+        product.factors.iter().filter_map(needed).collect()
+    }
+
+    /// What the warps that compute read to run an instruction.
+    pub fn reads(&self, function: &Function, inst: InstId) -> Values {
+        match (self.products.get(&inst), &function[inst].op) {
+            (Some(product), &Op::Dot { acc, .. }) => {
+                self.factors_in_registers(product).into_iter().map(|(value, _)| value).chain([acc]).collect()
+            }
+            (_, op) => op.operands(),
+        }
+    }
+
+    /// The layouts that products impose on the warps that compute.
+    pub fn pins(&self, function: &Function) -> Pins {
+        let pin = |(&inst, product): (&InstId, &Product)| {
+            let alike = Values::from_slice(&[function[inst].op.operands()[2], function[inst].results[0]]);
+            (inst, Pin { layout: product.accumulator.clone(), alike, others: self.factors_in_registers(product) })
+        };
+        self.products.iter().map(pin).collect()
+    }
+}
+
+/// The tile whose elements `value` only rearranges, and the map from its index to that tile's.
+fn viewed(function: &Function, mut value: ValueId) -> (ValueId, LinearMap) {
+    let mut map = LinearMap::identity(index::bits(&function.ty(value).shape));
+    while let Some((source, step)) = index::view(function, value)
+        && function.ty(source).lanes() == function.ty(value).lanes()
+    {
+        (value, map) = (source, map.then(&step));
+    }
+    (value, map)
+}
+
+/// The index bits of the axis along which a tile's elements are neighbours in memory, or likely are in registers.
+fn rows_of(scene: Scene, tile: ValueId) -> u32 {
+    let shape = &scene.function.ty(tile).shape;
+    let loaded = scene.function.defining_op(tile).and_then(|op| Pattern::of(scene.function, &scene.analyses.axes, op));
+    loaded.map_or_else(
+        || index::axes(shape).next_back().map_or(0, |last| index::axis_mask(shape, last)),
+        |load| load.row(),
+    )
+}
