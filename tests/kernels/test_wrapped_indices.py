@@ -5,6 +5,8 @@ import rutile
 import rutile.language as tl
 import torch
 
+from .matrices import on_hopper_too
+
 LANES = 512
 MIDDLE = 4096
 
@@ -81,3 +83,23 @@ def test_the_same_kernel_is_right_before_and_after_its_index_wraps(device, index
         gather[(3,)](source, out, trips * 2048, factor, 64, index, LANES, MIDDLE)
         pid, trip, i = torch.meshgrid(*map(torch.arange, out.shape), indexing="ij")
         assert torch.equal(out.cpu().long(), INDICES[index](pid, trip * 2048, i, factor, 64)), (trips, factor)
+
+
+@rutile.jit
+def sum_of_squares(source, out, shift, rows, depth):
+    i = tl.arange(0, 64)
+    acc = tl.zeros((64, 64), tl.float32)
+    for k in range(0, depth, 64):
+        tile = tl.load(source + shift + (i % rows)[:, None] * depth + k + i[None, :])
+        acc = tl.dot(tile, tile, acc)
+    tl.store(out + i[:, None] * 64 + i[None, :], acc)
+
+
+@on_hopper_too
+def test_a_product_reads_before_its_argument_and_around_its_last_row(device):
+    whole = torch.randint(-4, 5, (66, 128), device=device).half()
+    for shift, rows in [(0, 64), (-1, 64), (1, 48), (1, 64)]:
+        out = torch.empty(64, 64, device=device)
+        sum_of_squares[(1,)](whole[1:], out, shift * 128, rows, 128)
+        tiles = whole[1 + shift + torch.arange(64) % rows].cpu().float().chunk(2, 1)
+        assert torch.equal(out.cpu(), sum(tile @ tile for tile in tiles)), (shift, rows)

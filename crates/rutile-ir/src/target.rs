@@ -72,6 +72,11 @@ pub struct GpuTarget {
 }
 
 impl GpuTarget {
+    /// Whether the back end has a unit of the hardware copy windows, so that other loads gain by becoming such.
+    pub fn copies_windows(&self) -> bool {
+        self.arch == GpuArch::Nvidia(90)
+    }
+
     /// A typical card of a compute capability, for compiling without one. Shared memory is from the CUDA C++
     /// Programming Guide, "Technical Specifications per Compute Capability".
     pub fn nvidia(capability: u32) -> GpuTarget {

@@ -22,6 +22,8 @@ pub struct Window {
 impl Window {
     pub const ALIGNMENT: u32 = 16;
     pub const MAX_RANK: usize = 5;
+    /// The extent given to an axis whose end is not known. It is round, so that runs of lanes are masked alike.
+    pub const UNBOUNDED: u32 = 0x7fff_0000;
 
     pub(crate) fn operands(&self) -> impl Iterator<Item = &ValueId> {
         [&self.base].into_iter().chain(&self.extents).chain(&self.strides).chain(&self.offsets)

@@ -77,7 +77,7 @@ impl Rules for OriginRules<'_> {
             Op::Bitcast(a) if self.0.ty(result).is_pointer() && !self.0.ty(a).is_pointer() => None,
             Op::Select(_, a, b) => self.join(&known[a], &known[b]),
             _ if matches!(op, Op::Compare(..)) || op.reads_through().is_some() => self.unknown(self.0.ty(result)),
-            _ => op.operands().iter().fold(Some(SmallVec::new()), |all, &operand| self.join(&all, &known[operand])),
+            _ => op.operands().iter().try_fold(SmallVec::new(), |all, &operand| self.join(&Some(all), &known[operand])),
         }
     }
 

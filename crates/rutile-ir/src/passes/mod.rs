@@ -1,7 +1,6 @@
 //! Rewrites of a whole function. Each takes one that the verifier accepts and gives another, with the same
 //! parameters, locations and faults.
 
-mod divide_unsigned;
 mod expand_fp8;
 mod expand_math;
 mod expand_windows;
@@ -10,9 +9,9 @@ mod order_reductions;
 mod replace;
 mod simplify;
 mod uses;
+mod variants;
 mod widen_narrow_floats;
 
-pub use divide_unsigned::{Premises, divide_unsigned};
 pub use expand_fp8::expand_fp8;
 pub use expand_math::expand_math;
 pub use expand_windows::expand_windows;
@@ -20,4 +19,5 @@ pub use fuse_multiply_add::fuse_multiply_add;
 pub use order_reductions::order_reductions;
 pub use replace::replace_insts;
 pub use simplify::simplify;
+pub use variants::{Variant, variants};
 pub use widen_narrow_floats::widen_narrow_floats;

@@ -6,10 +6,7 @@ use crate::*;
 
 /// Offers each instruction to `replace`, after those of its blocks and with its operands already replaced. `replace`
 /// builds and gives the values that stand for its results, or builds nothing and gives `None` to keep it.
-pub fn replace_insts(
-    function: Function,
-    replace: impl FnMut(&mut Builder, &Inst) -> Option<Values>,
-) -> Function {
+pub fn replace_insts(function: Function, replace: impl FnMut(&mut Builder, &Inst) -> Option<Values>) -> Function {
     let body = function.body;
     let mut replacer = Replacer { builder: Builder::resume(function), replaced: FxHashMap::default(), replace };
     replacer.block(body);

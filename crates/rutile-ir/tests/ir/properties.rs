@@ -127,12 +127,12 @@ fn unsigned_division_changes_no_result_where_its_premises_hold() {
     let mut tried = 0;
     for seed in seeds() {
         let Case { function, args, memory } = generate(seed);
-        if let Some((unsigned, _)) =
-            passes::divide_unsigned(&function).filter(|(_, premises)| premises.hold(GRID, &args))
+        if let [unsigned, _] = &passes::variants(function.clone(), &Target::Gpu(GpuTarget::nvidia(80)))[..]
+            && unsigned.suits(GRID, &args)
         {
-            let [before, after] = [function, unsigned].map(|function| {
+            let [before, after] = [&function, &unsigned.function].map(|function| {
                 let mut memory = memory.clone();
-                interpret(&function, GRID, &args, &mut memory).map(|()| memory)
+                interpret(function, GRID, &args, &mut memory).map(|()| memory)
             });
             assert!(before == after, "seed {seed}");
             tried += 1;

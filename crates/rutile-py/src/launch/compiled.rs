@@ -19,9 +19,14 @@ use crate::{devices, runtime};
 pub struct CompiledKernel(Premised);
 
 impl CompiledKernel {
-    pub(super) fn new(py: Python<'_>, function: &Function, device: Device) -> PyResult<CompiledKernel> {
+    pub(super) fn new(
+        py: Python<'_>,
+        function: &Function,
+        device: Device,
+        launch: Option<(Grid, &[u64])>,
+    ) -> PyResult<CompiledKernel> {
         let runtime = runtime(py)?;
-        let compiled = py.detach(|| Premised::compile(runtime, function, device));
+        let compiled = py.detach(|| Premised::compile(runtime, function, device, launch));
         compiled.map(CompiledKernel).map_err(|error| to_python(py, error))
     }
 
@@ -104,5 +109,5 @@ impl CompiledKernel {
 pub fn compile_ir(text: &str, device: &Bound<'_, PyAny>) -> PyResult<CompiledKernel> {
     let function = rutile_ir::text::parse(text).map_err(|error| PyValueError::new_err(error.to_string()))?;
     let executor = devices::executor_for(device)?.ok_or_else(|| PyValueError::new_err("expected cpu or cuda"))?;
-    CompiledKernel::new(device.py(), &function, executor)
+    CompiledKernel::new(device.py(), &function, executor, None)
 }

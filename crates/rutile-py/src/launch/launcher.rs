@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 use rustc_hash::FxHashMap;
+use rutile_ir::Grid;
 use rutile_runtime::Device;
 
 use super::arguments::{Arguments, Trait};
@@ -138,7 +139,7 @@ impl Launcher {
         let setting = Setting { device: arguments.take(&values)?, options };
         let variant = match self.find(&arguments.traits, setting).filter(|variant| variant.is_current(py)) {
             Some(variant) => variant,
-            None => self.compile_variant(function, &arguments, setting)?,
+            None => self.compile_variant(function, &arguments, setting, grid)?,
         };
         if let Some(grid) = grid {
             // SAFETY: the variant was compiled for these arguments' traits, and `values` keeps their tensors alive.
@@ -162,12 +163,14 @@ impl Launcher {
         function: &Bound<'_, PyAny>,
         arguments: &Arguments<'_, '_>,
         setting: Setting,
+        grid: Option<Grid>,
     ) -> PyResult<Arc<Variant>> {
         let (py, epoch) = (function.py(), EPOCH.load(Ordering::Relaxed));
         let mut translation = host::translate(function, &arguments.for_front_end(), setting.options.language)?;
         translation.function.num_warps = setting.options.num_warps;
         translation.function.num_stages = setting.options.num_stages;
-        let compiled = Py::new(py, CompiledKernel::new(py, &translation.function, setting.device)?)?;
+        let launch = grid.map(|grid| (grid, &arguments.words[..]));
+        let compiled = Py::new(py, CompiledKernel::new(py, &translation.function, setting.device, launch)?)?;
         let variant = Arc::new(Variant { setting, epoch, reads: translation.reads, compiled });
         let mut variants = self.variants();
         let alike = variants.entry(arguments.traits[..].into()).or_default();
