@@ -80,29 +80,24 @@ fn attempt(
         let expanded = passes::expand_windows(function.clone(), |window, _| !plain.contains(&window));
         return attempt(passes::simplify(expanded), threads, target, may_stream);
     }
-    for (slots, ring_bytes) in matrix::streams::placements(&plan.rings, target) {
-        let roles::Body { mut stmts, mut regs, threads, shared_bytes, budget } =
-            roles::build(scene, &plan, &slots, ring_bytes)?;
-        if !slots.is_empty() && (shared_bytes > target.shared_bytes || budget.is_short && budget.shares.is_none()) {
-            continue;
-        }
-        prefetch::add(&mut stmts, &mut regs, threads, target);
-        dead_code::remove(&mut stmts);
-        return Ok(Some(thread::Kernel {
-            symbol: symbol(&function.name),
-            params: function.params.iter().map(|param| function.ty(param.value).dtype().unsigned()).collect(),
-            tensor_maps: plan.tensor_maps(),
-            threads,
-            warp_size: target.warp_size,
-            shared_bytes,
-            register_limit: budget.limit,
-            regs,
-            body: stmts,
-            faults: function.faults.clone(),
-            locations: function.locations.clone(),
-        }));
-    }
-    Ok(None)
+    let Some(roles::Body { mut stmts, mut regs, threads, shared_bytes, budget }) = roles::build(scene, &plan)? else {
+        return Ok(None);
+    };
+    prefetch::add(&mut stmts, &mut regs, threads, target);
+    dead_code::remove(&mut stmts);
+    Ok(Some(thread::Kernel {
+        symbol: symbol(&function.name),
+        params: function.params.iter().map(|param| function.ty(param.value).dtype().unsigned()).collect(),
+        tensor_maps: plan.tensor_maps(),
+        threads,
+        warp_size: target.warp_size,
+        shared_bytes,
+        register_limit: budget.limit,
+        regs,
+        body: stmts,
+        faults: function.faults.clone(),
+        locations: function.locations.clone(),
+    }))
 }
 
 fn within(resource: &'static str, required: u64, limit: u64) -> Result<(), CompileError> {

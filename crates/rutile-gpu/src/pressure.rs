@@ -7,7 +7,7 @@
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rutile_ir::{GpuArch, GpuTarget};
 
-use crate::thread::{Class, Operand, Reg, Stmt};
+use crate::thread::{self, Class, Op, Operand, Reg, Stmt, nvidia};
 
 /// From the CUDA C++ Programming Guide, "Technical Specifications per Compute Capability". Each of a multiprocessor's
 /// four schedulers has a quarter of its registers, and hands them to a thread eight at a time.
@@ -25,6 +25,24 @@ const SLACK: u32 = 8;
 /// What it needs on top of the text's for addresses and temporaries, in a loop around a product.
 const HEADROOM: u32 = 24;
 
+/// What ptxas demands beside a `wgmma`'s sums. It refuses a kernel that is launched with fewer, whatever comes later.
+const BESIDE_SUMS: u32 = 32;
+
+/// The most columns that one `wgmma` may have in a kernel of so many threads.
+pub fn wgmma_columns(threads: u32) -> u32 {
+    let sums = each(threads, 1) - BESIDE_SUMS;
+    2 << sums.min(128).ilog2()
+}
+
+/// The registers that a role's code needs.
+#[derive(Clone, Copy)]
+pub struct Need {
+    /// The most 32-bit words that are live at any place in the text.
+    peak: u32,
+    /// Without which it cannot be assembled.
+    least: u32,
+}
+
 pub struct Budget {
     /// For each thread at launch.
     pub limit: Option<u32>,
@@ -32,6 +50,8 @@ pub struct Budget {
     pub shares: Option<[u32; 2]>,
     /// Whether the warps that compute are likely to spill because of the producers.
     pub is_short: bool,
+    /// How many programs it leaves room for on a multiprocessor, at least.
+    pub programs: u32,
 }
 
 /// The registers of each thread if a multiprocessor is to hold so many programs.
@@ -39,28 +59,38 @@ fn each(threads: u32, programs: u32) -> u32 {
     MULTIPROCESSOR_REGISTERS / (programs * threads).next_multiple_of(ONE_WARP_EACH) / UNIT * UNIT
 }
 
+/// The shared memory of each, likewise.
+pub fn shared_room(programs: u32, target: &GpuTarget) -> u32 {
+    (target.shared_bytes + RESERVED_SHARED_BYTES) / programs - RESERVED_SHARED_BYTES
+}
+
 fn limit(registers: u32) -> Option<u32> {
     (registers < THREAD_REGISTERS).then_some(registers)
 }
 
 impl Budget {
-    /// For threads that all run the same code, which has this [`peak`].
-    pub fn of_alike(need: u32, threads: u32) -> Budget {
-        let two_fit = each(threads, 2) >= 64 && need <= each(threads, 2) + SLACK;
+    /// For threads that all run the same code.
+    pub fn of_alike(need: Need, threads: u32) -> Budget {
+        let two_fit = each(threads, 2) >= need.least.max(64) && need.peak <= each(threads, 2) + SLACK;
         let limit = limit(each(threads, 1)).map(|alone| if two_fit { each(threads, 2) } else { alone });
-        Budget { limit, shares: None, is_short: false }
+        Budget { limit, shares: None, is_short: false, programs: 1 }
     }
 
     /// For consumers and producers, in that order. Two programs share a multiprocessor if they can, so that one
     /// computes while the other stores its result.
-    pub fn of_roles(needs: [u32; 2], threads: [u32; 2], shared_bytes: u32, target: &GpuTarget) -> Budget {
-        let [need, producers_need] = needs.map(|need| (need + HEADROOM).next_multiple_of(UNIT));
+    pub fn of_roles(needs: [Need; 2], threads: [u32; 2], shared_bytes: u32, target: &GpuTarget) -> Budget {
+        let [need, producers_need] = needs.map(|need| (need.peak + HEADROOM).next_multiple_of(UNIT));
         let (all, can_share) =
-            (threads[0] + threads[1], target.arch == GpuArch::Nvidia(90) && threads[1] == ONE_WARP_EACH);
+            (threads[0] + threads[1], target.arch == GpuArch::Nvidia(90) && threads[1].is_multiple_of(ONE_WARP_EACH));
         let with = |programs: u32| {
             let even = each(all, programs).min(THREAD_REGISTERS);
             if need <= even || !can_share || producers_need >= even {
-                return Budget { limit: limit(even), shares: None, is_short: need.max(producers_need) > even };
+                return Budget {
+                    limit: limit(even),
+                    shares: None,
+                    is_short: need.max(producers_need) > even,
+                    programs,
+                };
             }
             let most =
                 ((even * all - producers_need * threads[1]) / threads[0] / UNIT * UNIT).min(THREAD_REGISTERS - UNIT);
@@ -68,10 +98,13 @@ impl Budget {
                 limit: limit(even),
                 shares: (most > even).then_some([most, producers_need]),
                 is_short: need > most,
+                programs,
             }
         };
-        let two_fit = 2 * (shared_bytes + RESERVED_SHARED_BYTES) <= target.shared_bytes + RESERVED_SHARED_BYTES;
-        Some(with(2)).filter(|budget| two_fit && !budget.is_short).unwrap_or_else(|| with(1))
+        let two_fit = shared_bytes <= shared_room(2, target);
+        Some(with(2))
+            .filter(|budget| two_fit && each(all, 2) >= needs[0].least && !budget.is_short)
+            .unwrap_or_else(|| with(1))
     }
 }
 
@@ -108,8 +141,13 @@ impl Spans {
     }
 }
 
-/// The most 32-bit words that are live at any place in the text.
-pub fn peak(body: &[Stmt], regs: &PrimaryMap<Reg, Class>) -> u32 {
+pub fn need(body: &[Stmt], regs: &PrimaryMap<Reg, Class>) -> Need {
+    let mut least = 0;
+    thread::walk(body, &mut |inst| {
+        if let Op::Nvidia(nvidia::Op::Wgmma(wgmma)) = &inst.op {
+            least = least.max(wgmma.d.len() as u32 + BESIDE_SUMS);
+        }
+    });
     let mut spans = Spans::default();
     spans.add(body);
     let mut changes = vec![0i32; spans.places + 1];
@@ -124,5 +162,5 @@ pub fn peak(body: &[Stmt], regs: &PrimaryMap<Reg, Class>) -> u32 {
         *live += change;
         Some(*live)
     });
-    live.max().unwrap_or(0) as u32
+    Need { peak: live.max().unwrap_or(0) as u32, least }
 }

@@ -8,7 +8,7 @@ use crate::assign::{Assignment, Pins};
 use crate::emit::{Emitter, ZERO};
 use crate::layout::Threads;
 use crate::lower::{self, Task};
-use crate::matrix::streams::{BARRIER_BYTES, Slots};
+use crate::matrix::streams::{self, BARRIER_BYTES, Slots};
 use crate::matrix::{Plan, Scene};
 use crate::pressure::{self, Budget};
 use crate::thread::{self, Address, Arithmetic, Class, Inst, Op, Operand, Reg, Shuffle, Space, Special, Stmt, nvidia};
@@ -30,14 +30,31 @@ pub fn producers(consumers: Threads) -> Threads {
     Threads { warp_bits: consumers.warp_bits.min(PRODUCER_WARP_BITS), ..consumers }
 }
 
+/// Gives nothing if the plan's streams leave too little shared memory or too few registers.
+///
+/// The stages that the kernel asks for decide whether two programs share a multiprocessor. The rings then take all the
+/// shared memory that this leaves them, more or less than was asked for.
+pub fn build(scene: Scene, plan: &Plan) -> Result<Option<Body>, CompileError> {
+    let (slots, ring_bytes) = streams::as_asked(&plan.rings);
+    let asked = build_with(scene, plan, &slots, ring_bytes)?;
+    if slots.is_empty() {
+        return Ok(Some(asked));
+    }
+    let room =
+        pressure::shared_room(asked.budget.programs, scene.target).saturating_sub(asked.shared_bytes - ring_bytes);
+    let spills = asked.budget.is_short && asked.budget.shares.is_none();
+    let filling = streams::filling(&plan.rings, room).filter(|_| !spills);
+    filling.map(|(slots, ring_bytes)| build_with(scene, plan, &slots, ring_bytes)).transpose()
+}
+
 /// `slots` are the places of the plan's rings, which take the first `ring_bytes` of shared memory.
-pub fn build(scene: Scene, plan: &Plan, slots: &[Slots], ring_bytes: u32) -> Result<Body, CompileError> {
+fn build_with(scene: Scene, plan: &Plan, slots: &[Slots], ring_bytes: u32) -> Result<Body, CompileError> {
     let consumers = scene.threads;
     let threads = consumers.count() + if slots.is_empty() { 0 } else { producers(consumers).count() };
     let mut roles = Roles { scene, plan, slots, emit: Emitter::new(threads), shared_bytes: ring_bytes };
     if slots.is_empty() {
         let stmts = roles.consumers()?;
-        let budget = Budget::of_alike(pressure::peak(&stmts, &roles.emit.regs), threads);
+        let budget = Budget::of_alike(pressure::need(&stmts, &roles.emit.regs), threads);
         return Ok(Body { stmts, regs: roles.emit.regs, threads, shared_bytes: roles.shared_bytes, budget });
     }
     // One warp starts tensor copies as fast as four.
@@ -50,7 +67,7 @@ pub fn build(scene: Scene, plan: &Plan, slots: &[Slots], ring_bytes: u32) -> Res
     name_barriers(&mut copying, 2, busy.count());
 
     let Roles { mut emit, shared_bytes, .. } = roles;
-    let needs = [&computing, &copying].map(|stmts| pressure::peak(stmts, &emit.regs));
+    let needs = [&computing, &copying].map(|stmts| pressure::need(stmts, &emit.regs));
     let budget = Budget::of_roles(needs, [consumers.count(), threads - consumers.count()], shared_bytes, scene.target);
     let outer = emit.enter();
     initialise(&mut emit, plan, slots, consumers, busy);

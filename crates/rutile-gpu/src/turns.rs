@@ -1,7 +1,8 @@
-//! Makes two warpgroups take turns at the arithmetic between two products of a loop, such as attention's softmax, so
-//! that the tensor cores work for one while the other does its arithmetic.
+//! Makes two warpgroups take turns at the tensor cores in a loop that has much arithmetic between its products, such
+//! as attention's softmax. Left alone they multiply at the same time, and then both leave the tensor cores idle.
 //!
-//! Each warpgroup has a named barrier at which it waits for its turn, and at which the other arrives to hand it over.
+//! A turn runs from the products after that arithmetic to those before it in the next trip. Each warpgroup has a named
+//! barrier at which it waits for its turn, and at which the other arrives to hand it over.
 
 use crate::emit::{Emitter, ZERO};
 use crate::layout::Threads;
@@ -47,40 +48,43 @@ struct Turns {
 }
 
 impl Turns {
-    fn add(&self, body: &mut [Stmt]) -> bool {
-        body.iter_mut().fold(false, |added, stmt| {
-            added
-                | match stmt {
-                    Stmt::Inst(_) => false,
-                    Stmt::If { then, otherwise, .. } => self.add(then) | self.add(otherwise),
-                    Stmt::Loop { head, .. } => match stretch(head) {
-                        Some((start, end)) => {
-                            head.insert(end, self.end.clone());
-                            head.insert(start, self.start.clone());
-                            true
-                        }
-                        None => self.add(head),
-                    },
+    fn add(&self, body: &mut Vec<Stmt>) -> bool {
+        let mut added = false;
+        for mut stmt in std::mem::take(body) {
+            match &mut stmt {
+                Stmt::Inst(_) => {}
+                Stmt::If { then, otherwise, .. } => added |= self.add(then) | self.add(otherwise),
+                Stmt::Loop { head, tail, .. } if let Some((start, end)) = pause(head).filter(|_| tail.is_empty()) => {
+                    head.insert(end, self.start.clone());
+                    head.insert(start, self.end.clone());
+                    body.extend([self.start.clone(), stmt, self.end.clone()]);
+                    added = true;
+                    continue;
                 }
-        })
+                Stmt::Loop { head, .. } => added |= self.add(head),
+            }
+            body.push(stmt);
+        }
+        added
     }
 }
 
-/// The longest run of plain arithmetic between the first and the last product of a loop that has no control flow.
-/// No thread waits for anything during its turn, so a turn always ends.
-fn stretch(body: &[Stmt]) -> Option<(usize, usize)> {
+/// The longest stretch between two products of a loop that has no control flow. The rest must have no barrier, at
+/// which a warpgroup would wait for the other while it has the turn.
+fn pause(body: &[Stmt]) -> Option<(usize, usize)> {
     let ops: Vec<&Op> = body
         .iter()
         .map(|stmt| if let Stmt::Inst(inst) = stmt { Some(&inst.op) } else { None })
         .collect::<Option<_>>()?;
-    let is_product = |op: &&Op| matches!(op, Op::Nvidia(nvidia::Op::Wgmma(_)));
-    let (first, last) = (ops.iter().position(is_product)?, ops.iter().rposition(is_product)?);
-    let is_plain =
-        |op: &Op| matches!(op, Op::Nvidia(nvidia::Op::Compute { .. })) || !matches!(op, Op::Nvidia(_) | Op::Barrier);
-    let breaks: Vec<usize> = (first..=last).filter(|&at| !is_plain(ops[at])).collect();
-    breaks
-        .windows(2)
-        .map(|pair| (pair[0] + 1, pair[1]))
-        .max_by_key(|(start, end)| end - start)
-        .filter(|(start, end)| end - start >= MIN_INSTRUCTIONS)
+    let places = |wanted: nvidia::Op| {
+        (0..ops.len()).filter(|&at| matches!(ops[at], Op::Nvidia(op) if *op == wanted)).collect::<Vec<_>>()
+    };
+    let (starts, ends) = (places(nvidia::Op::WgmmaFence), places(nvidia::Op::WgmmaCommit));
+    let (start, end) = ends
+        .iter()
+        .zip(starts.iter().skip(1))
+        .map(|(&commit, &next)| (commit + 1, next))
+        .max_by_key(|(start, end)| end - start)?;
+    let has_barrier = ops[..start].iter().chain(&ops[end..]).any(|op| **op == Op::Barrier);
+    (end - start >= MIN_INSTRUCTIONS && !has_barrier).then_some((start, end))
 }

@@ -39,7 +39,7 @@ pub struct Emitter {
     /// Given to each instruction from now on.
     pub location: Option<LocationId>,
     /// How many run the kernel.
-    threads: u32,
+    pub threads: u32,
     block: Vec<Stmt>,
     /// The register of each pure instruction that the current block can see. A key's destination is a placeholder.
     numbered: FxHashMap<(Class, Op), Reg>,

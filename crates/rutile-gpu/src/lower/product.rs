@@ -10,10 +10,9 @@ use crate::layout::subsets;
 use crate::matrix::fragments::{Dims, Unit, WARP_ROWS, WARPGROUP_BITS};
 use crate::matrix::storage::Storage;
 use crate::matrix::{Product, Source};
+use crate::pressure;
 use crate::thread::nvidia::{self, Factor, Left, Mma, Wgmma};
 use crate::thread::{Arithmetic, Class, Op, Operand, Reg, Shuffle};
-
-const WGMMA_MAX_COLUMNS: u32 = 256;
 
 /// The elements of a factor that one 32-bit register holds.
 fn per_word(factor: Factor) -> u32 {
@@ -122,7 +121,8 @@ impl Lowering<'_> {
     /// The instructions of a product, whose operands are ready in registers once this returns.
     fn wgmmas(&mut self, product: &Product, factors: [Factor; 2], sums: &[Reg], accumulates: bool) -> Vec<Wgmma> {
         let (dims, layout, [to_a, to_b]) = (product.dims, &product.accumulator, product.dims.to_factors());
-        let columns = (dims.n >> (layout.warp_mask() & dims.sum(0, !0)).count_ones()).min(WGMMA_MAX_COLUMNS);
+        let columns = (dims.n >> (layout.warp_mask() & dims.sum(0, !0)).count_ones())
+            .min(pressure::wgmma_columns(self.emit.threads));
         let places: Vec<u32> = result_places(dims, columns).collect();
         let mut a = product.factors[0].shared.is_none().then(|| self.left_fragments(product, factors[0]));
         let transposed = [0, 1].map(|side| is_transposed(&product.factors[side], dims.masks()[side][0]));

@@ -4,9 +4,7 @@
 //! across its outer trips too. A stream goes through a ring of slots, each with one mbarrier that says it is full and
 //! one that says it is empty. Both sides go round a ring in program order, and never otherwise meet.
 
-use rutile_ir::{
-    BinaryOp, DType, Definition, Function, GpuArch, GpuTarget, InstId, Op, Padding, Scalar, ValueId, Values, Window,
-};
+use rutile_ir::{BinaryOp, DType, Definition, Function, GpuArch, InstId, Op, Padding, Scalar, ValueId, Values, Window};
 
 use super::storage::{ALIGNMENT, MIN_ROW_BYTES, Storage};
 use super::{Buffer, Plan, Scene, rows_of};
@@ -59,13 +57,14 @@ pub struct Slots {
 
 pub const BARRIER_BYTES: u32 = 8;
 
-/// The ways to lay the rings out that fit, best first, each with where it ends. Rings so large that a multiprocessor
-/// holds one program anyway get a slot more than was asked for, since one is held by a product that runs on.
-pub fn placements(rings: &[Ring], target: &GpuTarget) -> impl Iterator<Item = (Vec<Slots>, u32)> {
-    let spare = u32::from(place(rings, |stages| stages).1 > target.shared_bytes / 2);
-    let most = rings.iter().map(|ring| ring.stages.saturating_add(spare)).fold(MIN_SLOTS, u32::max).min(MAX_SLOTS);
-    let ways = (MIN_SLOTS..=most).rev().map(move |cap| place(rings, |stages| stages.saturating_add(spare).min(cap)));
-    ways.filter(|&(_, end)| end <= target.shared_bytes)
+/// The rings with as many slots as they were asked for, and where they end.
+pub fn as_asked(rings: &[Ring]) -> (Vec<Slots>, u32) {
+    place(rings, |stages| stages)
+}
+
+/// The rings with as many slots as fit in `room` bytes, unless that is too few.
+pub fn filling(rings: &[Ring], room: u32) -> Option<(Vec<Slots>, u32)> {
+    (MIN_SLOTS..=MAX_SLOTS).rev().map(|count| place(rings, |_| count)).find(|&(_, end)| end <= room)
 }
 
 fn place(rings: &[Ring], slots: impl Fn(u32) -> u32) -> (Vec<Slots>, u32) {
