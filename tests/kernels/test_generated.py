@@ -12,10 +12,13 @@ from rutile._testing import host_executor
 from .checks import assert_same
 from .dtypes import name, sample
 from .generators.indices import IndexKernel
+from .generators.products import ProductKernel
 from .generators.statements import ScalarProgram
 from .generators.tiles import POINTERS, REACH, SCALARS, SLOT, SLOTS, TileKernel
+from .matrices import on_hopper_too
 
-each_seed = pytest.mark.parametrize("seed", range(*map(int, os.environ.get("RUTILE_TEST_SEEDS", "0:20").split(":"))))
+SEEDS = range(*map(int, os.environ.get("RUTILE_TEST_SEEDS", "0:20").split(":")))
+each_seed = pytest.mark.parametrize("seed", SEEDS)
 
 
 def launch(kernel, device, seed):
@@ -31,12 +34,10 @@ def launch(kernel, device, seed):
     return buffers | outputs
 
 
-@each_seed
-@pytest.mark.parametrize("generator", [TileKernel, IndexKernel], ids=name)
-def test_back_end_agrees_with_the_reference(device, executor, generator, seed, tmp_path):
+def compare_with_the_interpreter(generator, seed, device, executor, folder):
     if executor == "interpreter":
         pytest.skip("it is the reference")
-    path = tmp_path / "generated.py"
+    path = folder / "generated.py"
     path.write_text(generator(seed).source())
     kernel = runpy.run_path(path)["kernel"]
     got = launch(kernel, device, seed)
@@ -44,6 +45,18 @@ def test_back_end_agrees_with_the_reference(device, executor, generator, seed, t
         reference = launch(kernel, "cpu", seed)
     for buffer, want in reference.items():
         assert_same(got[buffer], want, f"{buffer} of {path}")
+
+
+@each_seed
+@pytest.mark.parametrize("generator", [TileKernel, IndexKernel], ids=name)
+def test_back_end_agrees_with_the_reference(device, executor, generator, seed, tmp_path):
+    compare_with_the_interpreter(generator, seed, device, executor, tmp_path)
+
+
+@on_hopper_too
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_products_agree_with_the_reference(device, executor, seed, tmp_path):
+    compare_with_the_interpreter(ProductKernel, seed, device, executor, tmp_path)
 
 
 @triton.jit

@@ -59,6 +59,9 @@ class Pointer:
 
 
 class TileKernel:
+    # What is stored is a whole number below this, which every buffer of floats holds exactly.
+    STORED_BOUND = 1999
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.pick = self.random.choice
@@ -214,14 +217,13 @@ class TileKernel:
         pointer, mask = self.pointer(shape), self.pick([None, self.mask(shape)])
         old = self.define(Tile(f"tl.load({pointer.name}, {mask})", shape, pointer.dtype))
         self.statements(self.pick([0, 0, 1]))
-        self.emit(f"tl.store({pointer.name}, ({self.lanewise(old, 'int32').text}) % 1999, {mask})")
+        self.emit(f"tl.store({pointer.name}, ({self.lanewise(old, 'int32').text}) % {self.STORED_BOUND}, {mask})")
         if self.random.random() < 0.5:
             self.emit(f"{pointer.name} += {self.pick([1, -16, 'odd', shape[-1] if shape else 2, math.prod(shape)])}")
 
     def store(self, tile):
-        # Small whole numbers are exact in every buffer's type.
         pointer, mask = self.pointer(tile.shape), self.pick([None, self.mask(tile.shape)])
-        self.emit(f"tl.store({pointer.name}, {tile.to('int32')} % 1999, {mask})")
+        self.emit(f"tl.store({pointer.name}, {tile.to('int32')} % {self.STORED_BOUND}, {mask})")
 
     def block(self, header, carried, counter=None):
         self.emit(header)
