@@ -125,17 +125,6 @@ impl Builder {
         block
     }
 
-    pub fn if_else(
-        &mut self,
-        condition: ValueId,
-        then: impl FnOnce(&mut Self) -> Values,
-        otherwise: impl FnOnce(&mut Self) -> Values,
-    ) -> Values {
-        let then = self.block(Vec::new(), |b, _| then(b));
-        let otherwise = self.block(Vec::new(), |b, _| otherwise(b));
-        self.inst(Op::If { condition, then, otherwise }, self.types(&self.function[then].yields))
-    }
-
     /// `body` takes the counter and the carried values.
     pub fn for_loop(
         &mut self,

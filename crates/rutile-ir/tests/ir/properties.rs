@@ -8,7 +8,9 @@ use crate::generator::{Case, generate};
 const GRID: Grid = Grid([2, 1, 1]);
 
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("RUTILE_TEST_SEEDS").map_or(200, |count| count.parse().unwrap())
+    let seeds = std::env::var("RUTILE_TEST_SEEDS").unwrap_or("0:200".to_owned());
+    let (first, stop) = seeds.split_once(':').expect("RUTILE_TEST_SEEDS is first:stop");
+    first.parse().unwrap()..stop.parse().unwrap()
 }
 
 /// The first claim about one axis that the lanes break.
