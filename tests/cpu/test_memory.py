@@ -94,3 +94,16 @@ def test_a_failed_assertion_comes_between_the_accesses_around_it(lanes, run_here
     with pytest.raises(Exception, match="beyond the table"):
         run_here(w.text(), (1,), [wanted, data, result])
     assert torch.equal(result, wanted)
+
+
+@pytest.mark.parametrize("start", [0, 3, 8])
+def test_an_output_larger_than_the_caches_at_any_alignment(start, run_here):
+    w = Writer()
+    out, size = w.param("*i32"), w.param("i32")
+    at = w.op("add", w.op("mul", w.value("program_id 0", [], "i32", ()), 1024), w.index([1024], 0))
+    w.store(w.op("offset", out, at), at, w.op("lt", at, size))
+    count = 7_000_001
+    result = torch.full([count + 32], -1, dtype=torch.int32)
+    run_here(w.text(), (count // 1024 + 1,), [result[start:], count])
+    assert torch.equal(result[start : start + count], torch.arange(count, dtype=torch.int32))
+    assert (result == -1).sum() == 32

@@ -163,6 +163,31 @@ impl Access<'_> {
         });
     }
 
+    /// As [`Access::store`], but past the caches if `bypasses` holds and the lanes are a whole aligned vector.
+    pub fn store_bypassing(&self, code: &mut Code, value: Lanes, bypasses: Node) {
+        let bytes = self.width * self.kind().bytes();
+        let run = self.run(code, |stride| stride == 1).filter(|run| code.is_all_ones(run.holds));
+        let Some(run) = run.filter(|_| code.is_all_ones(self.mask.node) && bytes >= 32 && !code.is_zero(bypasses))
+        else {
+            return self.store(code, value);
+        };
+        let alignment = bytes.min(self.kernel.machine.isa.vector_bytes());
+        let address = code.cast("ptrtoint", run.first, Kind::Int(64));
+        let excess = code.binary_by("and", address, (alignment - 1).into());
+        let is_aligned = code.compare_to("eq", excess, 0);
+        let (bypasses, value) = (code.and(bypasses, is_aligned), value.vector(code, self.width));
+        let value = self.to_memory(code, value);
+        code.branch(bypasses, |code, bypasses| {
+            if bypasses {
+                let template = format!("store #1, #0, align {alignment}, !nontemporal !{{i32 1}}");
+                code.effect(Ty::VOID, template, &[run.first, value]);
+            } else {
+                self.store_adjacent(code, run.first, self.mask.node, value);
+            }
+            Nodes::new()
+        });
+    }
+
     fn store_adjacent(&self, code: &mut Code, pointer: Node, mask: Node, value: Node) {
         if code.is_all_ones(mask) {
             let (volatile, bytes) = (if self.volatile { "volatile " } else { "" }, self.kind().bytes());

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod bounds;
+mod bypass;
 mod control;
 mod convert;
 mod exponential;
@@ -20,6 +21,7 @@ use rutile_ir::analysis::Ranges;
 use crate::llvm::{Code, Kind, Node, Nodes, Ty};
 use crate::machine::Machine;
 use crate::schedule::Schedule;
+use bypass::Bypass;
 use scalars::Scalars;
 
 /// What all of one kernel's code is made from.
@@ -28,6 +30,7 @@ struct Kernel<'a> {
     schedule: &'a Schedule,
     machine: Machine,
     ranges: Ranges,
+    bypass: Bypass,
     scratch: Node,
 }
 
@@ -35,7 +38,7 @@ struct Kernel<'a> {
 pub fn emit(symbol: &str, function: &Function, schedule: &Schedule, machine: Machine) -> String {
     let code = &mut Code::new();
     let scratch = code.literal(Ty::POINTER, "%scratch");
-    let kernel = Kernel { function, schedule, machine, ranges: Ranges::of(function), scratch };
+
     let mut scalars = Scalars::default();
     for (index, param) in function.params.iter().enumerate() {
         let bits = argument(code, "%args", Ty::I64, index);
@@ -50,6 +53,8 @@ pub fn emit(symbol: &str, function: &Function, schedule: &Schedule, machine: Mac
         scalars.set(param.value, value);
     }
     scalars.grid = (0..3).map(|axis| argument(code, "%grid", Ty::I32, axis)).collect();
+    let bypass = Bypass::new(code, function, schedule, machine, &scalars.grid);
+    let kernel = Kernel { function, schedule, machine, ranges: Ranges::of(function), bypass, scratch };
     let range = ["%first", "%last"].map(|name| code.literal(Ty::I64, name));
     let first = place_of(code, range[0], &scalars.grid);
     code.count(range, 1, &first, |code, _, place| {
@@ -59,6 +64,7 @@ pub fn emit(symbol: &str, function: &Function, schedule: &Schedule, machine: Mac
         control::statements(code, &kernel, &mut scalars, &schedule.body);
         next
     });
+    kernel.bypass.finish(code);
     let params = "ptr %args, ptr %grid, i64 %first, i64 %last, ptr noalias align 64 %scratch";
     format!("define i32 @{symbol}({params}) #0 {{\n{}  ret i32 0\n}}\n", code.print())
 }

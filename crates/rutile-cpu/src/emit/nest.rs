@@ -30,6 +30,9 @@ type Defined = Vec<(ValueId, Node)>;
 const SHORT_BODY: u32 = 14;
 const LONG_BODY: u32 = 100;
 
+/// In lanes. Stores to shorter rows never bypass the caches, since many of their lines would be written in part.
+const LONG_ROW: u32 = 256;
+
 struct Emitter<'a> {
     kernel: &'a Kernel<'a>,
     nest: &'a Nest,
@@ -160,6 +163,8 @@ impl Emitter<'_> {
         let wide = width * if bounds.is_streaming { self.registers(axis, extent / width) } else { 1 };
         let end = code.binary_by("and", bounds.full, -i64::from(wide));
         let (values, empty) = (assuming(code, values, &bounds.bounds, true), self.empty_state(code, wide));
+        let live_lanes = code.binary_by("mul", end, (self.nest.lanes() / u64::from(extent)) as i64);
+        let live_lanes = (extent >= LONG_ROW).then_some(live_lanes);
         let body = |code: &mut Code, counter, state: &mut State| {
             let mut values = values.clone();
             for &(pointer, line) in &bounds.lines {
@@ -167,7 +172,7 @@ impl Emitter<'_> {
                 let first = code.advance(line.first, bytes, 1);
                 values[pointer] = code.known_signed(line.step).map(|step| Lanes::stepping(code, first, step, wide));
             }
-            self.vector(code, &Position { width: wide, ..at.inside(axis, counter) }, values, state);
+            self.vector(code, &Position { width: wide, live_lanes, ..at.inside(axis, counter) }, values, state);
         };
         let mut state = count(code, [zero, end], wide, empty, body);
         for (fold, totals) in self.folds.iter().zip(&mut state).filter(|(fold, _)| self.is_along(fold)) {
@@ -297,7 +302,13 @@ impl Emitter<'_> {
                 Sink::Store { pointer, value, mask, volatile } => {
                     let access =
                         self.access(code, at, self.nest.steps[value].value, get(pointer), mask.map(get), volatile);
-                    access.store(code, get(value));
+                    let Some(lanes) = at.live_lanes else {
+                        access.store(code, get(value));
+                        continue;
+                    };
+                    let bytes = code.binary_by("mul", lanes, access.element.dtype().bytes().into());
+                    let bypasses = self.kernel.bypass.applies(code, self.nest.steps[pointer].value, bytes);
+                    access.store_bypassing(code, get(value), bypasses);
                 }
                 Sink::Prefetch { .. } if at.is_dead => {}
                 Sink::Prefetch { pointer, ahead } => {

@@ -18,6 +18,8 @@ pub struct Position<'a> {
     pub active: Lanes,
     /// Whether the masks are known to be false here.
     pub is_dead: bool,
+    /// In the full part of a long row, about how many lanes of the tile are live.
+    pub live_lanes: Option<Node>,
 }
 
 impl<'a> Position<'a> {
@@ -29,6 +31,7 @@ impl<'a> Position<'a> {
             width: 1,
             active: code.truth(true).into(),
             is_dead: false,
+            live_lanes: None,
         }
     }
 

@@ -164,6 +164,21 @@ pub fn schedule(function: &Function, machine: Machine) -> Schedule {
     schedule
 }
 
+impl Schedule {
+    /// The pointers for which some nest prefetches.
+    pub fn prefetched(&self) -> Vec<ValueId> {
+        let mut pointers = Vec::new();
+        each_nest(&self.body, &mut |nest| {
+            for sink in &nest.sinks {
+                if let Sink::Prefetch { pointer, .. } = *sink {
+                    pointers.push(nest.steps[pointer].value);
+                }
+            }
+        });
+        pointers
+    }
+}
+
 impl Step {
     pub fn varies_along(&self, axis: usize) -> bool {
         self.varies >> axis & 1 == 1
