@@ -3,6 +3,7 @@ VENV := .venv
 BIN := $(abspath $(VENV))/bin
 export VIRTUAL_ENV := $(abspath $(VENV))
 export PYO3_PYTHON := $(BIN)/python
+export PIP_QUIET := 1
 
 .PHONY: demo build test lint wheel bench
 
@@ -12,7 +13,7 @@ demo: build
 
 $(VENV)/ready: requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	$(BIN)/python -m pip install -r requirements-dev.txt
 	touch $@
 
 build: $(VENV)/ready

@@ -12,8 +12,8 @@ from rutile.testing import do_bench
 def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.manual_seed(0)
-    config = transformers.GPT2Config(n_layer=4, n_embd=256, n_head=4, vocab_size=8192, use_cache=False)
-    config.bos_token_id = config.eos_token_id = 0
+    sizes = {"n_layer": 4, "n_embd": 256, "n_head": 4, "vocab_size": 8192}
+    config = transformers.GPT2Config(**sizes, bos_token_id=0, eos_token_id=0, use_cache=False)
     model = transformers.GPT2LMHeadModel(config).to(device).eval()
     tokens = torch.randint(config.vocab_size, (4, 128), device=device)
 
