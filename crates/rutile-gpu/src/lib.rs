@@ -9,6 +9,7 @@ mod emit;
 mod layout;
 mod lower;
 mod matrix;
+mod moving_pointers;
 mod prefetch;
 mod pressure;
 pub mod ptx;
@@ -47,7 +48,8 @@ pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel
     rutile_ir::verify(function)?;
     let threads = threads_of(function, target)?;
 
-    let function = matrix::legalize(passes::simplify(function.clone()), threads, target);
+    let function = moving_pointers::fix(passes::simplify(function.clone()));
+    let function = matrix::legalize(function, threads, target);
     let function = passes::expand_fp8(passes::widen_narrow_floats(function));
     let has_instruction = |math, dtype| dtype == DType::F32 && lower::math_instruction(math).is_some();
     let function = passes::expand_math(function, has_instruction);

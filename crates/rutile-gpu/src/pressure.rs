@@ -23,7 +23,13 @@ const RESERVED_SHARED_BYTES: u32 = 1024;
 const SLACK: u32 = 8;
 
 /// What it needs on top of the text's for addresses and temporaries, in a loop around a product.
-const HEADROOM: u32 = 24;
+const HEADROOM: u32 = 16;
+
+/// The least that `setmaxnreg` takes.
+const MIN_SHARE: u32 = 24;
+
+/// More programs than this to a multiprocessor would leave each too few slots.
+const MAX_PROGRAMS: u32 = 4;
 
 /// What ptxas demands beside a `wgmma`'s sums. It refuses a kernel that is launched with fewer, whatever comes later.
 const BESIDE_SUMS: u32 = 32;
@@ -76,10 +82,10 @@ impl Budget {
         Budget { limit, shares: None, is_short: false, programs: 1 }
     }
 
-    /// For consumers and producers, in that order. Two programs share a multiprocessor if they can, so that one
-    /// computes while the other stores its result.
+    /// For consumers and producers, in that order. Programs share a multiprocessor if they can, so that one computes
+    /// while another starts, waits or stores its result.
     pub fn of_roles(needs: [Need; 2], threads: [u32; 2], shared_bytes: u32, target: &GpuTarget) -> Budget {
-        let [need, producers_need] = needs.map(|need| (need.peak + HEADROOM).next_multiple_of(UNIT));
+        let [need, producers_need] = needs.map(|need| (need.peak + HEADROOM).next_multiple_of(UNIT).max(MIN_SHARE));
         let (all, can_share) =
             (threads[0] + threads[1], target.arch == GpuArch::Nvidia(90) && threads[1].is_multiple_of(ONE_WARP_EACH));
         let with = |programs: u32| {
@@ -101,10 +107,9 @@ impl Budget {
                 programs,
             }
         };
-        let two_fit = shared_bytes <= shared_room(2, target);
-        Some(with(2))
-            .filter(|budget| two_fit && each(all, 2) >= needs[0].least && !budget.is_short)
-            .unwrap_or_else(|| with(1))
+        let fits =
+            |&programs: &u32| shared_bytes <= shared_room(programs, target) && each(all, programs) >= needs[0].least;
+        (2..=MAX_PROGRAMS).rev().filter(fits).map(with).find(|budget| !budget.is_short).unwrap_or_else(|| with(1))
     }
 }
 

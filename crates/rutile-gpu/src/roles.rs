@@ -42,7 +42,7 @@ pub fn build(scene: Scene, plan: &Plan) -> Result<Option<Body>, CompileError> {
     }
     let room =
         pressure::shared_room(asked.budget.programs, scene.target).saturating_sub(asked.shared_bytes - ring_bytes);
-    let spills = asked.budget.is_short && asked.budget.shares.is_none();
+    let spills = asked.budget.is_short && asked.budget.limit.is_some() && asked.budget.shares.is_none();
     let filling = streams::filling(&plan.rings, room).filter(|_| !spills);
     filling.map(|(slots, ring_bytes)| build_with(scene, plan, &slots, ring_bytes)).transpose()
 }
@@ -57,9 +57,11 @@ fn build_with(scene: Scene, plan: &Plan, slots: &[Slots], ring_bytes: u32) -> Re
         let budget = Budget::of_alike(pressure::need(&stmts, &roles.emit.regs), threads);
         return Ok(Body { stmts, regs: roles.emit.regs, threads, shared_bytes: roles.shared_bytes, budget });
     }
-    // One warp starts tensor copies as fast as four.
-    let has_only_maps = plan.streams().all(|(_, stream)| stream.tensor_map.is_some());
-    let busy = if has_only_maps { Threads { warp_bits: 0, ..consumers } } else { producers(consumers) };
+    // A ring of tensor copies keeps one warp busy.
+    let mut busy = producers(consumers);
+    if plan.rings.iter().all(|ring| ring.is_filled_by_maps) {
+        busy.warp_bits = busy.warp_bits.min(plan.rings.len().next_power_of_two().ilog2());
+    }
     let mut copying = roles.producers(busy)?;
     let mut computing = roles.consumers()?;
     turns::take(&mut computing, &mut roles.emit, consumers);
@@ -98,8 +100,9 @@ fn initialise(emit: &mut Emitter, plan: &Plan, slots: &[Slots], consumers: Threa
     let base = emit.in_register(Class::B32, base);
     for (ring, slots) in plan.rings.iter().zip(slots) {
         let has_slot = emit.compare(Comparison::Lt, DType::U32, thread, Operand::Imm(slots.count.into()));
+        let fillers = if ring.is_filled_by_maps { 1 } else { producers.count() };
         let releasers = if ring.is_released_by_warps { 1 << consumers.warp_bits } else { consumers.count() };
-        for (first, arrivals) in [(slots.full, producers.count()), (slots.empty, releasers)] {
+        for (first, arrivals) in [(slots.full, fillers), (slots.empty, releasers)] {
             let barrier = Address { space: Space::Shared, base, offset: first as i32 };
             emit.push_if(has_slot, Op::Nvidia(nvidia::Op::InitBarrier { barrier, arrivals }));
         }

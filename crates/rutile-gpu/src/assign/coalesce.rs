@@ -26,6 +26,8 @@ pub struct Pattern {
     vector: u32,
     /// The index bits that do not change the address.
     constant: u32,
+    /// The index bits that change it by an amount known only at run time, so that each needs an address of its own.
+    strided: u32,
     element_bytes: u32,
     is_store: bool,
 }
@@ -43,7 +45,9 @@ impl Pattern {
         let vector = order.first().map_or(0, |&axis| {
             index::group_mask(&shape, axis, axes.vector_lanes(pointer, mask, axis, MAX_VECTOR_BYTES))
         });
+        let is_strided = |&&axis: &&Axis| axes.stride(pointer, axis).is_none();
         Some(Pattern {
+            strided: order.iter().skip(1).filter(is_strided).map(|&axis| index::axis_mask(&shape, axis)).sum(),
             is_proved: order.first().is_some_and(|&axis| axes.contiguity(pointer, axis) > 1),
             constant: super::constant_bits(function, axes, pointer),
             is_store: matches!(op, Op::Store { .. }),
@@ -101,6 +105,7 @@ impl Pattern {
         let sector = if self.is_store { cost::STORED_SECTOR } else { cost::LOADED_SECTOR };
         let traffic = pieces_of(LINE_BYTES) * cost::LINE + pieces_of(SECTOR_BYTES) * sector;
         // A guess at the addresses gives way to an access whose addresses are known.
-        instructions as Cost * (cost::ACCESS + if self.is_proved { traffic } else { traffic / 4 })
+        let each = cost::ACCESS + if self.is_proved { traffic } else { traffic / 4 };
+        instructions as Cost * each + (cost::INSTRUCTION << (layout.register_mask() & self.strided).count_ones())
     }
 }

@@ -9,7 +9,7 @@ use crate::layout::linear::low_bits;
 use crate::matrix::Buffer;
 use crate::matrix::streams::{BARRIER_BYTES, Stream};
 use crate::thread::nvidia::{self, Block};
-use crate::thread::{Address, Arithmetic, Caching, Class, Op, Operand, Reg, Space, TensorMap};
+use crate::thread::{Address, Arithmetic, Caching, Class, Op, Operand, Reg, Shuffle, Space, Stmt, TensorMap};
 
 /// The slot of a ring that a side takes next, and the parity of its turn round the ring.
 #[derive(Clone, Copy)]
@@ -36,7 +36,9 @@ pub struct Unreleased {
 
 impl Lowering<'_> {
     pub(super) fn start_rings(&mut self) {
-        for _ in self.slots {
+        for ring in 0..self.slots.len() {
+            // Before any loop, from which the assembler would not hoist it.
+            self.serves(ring);
             let [slot, phase] = [ZERO; 2].map(|zero| self.emit.variable(Class::B32, zero));
             self.cursors.push(Cursor { slot, phase });
         }
@@ -124,8 +126,24 @@ impl Lowering<'_> {
         }
     }
 
-    /// A producer's part of a load. Every producer arrives, so that none can fall a whole turn behind the others.
+    /// Whether this is the producer warp that fills a ring of tensor copies. The shuffle tells the assembler that all
+    /// its lanes agree.
+    fn serves(&mut self, ring: usize) -> Operand {
+        let warps = low_bits(self.threads.warp_bits);
+        let own = self.emit.thread_bits(warps << self.threads.lane_bits);
+        let own = self.emit.shuffle(Shuffle::Index, own, ZERO);
+        self.emit.compare(
+            Comparison::Eq,
+            DType::U32,
+            own,
+            Operand::Imm(((ring as u32 & warps) << self.threads.lane_bits).into()),
+        )
+    }
+
+    /// A producer's part of a load.
     pub(super) fn fill(&mut self, buffer: &Buffer, stream: &Stream) {
+        let serves = if stream.tensor_map.is_some() { self.serves(stream.ring) } else { TRUE };
+        let branch = serves.reg().map(|condition| (condition, self.emit.enter()));
         let slot = self.take(stream.ring);
         // The turn before the first counts as complete.
         let parity = self.emit.integer(Arithmetic::Xor, DType::U32, slot.phase, Operand::Imm(1));
@@ -133,6 +151,10 @@ impl Lowering<'_> {
         match &stream.tensor_map {
             Some(map) => self.copy_blocks(buffer, stream.load, map, &slot),
             None => self.copy_vectors(buffer, stream.load, &slot),
+        }
+        if let Some((condition, outer)) = branch {
+            let then = self.emit.leave(outer);
+            self.emit.statement(Stmt::If { condition, then, otherwise: Vec::new() });
         }
     }
 
@@ -153,10 +175,10 @@ impl Lowering<'_> {
         let TileOp::LoadWindow { window, .. } = &self.function[load].op else { unreachable!("not a window") };
         let ty = self.function.ty(buffer.tile);
         let (rows, columns) = (ty.shape[ty.rank() - 2], ty.shape[ty.rank() - 1]);
-        let leads = self.emit.thread_lacks(self.threads.count() - 1);
-        let follows = self.emit.not(leads);
+        let leads = self.emit.fresh(Class::Pred);
+        self.nvidia_if(TRUE, nvidia::Op::Elect(leads));
+        let leads = Operand::Reg(leads);
         let expected_bytes = Some(map.element_bytes << index::bits(&ty.shape));
-        self.nvidia_if(follows, nvidia::Op::Arrive { barrier: slot.full, expected_bytes: None });
         self.nvidia_if(leads, nvidia::Op::Arrive { barrier: slot.full, expected_bytes });
         let place = self.plan.tensor_maps().iter().position(|known| known == map).expect("the plan has the map");
         for column in (0..columns).step_by(map.block[0] as usize) {

@@ -43,6 +43,8 @@ pub struct Ring {
     pub stages: u32,
     /// Whether one lane says for its whole warp that it is done with a slot.
     pub is_released_by_warps: bool,
+    /// Whether one thread fills it with tensor copies, rather than every producer with vectors.
+    pub is_filled_by_maps: bool,
 }
 
 /// Where a ring lies in shared memory.
@@ -89,8 +91,12 @@ pub fn choose(plan: &mut Plan, scene: Scene) {
         let buffer = &plan.buffers[place];
         let Some((load, stages)) = candidate(plan, buffer, scene) else { continue };
         let Some(tensor_map) = means_of_copying(buffer, load, scene) else { continue };
-        let wanted =
-            Ring { slot_bytes: buffer.storage.bytes(), stages, is_released_by_warps: buffer.feeds_only_warpgroups };
+        let wanted = Ring {
+            slot_bytes: buffer.storage.bytes(),
+            stages,
+            is_filled_by_maps: tensor_map.is_some(),
+            is_released_by_warps: buffer.feeds_only_warpgroups,
+        };
         // Loops that follow one another take turns with one ring.
         let lies_in =
             |inner, outer| outline.around(inner).any(|inst| outline.block_of(inst) == outline.block_of(outer));

@@ -10,7 +10,7 @@ use crate::thread::nvidia::{self, Block, Factor, Left, Mma, Op, Wgmma};
 pub(super) fn version(op: &Op) -> u32 {
     match op {
         Op::AwaitPhase { .. } | Op::Arrive { expected_bytes: None, .. } => 71,
-        Op::Arrive { .. } | Op::ProxyFence | Op::LoadBlock { .. } => 80,
+        Op::Elect(_) | Op::Arrive { .. } | Op::ProxyFence | Op::LoadBlock { .. } => 80,
         _ if is_hoppers_alone(op) => 80,
         _ => 70,
     }
@@ -57,6 +57,7 @@ impl Body<'_> {
                 let (name, ty) = function_name(*function);
                 self.plain(&name, *dst, args, ty)
             }
+            Op::Elect(dst) => format!("elect.sync _|{}, -1", self.reg(*dst)),
             Op::Mma(mma) => self.mma(mma),
             Op::LoadMatrices { dsts, address, transposed } => {
                 let (count, trans) = (dsts.len(), if *transposed { ".trans" } else { "" });

@@ -70,6 +70,10 @@ impl Machine<'_> {
 
     fn nvidia_results(&mut self, op: &Nvidia, issue: &Issue) -> Result<Vec<Lanes>, Stop> {
         match op {
+            Nvidia::Elect(_) => {
+                let is_first = |thread: u32| thread.is_multiple_of(self.kernel.warp_size).into();
+                return Ok(vec![Lanes::each((0..self.kernel.threads).map(is_first).collect())]);
+            }
             Nvidia::Mma(mma) => return Ok(self.mma(mma, issue)),
             Nvidia::Wgmma(wgmma) => return self.wgmma(wgmma, issue),
             Nvidia::LoadMatrices { dsts, address, transposed } => {

@@ -19,7 +19,8 @@ pub(super) fn needs_whole_warpgroups(op: &Op) -> bool {
 }
 
 pub(super) fn needs_whole_warps(op: &Op) -> bool {
-    needs_whole_warpgroups(op) || matches!(op, Op::Mma(_) | Op::LoadMatrices { .. } | Op::NamedBarrier { .. })
+    needs_whole_warpgroups(op)
+        || matches!(op, Op::Elect(_) | Op::Mma(_) | Op::LoadMatrices { .. } | Op::NamedBarrier { .. })
 }
 
 pub(super) fn arity(function: Function) -> usize {

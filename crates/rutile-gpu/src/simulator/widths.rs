@@ -101,6 +101,7 @@ fn signature(kernel: &Kernel, op: &Op) -> Option<(Class, Classes)> {
         Op::Prefetch(address) => (B32, smallvec![(address.space == Space::Global).then_some(B64)?]),
         Op::Shuffle { .. } => (B32, smallvec![B32; 2]),
         Op::Special { .. } | Op::Barrier | Op::Fail(_) => (B32, smallvec![]),
+        Op::Nvidia(Nvidia::Elect(_)) => (Pred, smallvec![]),
         Op::Nvidia(op) => (B32, nvidia_sources(kernel, op)?),
     })
 }
@@ -151,6 +152,7 @@ fn nvidia_sources(kernel: &Kernel, op: &Nvidia) -> Option<Classes> {
         Nvidia::SetRegisters { count, .. } => {
             kernel.register_limit.is_some() && (24..=256).contains(count) && count.is_multiple_of(8)
         }
+        Nvidia::Elect(_) => true,
         Nvidia::AwaitCopies | Nvidia::ProxyFence | Nvidia::WgmmaFence | Nvidia::WgmmaCommit | Nvidia::WgmmaWait(_) => {
             true
         }

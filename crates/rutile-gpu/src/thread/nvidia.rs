@@ -106,6 +106,8 @@ pub enum Op {
         dst: Reg,
         args: SmallVec<[Operand; 3]>,
     },
+    /// `elect.sync` over the whole warp, of sm_90: true in one lane, always the same. The assembler knows that it is.
+    Elect(Reg),
     Mma(Mma),
     /// `ldmatrix.sync.aligned.m8n8.x{1,2,4}{.trans}.shared.b16`.
     LoadMatrices {
@@ -171,7 +173,7 @@ pub enum Op {
 impl Op {
     pub fn destinations(&self) -> &[Reg] {
         match self {
-            Op::Compute { dst, .. } => std::slice::from_ref(dst),
+            Op::Compute { dst, .. } | Op::Elect(dst) => std::slice::from_ref(dst),
             Op::Mma(mma) => &mma.d,
             Op::LoadMatrices { dsts, .. } => dsts,
             Op::Wgmma(wgmma) => &wgmma.d,
@@ -202,7 +204,8 @@ impl Op {
                 };
                 of(&[if *accumulates { d } else { &[] }, a, &[*b]])
             }
-            Op::AwaitCopies
+            Op::Elect(_)
+            | Op::AwaitCopies
             | Op::ProxyFence
             | Op::WgmmaFence
             | Op::WgmmaCommit

@@ -4,7 +4,7 @@ use rutile_ir::*;
 
 /// The most lanes of a tile, and the elements of a buffer, which leave room for strides and offsets.
 const MAX_LANES: u32 = 2048;
-const BUFFER: u32 = 1 << 14;
+const BUFFER: u32 = 1 << 16;
 
 const EXTENTS: [u32; 18] = [1, 2, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16, 16, 32, 40, 64, 256, 1024];
 
@@ -15,25 +15,16 @@ pub struct Program {
 }
 
 pub fn program(seed: u64) -> Program {
-    let builder = Builder::new("random");
-    let mut generator = Generator {
-        state: seed,
-        builder,
-        args: Vec::new(),
-        memory: Buffers::default(),
-        buffers: Vec::new(),
-        pool: Vec::new(),
-        depth: 0,
-    };
+    let mut generator = Generator::new(seed);
     generator.builder.function_mut().num_warps = generator.pick(&[1, 2, 2, 4, 4, 8, 16]);
     let steps = 3 + generator.below(10);
     generator.steps(steps);
-    Program { function: generator.builder.finish(), args: generator.args, memory: generator.memory }
+    generator.finish()
 }
 
-struct Generator {
+pub struct Generator {
     state: u64,
-    builder: Builder,
+    pub builder: Builder,
     args: Vec<u64>,
     memory: Buffers,
     /// The pointers that several accesses share.
@@ -45,15 +36,24 @@ struct Generator {
 
 /// Random choices, and what programs read and write.
 impl Generator {
+    pub fn new(seed: u64) -> Generator {
+        let (args, memory, buffers, pool) = Default::default();
+        Generator { state: seed, builder: Builder::new("random"), args, memory, buffers, pool, depth: 0 }
+    }
+
+    pub fn finish(self) -> Program {
+        Program { function: self.builder.finish(), args: self.args, memory: self.memory }
+    }
+
     /// SplitMix64.
-    fn below(&mut self, bound: u32) -> u32 {
+    pub fn below(&mut self, bound: u32) -> u32 {
         self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.state ^ self.state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         ((mixed ^ mixed >> 31) % u64::from(bound)) as u32
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len() as u32) as usize]
     }
 
@@ -80,13 +80,18 @@ impl Generator {
         self.builder.param(format!("n{}", self.args.len()), DType::I32, Facts { multiple_of, ..Facts::default() })
     }
 
-    fn number(&mut self, value: i32) -> ValueId {
+    pub fn number(&mut self, value: i32) -> ValueId {
         if self.below(2) == 0 { self.argument(value) } else { self.builder.int(DType::I32, value) }
     }
 
     fn new_buffer(&mut self, dtype: DType) -> ValueId {
+        self.buffer_of(dtype, 100)
+    }
+
+    /// Of whole numbers no larger than `size`.
+    pub fn buffer_of(&mut self, dtype: DType, size: u32) -> ValueId {
         let element = |_| {
-            let value = i64::from(self.below(200)) - 100;
+            let value = i64::from(self.below(2 * size)) - i64::from(size);
             let scalar = Scalar::int(dtype, if dtype == DType::Bool { value & 1 } else { value });
             scalar.bits().to_le_bytes().into_iter().take(dtype.bytes() as usize)
         };
@@ -114,7 +119,7 @@ impl Generator {
     }
 
     /// Pointers to distinct elements, with the axes in any order. Only where `may_repeat` do some coincide.
-    fn pointers(&mut self, buffer: ValueId, shape: &[u32], may_repeat: bool) -> ValueId {
+    pub fn pointers(&mut self, buffer: ValueId, shape: &[u32], may_repeat: bool) -> ValueId {
         let start = self.pick(&[0, 0, 16, 32, 1, 3]);
         let mut offset = self.number(start);
         let mut stride = self.pick(&[1, 1, 1, 1, 2]);
@@ -132,7 +137,7 @@ impl Generator {
         self.builder.broadcast_to(pointers, shape)
     }
 
-    fn mask(&mut self, shape: &[u32]) -> Option<ValueId> {
+    pub fn mask(&mut self, shape: &[u32]) -> Option<ValueId> {
         match self.below(6) {
             0 | 1 if !shape.is_empty() => {
                 let axis = Axis(self.below(shape.len() as u32) as usize);
@@ -153,7 +158,7 @@ impl Generator {
         self.builder.load(pointers, mask, other, access)
     }
 
-    fn store(&mut self, buffer: ValueId, value: ValueId) {
+    pub fn store(&mut self, buffer: ValueId, value: ValueId) {
         let shape = self.builder.ty(value).shape.clone();
         let (pointers, mask) = (self.pointers(buffer, &shape, false), self.mask(&shape));
         self.builder.store(pointers, value, mask, Access::PLAIN);

@@ -1,37 +1,49 @@
 //! Random programs leave the same memory in the simulator as in the interpreter.
 
 mod generator;
+mod products;
 
 use std::ops::Range;
 
+use generator::Program;
 use rutile_gpu::{compile, simulate};
 use rutile_ir::{GpuTarget, Grid, interpret};
 
-fn check(seeds: Range<u64>) {
+fn check(seeds: Range<u64>, program: fn(u64) -> Program) {
     for seed in seeds {
-        let generator::Program { function, args, memory } = generator::program(seed);
+        let Program { function, args, memory } = program(seed);
+        let fail = |error: &dyn std::fmt::Display| -> ! { panic!("seed {seed}: {error}\n{function}") };
+        let target = GpuTarget::nvidia(if seed % 3 == 0 { 80 } else { 90 });
         let (mut expected, mut actual, grid) = (memory.clone(), memory, Grid([1; 3]));
-        interpret(&function, grid, &args, &mut expected)
-            .unwrap_or_else(|error| panic!("seed {seed}: {error}\n{function}"));
-        let kernel = compile(&function, &GpuTarget::nvidia(90))
-            .unwrap_or_else(|error| panic!("seed {seed}: {error}\n{function}"));
-        simulate(&kernel, grid, &args, &mut actual).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{function}"));
-        for (param, &address) in
-            function.params.iter().zip(&args).filter(|(param, _)| function.ty(param.value).is_pointer())
-        {
-            let difference = expected.bytes(address).iter().zip(actual.bytes(address)).position(|(a, b)| a != b);
-            assert_eq!(difference, None, "seed {seed}: a byte of {} differs\n{function}", param.name);
+        interpret(&function, grid, &args, &mut expected).unwrap_or_else(|error| fail(&error));
+        let kernel = compile(&function, &target).unwrap_or_else(|error| fail(&error));
+        simulate(&kernel, grid, &args, &mut actual).unwrap_or_else(|error| fail(&error));
+        for (param, &address) in function.params.iter().zip(&args) {
+            if function.ty(param.value).is_pointer() && expected.bytes(address) != actual.bytes(address) {
+                fail(&format!("{} differs", param.name));
+            }
         }
     }
 }
 
 #[test]
 fn some_programs() {
-    check(0..60);
+    check(0..60, generator::program);
+}
+
+#[test]
+fn some_products() {
+    check(0..30, products::program);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn many_programs() {
-    check(60..1000);
+    check(60..1000, generator::program);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn many_products() {
+    check(30..600, products::program);
 }
