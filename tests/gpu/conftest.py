@@ -38,18 +38,19 @@ class Code:
 
 @pytest.fixture
 def build(tmp_path):
-    """Gives a launch's code, which NVIDIA's assembler must take without spilling."""
+    """Gives a launch's code, which NVIDIA's assembler must take, and unless its tiles are oversized without spilling."""
     wheels = Path(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")
     ptxas = shutil.which("ptxas", path=os.pathsep.join([str(wheels), os.environ["PATH"]]))
 
-    def build(kernel, *args, arch="sm_90", **options):
+    def build(kernel, *args, arch="sm_90", may_spill=False, **options):
         with host_executor(arch):
             ptx = kernel.warmup(*args, grid=(1,), **options).asm["ptx"]
         (tmp_path / "kernel.ptx").write_text(ptx)
-        command = [ptxas, "-v", f"-arch={arch}", "-o", os.devnull, tmp_path / "kernel.ptx"]
+        machine = "sm_90a" if ".target sm_90a" in ptx else arch
+        command = [ptxas, "-v", f"-arch={machine}", "-o", os.devnull, tmp_path / "kernel.ptx"]
         run = subprocess.run(command, capture_output=True, text=True)
         assert run.returncode == 0, run.stderr
-        assert not re.search(r"[1-9]\d* bytes spill", run.stderr), run.stderr
+        assert may_spill or not re.search(r"[1-9]\d* bytes spill", run.stderr), run.stderr
         return Code(ptx)
 
     return build

@@ -171,7 +171,7 @@ impl Lowering<'_> {
         let units = self.emit.integer(Arithmetic::And, DType::U32, units, Operand::Imm(0x3fff));
         // A K-major block lies within one panel, and an MN-major one may span several.
         let leading = if transposed { storage.panel_bytes / 16 % (1 << 14) } else { 1 };
-        let low = u64::from(leading << 16 | address.offset as u32 / 16);
+        let low = u64::from((leading << 16) | (address.offset as u32 / 16));
         let (stride, mode) = (8 * storage.row_bytes / 16, 8 - storage.row_bytes.ilog2());
         let low = self.emit.integer(Arithmetic::Add, DType::U32, units, Operand::Imm(low));
         self.emit.join([low, Operand::Imm(u64::from(mode << 30 | stride))])

@@ -229,7 +229,8 @@ impl Generator {
             };
             self.pool.extend(results);
         }
-        for value in self.pool[first..].to_vec() {
+        for place in first..self.pool.len() {
+            let value = self.pool[place];
             if self.below(4) != 0 {
                 let buffer = self.new_buffer(self.builder.dtype(value));
                 self.store(buffer, value);
