@@ -38,7 +38,7 @@ class Code:
 
 @pytest.fixture
 def build(tmp_path):
-    """Gives a launch's code, which NVIDIA's assembler must take, and unless its tiles are oversized without spilling."""
+    """Gives a launch's code, which NVIDIA's assembler must take. Only oversized tiles may spill."""
     wheels = Path(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")
     ptxas = shutil.which("ptxas", path=os.pathsep.join([str(wheels), os.environ["PATH"]]))
 
