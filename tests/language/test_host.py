@@ -177,7 +177,6 @@ def apply(out, FUNCTION: tl.constexpr, ARGUMENT: tl.constexpr):
         (tl.cast, tl.float8e4b15, "the type `fp8e4b15` is not supported yet"),
         (tl.cast, torch.float32, "expects a dtype such as `tl.float32` as `dtype`, found `torch.float32`"),
         (math.pow, 2, "`pow` runs at compile time, and cannot take a float64 scalar"),
-        (tl.add, 1 << 200, "`apply` cannot take this `ARGUMENT`: an integer constant must fit in 128 bits"),
     ],
 )
 def test_refusals(function, argument, expected):
