@@ -43,7 +43,7 @@ SMALL = Matmul(cube(256), tile=(64, 32, 64), warps=4, stages=4)
 FP8 = replace(LARGE, dtype="float8_e4m3fn", layout="nt", tile=(128, 256, 128))
 ON_CPU = Matmul(cube(1024), "float32", tile=(64, 64, 64))
 
-# One point of each kind. With Triton beside it, this much suits a short loan of a GPU.
+# One point of each kind, which takes under a minute with Triton beside it.
 QUICK: dict[str, list[Matmul | Attention]] = {
     "cuda": [
         MEDIUM,
