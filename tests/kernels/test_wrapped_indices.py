@@ -86,6 +86,20 @@ def test_the_same_kernel_is_right_before_and_after_its_index_wraps(device, index
 
 
 @rutile.jit
+def from_afar(source, out, away, start, ADDED: tl.constexpr, LANES: tl.constexpr):
+    i = tl.arange(0, LANES)
+    tl.store(out + i, tl.load(source + away + (start + i + ADDED)))
+
+
+@pytest.mark.parametrize("added", [-1, 0, 5])
+@pytest.mark.parametrize("first", [-(2**31) + 5, -(2**31) + 2**19, 2**31 - LANES - 1])
+def test_an_offset_may_lie_at_either_end_of_its_type(device, first, added):
+    source, out = torch.arange(LANES, device=device), torch.zeros(LANES, dtype=torch.int64, device=device)
+    from_afar[(1,)](source, out, -first, first - added, added, LANES, num_warps=1)
+    assert torch.equal(out, source)
+
+
+@rutile.jit
 def sum_of_squares(source, out, shift, rows, depth):
     i = tl.arange(0, 64)
     acc = tl.zeros((64, 64), tl.float32)

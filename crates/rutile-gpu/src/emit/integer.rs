@@ -249,11 +249,10 @@ impl Emitter {
         self.plus(DType::I32, base, added)
     }
 
-    /// A pointer moved by `count` elements of `size` bytes.
+    /// A pointer moved by `count` elements of `size` bytes. `least` is a bound below the count.
     ///
-    /// The low bits of a 32-bit count's constant are added after widening. That differs only where the rest of the
-    /// count has overflowed, and such an address may not be accessed.
-    pub fn offset(&mut self, pointer: Operand, count_type: DType, count: Operand, size: u32) -> Operand {
+    /// The low bits of a 32-bit count's constant are added after widening, unless the rest might wrap without them.
+    pub fn offset(&mut self, pointer: Operand, count_type: DType, count: Operand, least: i128, size: u32) -> Operand {
         let (base, added) = self.split(count);
         if count_type.bits() == 64 || base == ZERO {
             let count = if count_type.bits() == 64 { count } else { self.widen(count_type, count, 0) };
@@ -262,6 +261,11 @@ impl Emitter {
         }
         let near = added % REACH;
         let far = self.plus(DType::I32, base, added - near);
+        let greatest = i32::MAX as u64;
+        let cannot_wrap = self.ones(base) % REACH + near < REACH
+            || (self.ones(far) & greatest) + near <= greatest
+            || least - i128::from(near) >= i32::MIN.into();
+        let (far, near) = if cannot_wrap { (far, near) } else { (count, 0) };
         let bytes = self.arithmetic(Arithmetic::MulWide, DType::I32, &[far, Imm(size.into())]);
         let bytes = self.plus(DType::I64, bytes, near * u64::from(size));
         self.integer(Arithmetic::Add, DType::I64, pointer, bytes)

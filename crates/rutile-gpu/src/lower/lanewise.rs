@@ -77,7 +77,7 @@ impl Lowering<'_> {
             Op::Bitcast(_) => self.wrap(dtype, args[0]),
             Op::Offset(pointer, count) => {
                 let size = self.function.ty(pointer).element.pointee().map_or(1, DType::bytes);
-                self.emit.offset(args[0], self.dtype(count), args[1], size)
+                self.emit.offset(args[0], self.dtype(count), args[1], self.analyses.ranges.get(count).least, size)
             }
             Op::Hint(..) => args[0],
             _ => unreachable!("{op:?} is not lane-wise"),
