@@ -57,3 +57,24 @@ def test_stages_give_way_before_a_kernel_is_refused(build):
     build(matmul, *arguments(torch.float16, (128, 128, 256)), num_warps=8, num_stages=8, may_spill=True)
     with pytest.raises(OutOfResources, match="shared memory"):
         build(matmul, *arguments(torch.float16, (128, 128, 512)), num_warps=8)
+
+
+@triton.jit
+def square_when_ready(a, out, ready, K, WAITS: tl.constexpr):
+    i = tl.arange(0, 64)
+    if WAITS:
+        while tl.load(ready, volatile=True) == 0:
+            pass
+    acc = tl.zeros((64, 64), tl.float32)
+    for k in range(0, K, 64):
+        tile = tl.load(a + k + i[:, None] * K + i[None, :])
+        acc = tl.dot(tile, tile, acc)
+    tl.store(out + i[:, None] * 64 + i[None, :], acc)
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("waits", [False, True])
+def test_nothing_is_read_ahead_of_a_wait(build, arch, waits):
+    a, _, out, ready, depth, *_ = arguments(torch.float16, ())
+    code = build(square_when_ready, a, out, ready, depth, waits, arch=arch)
+    assert (code.count(r"cp\.async|ld\.global\S*\.nc") == 0) == waits

@@ -11,10 +11,19 @@ use crate::emit::{FALSE, ZERO};
 use crate::layout::{Layout, index, subsets};
 use crate::thread::{self, Caching, Operand, Space};
 
-/// The pointers through which a function stores.
+/// The pointers to what may be written while a function runs. A volatile load may be a wait for another kernel or the
+/// host, which may write anything that the function reads.
 pub fn written_pointers(function: &Function) -> Vec<ValueId> {
-    let mut pointers = Vec::new();
-    function.walk(function.body, &mut |inst| pointers.extend(function[inst].op.writes_through()));
+    let (mut pointers, mut read, mut waits) = (Vec::new(), Vec::new(), false);
+    function.walk(function.body, &mut |inst| {
+        let op = &function[inst].op;
+        pointers.extend(op.writes_through());
+        read.extend(op.reads_through());
+        waits |= matches!(op, Op::Load { access, .. } if access.volatile);
+    });
+    if waits {
+        pointers.append(&mut read);
+    }
     pointers
 }
 
