@@ -140,5 +140,5 @@ fn what_is_no_window_stays_a_load() {
     }
     let windowed = on_hopper(squares(Reading::default())).remove(0);
     let suits = |stride: u64| windowed.suits(Grid([2, 1, 1]), &[0, 0, 0, stride, 8, 8]);
-    assert_eq!([suits(1 << 28), suits(1 << 29)], [true, false]);
+    assert_eq!([0, 4, 1 << 28, 1 << 29].map(suits), [false, true, true, false]);
 }

@@ -56,12 +56,14 @@ impl Tensor {
         // A stride along an extent of 1 is never used, and so may be anything in the kernel.
         let mut tensor = Tensor { base: zeros.0, extents: [1; MAX_RANK], strides: [ALIGNMENT as u64; MAX_RANK - 1] };
         let extents = || map.extents.iter().map(|extent| extent.evaluate(arguments).as_int());
-        if extents().any(|extent| extent <= 0) {
+        // An empty tensor's address is null, whatever extents the kernel gives it.
+        let base = map.base.evaluate(arguments).bits();
+        if base == 0 || extents().any(|extent| extent <= 0) {
             return Ok(tensor);
         }
         let refuse =
             |what: String| Error::Misuse { message: format!("a tensor descriptor's {what}"), trace: Vec::new() };
-        tensor.base = map.base.evaluate(arguments).bits();
+        tensor.base = base;
         if i128::from(tensor.base) % ALIGNMENT != 0 {
             return Err(refuse(format!("base must be aligned to {ALIGNMENT} bytes, and is {:#x}", tensor.base)));
         }
@@ -156,7 +158,7 @@ mod tests {
 
     #[test]
     fn an_empty_tensor_is_one_zero() {
-        for arguments in [[0, 0, 7, 3], [32, 5, -1, 24]] {
+        for arguments in [[0, 0, 7, 3], [32, 5, -1, 24], [0, 5, 7, 24]] {
             assert_eq!(tensor(arguments).unwrap(), Tensor { base: 0x100, extents: [1; 5], strides: [16; 4] });
         }
     }

@@ -143,7 +143,8 @@ impl Found {
     fn load(&self, b: &mut Builder, shape: &[u32], claims: &mut Vec<Premise>) -> ValueId {
         let shape = self.order.map(|axis| shape[axis.0]);
         let stride = self.stride.build(b);
-        claims.push(Premise::Natural(b.cast(stride, DType::I32)));
+        // The driver does not say that it encodes a stride of zero.
+        claims.push(Premise::Less(b.int(DType::I32, 0), b.cast(stride, DType::I32)));
         let (rows, columns) = (self.rows.build(b, shape[0], claims), self.columns.build(b, shape[1], claims));
         let (offsets, extents) = (smallvec![rows.0, columns.0], smallvec![rows.1, columns.1]);
         let tile = b.load_window(
