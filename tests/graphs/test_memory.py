@@ -40,6 +40,18 @@ def test_alignment_may_change_between_calls(fused, plans, device, dtype):
     assert len(plans) == 1
 
 
+def test_weights_mapped_from_a_file_may_lie_at_any_byte(executor):
+    def unaligned(tensor):
+        buffer = bytearray(1 + tensor.nbytes)
+        return torch.frombuffer(buffer, dtype=tensor.dtype, offset=1).view(tensor.shape).copy_(tensor)
+
+    def fn(tokens, table, gain):
+        return table[tokens] * gain, table.t() + 1, table.sum(0)
+
+    arguments = torch.randint(40, (9,)), torch.randn(40, 100), torch.randn(100)
+    torch.testing.assert_close(torch.compile(fn, backend="rutile")(*map(unaligned, arguments)), fn(*arguments))
+
+
 def test_outputs_alias_as_in_eager_mode(fused, device):
     def fn(x):
         y, twin = x + 1, x + 1

@@ -126,6 +126,18 @@ def test_distinct_storages_over_one_buffer_count_as_overlapping(executor):
     assert buffer[64:].tolist() == list(range(256))
 
 
+def test_cpu_tensors_may_lie_at_any_byte():
+    @triton.jit
+    def reverse(source, target, count):
+        at = tl.arange(0, 128)
+        tl.store(target + at, tl.load(source + count - 1 - at, at < count) + tl.load(source + at // 2), at < count)
+
+    source, target = (torch.frombuffer(bytearray(803), dtype=torch.float64, offset=3) for _ in range(2))
+    source.copy_(torch.arange(100))
+    reverse[(1,)](source, target, 100)
+    assert target.tolist() == [99 - at + at // 2 for at in range(100)]
+
+
 GAIN = tl.constexpr(3)
 
 

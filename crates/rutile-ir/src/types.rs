@@ -101,7 +101,7 @@ impl DType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
     Number(DType),
-    /// A 64-bit address of numbers of this type, aligned to their size.
+    /// A 64-bit address of numbers of this type. On a GPU it is aligned to their size.
     Pointer(DType),
 }
 

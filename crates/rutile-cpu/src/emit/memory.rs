@@ -1,4 +1,6 @@
 //! Loads and stores of one vector, in global memory or in scratch. A masked-off lane touches neither.
+//!
+//! No access assumes any alignment: weights mapped from a file may lie at any byte.
 
 use rutile_ir::{DType, Element, Isa};
 
@@ -108,17 +110,17 @@ impl Access<'_> {
     }
 
     fn load_adjacent(&self, code: &mut Code, pointer: Node, mask: Node, other: Node) -> Node {
-        let (ty, bytes) = (code.ty(other), self.kind().bytes());
+        let ty = code.ty(other);
         match (code.is_all_ones(mask), self.volatile) {
-            (true, false) => code.read(ty, format!("load {ty}, #0, align {bytes}"), &[pointer]),
-            (true, true) => code.effect(ty, format!("load volatile {ty}, #0, align {bytes}"), &[pointer]),
+            (true, false) => code.read(ty, format!("load {ty}, #0, align 1"), &[pointer]),
+            (true, true) => code.effect(ty, format!("load volatile {ty}, #0, align 1"), &[pointer]),
             (false, _) => self.call(code, ty, "load(<POINTER>, #1, #2)", &[pointer, mask, other]),
         }
     }
 
     /// Calls one of LLVM's masked accesses. The first operand is the pointer, wherever the call has it.
     fn call(&self, code: &mut Code, ty: Ty, call: &str, operands: &[Node]) -> Node {
-        let pointer = format!("{} align {} $0", code.ty(operands[0]), self.kind().bytes());
+        let pointer = format!("{} align 1 $0", code.ty(operands[0]));
         let template = format!("call {ty} @llvm.masked.{}", call.replace("<POINTER>", &pointer));
         if ty == Ty::VOID || self.volatile {
             code.effect(ty, template, operands)
@@ -190,8 +192,8 @@ impl Access<'_> {
 
     fn store_adjacent(&self, code: &mut Code, pointer: Node, mask: Node, value: Node) {
         if code.is_all_ones(mask) {
-            let (volatile, bytes) = (if self.volatile { "volatile " } else { "" }, self.kind().bytes());
-            code.effect(Ty::VOID, format!("store {volatile}#1, #0, align {bytes}"), &[pointer, value]);
+            let volatile = if self.volatile { "volatile " } else { "" };
+            code.effect(Ty::VOID, format!("store {volatile}#1, #0, align 1"), &[pointer, value]);
         } else {
             let mask = self.disguised(code, mask);
             self.call(code, Ty::VOID, "store(#2, <POINTER>, #1)", &[pointer, mask, value]);

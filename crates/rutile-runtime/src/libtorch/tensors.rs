@@ -69,7 +69,7 @@ pub enum Unreachable {
     Device,
     /// It is sparse, or fake, or a wrapper, or its storage was freed.
     NoMemory,
-    /// Its address is no multiple of its element's size.
+    /// It is on a GPU, at an address that is no multiple of its element's size.
     Misaligned,
 }
 
@@ -137,7 +137,7 @@ impl Tensors {
         let storage = start..start + tensor.get(self.storage_bytes)? as u64;
         if start == 0 || storage.is_empty() {
             Err(Unreachable::NoMemory)
-        } else if !address.is_multiple_of(dtype.bytes().into()) {
+        } else if place != Place::Host && !address.is_multiple_of(dtype.bytes().into()) {
             Err(Unreachable::Misaligned)
         } else {
             Ok(TensorMemory { address, dtype, place, storage })
