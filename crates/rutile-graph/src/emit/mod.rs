@@ -99,7 +99,7 @@ fn declare(builder: &mut Builder, index: usize, parameter: Parameter) -> ValueId
     match parameter {
         Parameter::Float => builder.param(format!("number{index}"), DType::F64, Facts::default()),
         Parameter::Pointer { dtype, aligned } => {
-            let multiple_of = if aligned { 16 } else { dtype.bytes() };
+            let multiple_of = if aligned { 16 } else { 1 };
             let facts = Facts { multiple_of, range: None, storage: StorageId(index as u32) };
             builder.param(format!("buffer{index}"), Element::Pointer(dtype), facts)
         }
