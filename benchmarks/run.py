@@ -63,9 +63,13 @@ def suites(device: str) -> dict[str, list[str]]:
     return {"kernels": KERNELS.split(), "products": list(map(str, sweep.WHOLE[device])), "models": MODELS.split()}
 
 
-def print_worst(ours: dict[str, Figures], theirs: dict[str, Figures], peer: str) -> None:
+def print_worst(ours: dict[str, Figures], theirs: dict[str, Figures], peer: str, device: str) -> None:
+    def cost(figures: Figures) -> float:
+        """A CPU's speed drifts between processes, so there each is measured against PyTorch in its own."""
+        return figures.run / figures.pytorch if device == "cpu" else figures.run
+
     both = [name for name in ours if name in theirs and ours[name].right]
-    ratios = sorted((theirs[name].run / ours[name].run, name) for name in both)
+    ratios = sorted((cost(theirs[name]) / cost(ours[name]), name) for name in both)
     worst = ", ".join(f"{name} {ratio:.2f}" for ratio, name in ratios[:3])
     print(f"Rutile's worst, as times {peer}'s speed: {worst}\n", flush=True)
 
@@ -96,7 +100,7 @@ def main() -> int:
         rows = [[name, *(cell for result in results for cell in cells(result.get(name)))] for name in names]
         print_table([[suite, *heading], *rows])
         if len(compilers) > 1:
-            print_worst(results[0], results[1], compilers[1])
+            print_worst(results[0], results[1], compilers[1], args.device)
         all_right &= all(name in results[0] and results[0][name].right for name in names)
     return 0 if all_right else 1
 
