@@ -1,4 +1,4 @@
-"""The back end as `torch.compile` meets it: modes, gradients, autocast, threads, memory and the cache."""
+"""The back end as `torch.compile` meets it: gradients, autocast, threads, memory and the cache."""
 
 import os
 import subprocess
@@ -18,18 +18,6 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 
 def perceptron(device):
     return nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.LayerNorm(16), nn.Linear(16, 4)).to(device)
-
-
-@pytest.mark.parametrize("mode", list(torch._inductor.list_mode_options()))
-def test_every_mode_is_accepted(mode):
-    x = torch.randn(3)
-    torch.testing.assert_close(torch.compile(lambda x: x + 1, backend="rutile", mode=mode)(x), x + 1)
-
-
-@pytest.mark.parametrize("choice", [{"mode": "fastest"}, {"options": {"fastest": True}}], ids=["mode", "option"])
-def test_an_unknown_choice_lists_the_known_ones(choice):
-    with pytest.raises(RuntimeError, match=r"Rutile has no \w+ 'fastest'.*reduce-overhead"):
-        torch.compile(lambda x: x + 1, backend="rutile", **choice)(torch.randn(3))
 
 
 def test_weights_may_change_between_calls(device):

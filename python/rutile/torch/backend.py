@@ -14,16 +14,18 @@ from torch.fx import GraphModule
 from rutile.torch import attention
 from rutile.torch.decompositions import DECOMPOSITIONS
 from rutile.torch.importer import Importer
+from rutile.torch.settings import Settings, parse
 
 __all__ = ["compile_graph"]
 
-_MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+_DEFAULT = Settings()
 
 
 class CompiledGraph:
     """One of AOTAutograd's graphs, called as it calls them: with a list of inputs, which is emptied."""
 
-    def __init__(self, gm: GraphModule, example_inputs: Sequence[Any]) -> None:
+    def __init__(self, gm: GraphModule, example_inputs: Sequence[Any], settings: Settings = _DEFAULT) -> None:
+        self.settings = settings
         imported = Importer(gm, example_inputs)
         self.plan = imported.graph.compile(imported.host)
         self._gpu = next((gpu.index for gpu in imported.host.gpus()), None)
@@ -48,21 +50,19 @@ def compile_graph(
     options: Mapping[str, object] | None = None,
     name: str | None = None,
 ) -> Callable[..., Any]:
-    """Compiles a graph that Dynamo captured. Every mode compiles alike, and `name` is only a label."""
-    if mode is not None and mode not in _MODES:
-        raise ValueError(f"Rutile has no mode {mode!r}; expected one of {', '.join(map(repr, _MODES))}")
-    if options:
-        unknown = ", ".join(map(repr, options))
-        raise ValueError(f"Rutile has no option {unknown}; it takes no options, only the modes {', '.join(_MODES)}")
-    return capture(module, example_inputs, CompiledGraph)
+    """Compiles a graph that Dynamo captured. `name` is only a label."""
+    return capture(module, example_inputs, CompiledGraph, parse(mode, options))
 
 
-def capture(module: GraphModule, example_inputs: Sequence[Any], compiler: type[CompiledGraph]) -> Callable[..., Any]:
+def capture(
+    module: GraphModule, example_inputs: Sequence[Any], compiler: type[CompiledGraph], settings: Settings = _DEFAULT
+) -> Callable[..., Any]:
     """Has AOTAutograd make the graph functional, and split off its derivative if one is needed."""
+    compile_forward = partial(compiler, settings=settings)
 
     def compile_backward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:
         # This runs inside `backward`, where Dynamo may be watching for frames to compile.
-        compiled = torch.compiler.disable(partial(compiler))(gm, example_inputs)
+        compiled = torch.compiler.disable(compile_forward)(gm, example_inputs)
         run = torch.compiler.disable(compiled.__call__)
         run._boxed_call = True
         return run
@@ -70,7 +70,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any], compiler: type[C
     # Dynamo's own wrapper of this imports Inductor, which takes most of a second.
     trace = partial(
         aot_module_simplified,
-        fw_compiler=compiler,
+        fw_compiler=compile_forward,
         bw_compiler=compile_backward,
         decompositions=DECOMPOSITIONS,
         partition_fn=min_cut_rematerialization_partition,
