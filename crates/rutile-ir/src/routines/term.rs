@@ -116,6 +116,10 @@ impl Term<'_> {
         self.unary(UnaryOp::Sqrt)
     }
 
+    pub fn math(self, function: MathFn) -> Self {
+        self.build(|b| b.math(function, &[self.value]))
+    }
+
     pub fn nan(self) -> Self {
         self.ne(self)
     }
