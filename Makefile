@@ -5,7 +5,7 @@ export VIRTUAL_ENV := $(abspath $(VENV))
 export PYO3_PYTHON := $(BIN)/python
 export PIP_QUIET := 1
 
-.PHONY: demo build test lint wheel bench
+.PHONY: demo build test lint wheel bench conformance
 
 demo: build
 	$(BIN)/python examples/softmax.py
@@ -36,3 +36,7 @@ wheel: $(VENV)/ready
 
 bench: build
 	$(BIN)/python benchmarks/run.py
+
+# For example: make conformance ARGS="--device cuda --checkout triton=../triton"
+conformance: build
+	$(BIN)/python -m conformance $(ARGS)
