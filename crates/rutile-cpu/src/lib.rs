@@ -65,6 +65,10 @@ pub fn outline(function: &Function, target: &CpuTarget) -> Result<String, Compil
 
 fn prepare(function: &Function, machine: Machine) -> Result<Function, CompileError> {
     verify(function)?;
+    function.refuse(|op| {
+        let is_missing = ["concat", "slice", "gather", "histogram", "atomic", "print", "assembly"].contains(&op.name());
+        is_missing.then(|| format!("this device's back end has no `{}`", op.name()))
+    })?;
     let function = passes::expand_windows(function.clone(), |_, _| false);
     let function = passes::simplify(factors::widen_factors(function, machine));
     let function = passes::expand_fp8(passes::widen_narrow_floats(function));

@@ -2,6 +2,8 @@
 //!
 //! The builder trusts its caller on types and shapes, and leaves mistakes for the verifier to find.
 
+use std::ops::Range;
+
 use cranelift_entity::PrimaryMap;
 
 use crate::*;
@@ -249,6 +251,58 @@ impl Builder {
     }
 }
 
+/// Operations that cut, join and pick from tiles. Nothing is broadcast.
+impl Builder {
+    fn extent(&self, value: ValueId, axis: Axis) -> u32 {
+        self.ty(value).shape.get(axis.0).copied().unwrap_or(0)
+    }
+
+    pub fn concat(&mut self, a: ValueId, b: ValueId, axis: Axis) -> ValueId {
+        let ty = self.ty(a).with_extent(axis, self.extent(a, axis).saturating_add(self.extent(b, axis)));
+        self.value(Op::Concat(a, b, axis), ty)
+    }
+
+    pub fn slice(&mut self, value: ValueId, axis: Axis, lanes: Range<u32>) -> ValueId {
+        self.value(Op::Slice(value, axis, lanes.start), self.ty(value).with_extent(axis, lanes.len() as u32))
+    }
+
+    /// Pairs two scalars or tiles of one type along a new last axis.
+    pub fn join(&mut self, a: ValueId, b: ValueId) -> ValueId {
+        let last = Axis(self.ty(a).rank());
+        let [a, b] = [a, b].map(|value| self.expand_dims(value, last));
+        self.concat(a, b, last)
+    }
+
+    /// Undoes [`Builder::join`].
+    pub fn split(&mut self, pairs: ValueId) -> [ValueId; 2] {
+        let mut shape = self.ty(pairs).shape.clone();
+        shape.pop();
+        [0, 1].map(|side| {
+            let half = self.slice(pairs, Axis(shape.len()), side..side + 1);
+            self.reshape(half, &shape)
+        })
+    }
+
+    /// `index` has any integer type.
+    pub fn gather(&mut self, source: ValueId, index: ValueId, axis: Axis) -> ValueId {
+        let index = self.cast(index, DType::I32);
+        self.value(Op::Gather { source, index, axis }, self.ty(source).with_shape(&self.ty(index).shape))
+    }
+
+    /// Counts the lanes of a tile of any integer type that the mask leaves on.
+    pub fn histogram(&mut self, values: ValueId, mask: Option<ValueId>, bins: u32) -> ValueId {
+        let (mut narrow, none) = (self.cast(values, DType::I32), self.int(DType::I32, -1));
+        let fits = (self.dtype(values).bits() > 32).then(|| {
+            let again = self.cast(narrow, self.dtype(values));
+            self.compare(Comparison::Eq, again, values)
+        });
+        for counted in mask.into_iter().chain(fits) {
+            narrow = self.select(counted, narrow, none);
+        }
+        self.value(Op::Histogram(narrow), Type::tile(DType::I32, &[bins]))
+    }
+}
+
 macro_rules! binary_shorthands {
     ($($name:ident = $op:ident),*) => {$(
         pub fn $name(&mut self, a: ValueId, b: ValueId) -> ValueId {
@@ -335,7 +389,7 @@ impl Builder {
     }
 }
 
-/// Memory and faults. Each operation broadcasts its operands.
+/// Memory, faults and other effects. Each operation broadcasts its operands.
 impl Builder {
     pub fn load(&mut self, pointer: ValueId, mask: Option<ValueId>, other: Option<ValueId>, access: Access) -> ValueId {
         let mut operands: Values = [pointer].into_iter().chain(mask).chain(mask.and(other)).collect();
@@ -350,6 +404,48 @@ impl Builder {
         let mut operands: Values = [pointer, value].into_iter().chain(mask).collect();
         self.broadcast_all(&mut operands);
         self.inst(Op::Store { pointer: operands[0], value: operands[1], mask: operands.get(2).copied(), access }, []);
+    }
+
+    /// Any update but `CompareExchange`. Gives what it found.
+    pub fn atomic(
+        &mut self,
+        op: AtomicOp,
+        pointer: ValueId,
+        value: ValueId,
+        mask: Option<ValueId>,
+        ordering: Ordering,
+    ) -> ValueId {
+        let mut operands: Values = [pointer, value].into_iter().chain(mask).collect();
+        self.broadcast_all(&mut operands);
+        let (pointer, value, mask) = (operands[0], operands[1], operands.get(2).copied());
+        self.value(Op::Atomic { op, pointer, value, expected: None, mask, ordering }, self.ty(value).clone())
+    }
+
+    /// Gives what it found.
+    pub fn compare_exchange(
+        &mut self,
+        pointer: ValueId,
+        expected: ValueId,
+        value: ValueId,
+        mask: Option<ValueId>,
+        ordering: Ordering,
+    ) -> ValueId {
+        let mut operands: Values = [pointer, value, expected].into_iter().chain(mask).collect();
+        self.broadcast_all(&mut operands);
+        let (pointer, value, expected, mask) = (operands[0], operands[1], Some(operands[2]), operands.get(3).copied());
+        let op = Op::Atomic { op: AtomicOp::CompareExchange, pointer, value, expected, mask, ordering };
+        self.value(op, self.ty(value).clone())
+    }
+
+    pub fn print(&mut self, label: impl Into<String>, value: Option<ValueId>, hex: bool) {
+        self.inst(Op::Print(Printed { label: label.into(), hex }.into(), value), []);
+    }
+
+    pub fn assembly(&mut self, assembly: Assembly, operands: &[ValueId], results: &[Element]) -> Values {
+        let mut operands = Values::from_slice(operands);
+        self.broadcast_all(&mut operands);
+        let shape = operands.first().map_or(Shape::new(), |&operand| self.ty(operand).shape.clone());
+        self.inst(Op::Assembly(assembly.into(), operands), results.iter().map(|&element| Type::tile(element, &shape)))
     }
 
     pub fn assert(&mut self, condition: ValueId, kind: FaultKind, message: impl Into<String>) {

@@ -1,6 +1,6 @@
 //! Why a function could not be compiled or run. The user's errors and Rutile's own bugs are told apart.
 
-use crate::{FaultId, LocationId, OutOfBounds};
+use crate::{Assembly, FaultId, LocationId, OutOfBounds};
 
 /// Locations index the `locations` of the function that was given, which passes keep as they are.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,6 +24,8 @@ pub enum RunError {
     /// A window's base, one of its strides or its last offset is not aligned.
     #[error("a tensor descriptor's {part} is no multiple of 16 bytes")]
     MisalignedWindow { part: &'static str, location: Option<LocationId> },
+    #[error("{}", Assembly::ONLY_NVIDIA)]
+    Assembly(Option<LocationId>),
     /// The code is malformed, or does what hardware leaves undefined, such as a race.
     #[error("a bug in Rutile: {0}")]
     Bug(String),

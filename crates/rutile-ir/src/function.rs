@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::SmallVec;
 
-use crate::{Op, Scalar, Type};
+use crate::{CompileError, Op, Scalar, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ValueId(u32);
@@ -161,6 +161,17 @@ impl Function {
                 _ => return None,
             };
         }
+    }
+
+    /// Refuses the first operation for which `reason` gives one, with its place.
+    pub fn refuse(&self, reason: impl Fn(&Op) -> Option<String>) -> Result<(), CompileError> {
+        let mut outcome = Ok(());
+        self.walk(self.body, &mut |inst| {
+            if let (Ok(()), Some(message)) = (&outcome, reason(&self[inst].op)) {
+                outcome = Err(CompileError::Refused { message, location: self[inst].location });
+            }
+        });
+        outcome
     }
 
     /// Visits the instructions of `block` in order, each before those of its own blocks.

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod analysis;
+mod attributes;
 mod builder;
 mod error;
 mod fp8;
@@ -14,6 +15,7 @@ mod interpreter;
 mod memory;
 mod op;
 pub mod passes;
+mod printed;
 pub mod routines;
 mod scalar;
 mod target;
@@ -22,6 +24,10 @@ mod types;
 mod verify;
 mod window;
 
+pub use attributes::{
+    Access, Assembly, AtomicOp, BinaryOp, Comparison, Direction, Eviction, HintKind, LoopOptions, MathFn, MemoryOrder,
+    Ordering, Padding, Precision, Scope, UnaryOp,
+};
 pub use builder::Builder;
 pub use error::{CompileError, RunError};
 pub use function::{
@@ -30,9 +36,8 @@ pub use function::{
 };
 pub use interpreter::{interpret, interpret_observing};
 pub use memory::{Buffers, Grid, Memory, OutOfBounds};
-pub use op::{
-    Access, BinaryOp, Comparison, Direction, Eviction, HintKind, LoopOptions, MathFn, Op, Padding, Precision, UnaryOp,
-};
+pub use op::Op;
+pub use printed::Printed;
 pub use scalar::Scalar;
 pub use target::{CpuTarget, GpuArch, GpuTarget, Isa, Target};
 pub use types::{Axis, DType, Element, Shape, Type, broadcast_shapes};

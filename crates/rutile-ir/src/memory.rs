@@ -27,6 +27,9 @@ pub struct OutOfBounds {
 pub trait Memory {
     fn read(&self, address: u64, into: &mut [u8]) -> Result<(), OutOfBounds>;
     fn write(&mut self, address: u64, from: &[u8]) -> Result<(), OutOfBounds>;
+
+    /// Takes whole lines that a kernel printed.
+    fn print(&mut self, _lines: &str) {}
 }
 
 /// Memory made of owned buffers that lie 2^40 bytes apart.

@@ -5,209 +5,11 @@
 //! end fuses or reassociates it; a NaN's payload and sign are unspecified. Where a result is *unspecified* it is
 //! some value of its type, never a trap.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
-use crate::{Axis, BlockId, FaultId, Scalar, ValueId, Values, Window};
-
-/// Declares a plain enum with the names that the text form gives its variants.
-macro_rules! named {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum $name { $($(#[$variant_doc])* $variant,)* }
-
-        impl $name {
-            pub const ALL: &[$name] = &[$($name::$variant),*];
-
-            pub fn name(self) -> &'static str {
-                match self { $($name::$variant => $text,)* }
-            }
-
-            pub fn from_name(name: &str) -> Option<$name> {
-                Self::ALL.iter().copied().find(|variant| variant.name() == name)
-            }
-        }
-    };
-}
-
-named! {
-    /// An exact function of one number. Only `Not` takes `Bool`.
-    UnaryOp {
-        Neg = "neg",
-        Abs = "abs",
-        /// Flips every bit of an integer.
-        Not = "not",
-        /// Of 32- and 64-bit integers.
-        LeadingZeros = "leading_zeros",
-        /// Of 32- and 64-bit integers.
-        CountOnes = "count_ones",
-        Floor = "floor",
-        Ceil = "ceil",
-        Trunc = "trunc",
-        RoundEven = "round_even",
-        Sqrt = "sqrt",
-    }
-}
-
-named! {
-    /// An exact function of two numbers of one type. Only `And`, `Or` and `Xor` take `Bool`.
-    BinaryOp {
-        Add = "add",
-        Sub = "sub",
-        Mul = "mul",
-        /// The upper half of the full product of 32- or 64-bit integers.
-        MulHigh = "mul_high",
-        /// Integers round towards zero, the least value over -1 wraps, and a zero divisor gives an unspecified result.
-        Div = "div",
-        /// Of integers, with the dividend's sign. A zero divisor gives an unspecified result.
-        Rem = "rem",
-        And = "and",
-        Or = "or",
-        Xor = "xor",
-        /// The count is read as unsigned, and one past the width shifts every bit out.
-        Shl = "shl",
-        /// Arithmetic for signed types and logical for unsigned ones. The count is as for `Shl`.
-        Shr = "shr",
-        /// A NaN loses to a number. Either zero may come of two zeros.
-        Min = "min",
-        /// A NaN loses to a number. Either zero may come of two zeros.
-        Max = "max",
-        /// Of floats; a NaN wins.
-        MinNan = "min_nan",
-        /// Of floats; a NaN wins.
-        MaxNan = "max_nan",
-    }
-}
-
-impl BinaryOp {
-    pub fn commutes(self) -> bool {
-        !matches!(self, Self::Sub | Self::Div | Self::Rem | Self::Shl | Self::Shr)
-    }
-}
-
-named! {
-    /// With a NaN, only `Ne` holds.
-    Comparison {
-        Eq = "eq",
-        Ne = "ne",
-        Lt = "lt",
-        Le = "le",
-        Gt = "gt",
-        Ge = "ge",
-    }
-}
-
-named! {
-    /// A function of floats that a shared routine computes to within a few units in the last place, with C's
-    /// special cases. A target replaces the routine where it has an instruction.
-    MathFn {
-        Exp = "exp",
-        Exp2 = "exp2",
-        Expm1 = "expm1",
-        Log = "log",
-        Log2 = "log2",
-        Log10 = "log10",
-        Log1p = "log1p",
-        Sin = "sin",
-        Cos = "cos",
-        Tan = "tan",
-        Asin = "asin",
-        Acos = "acos",
-        Atan = "atan",
-        Atan2 = "atan2",
-        Sinh = "sinh",
-        Cosh = "cosh",
-        Tanh = "tanh",
-        Erf = "erf",
-        Erfc = "erfc",
-        Pow = "pow",
-        /// C's `fmod`, which is exact.
-        Fmod = "fmod",
-        Rsqrt = "rsqrt",
-        /// `Exp2` of the rounded product with log2(e), so its error may grow with the operand.
-        FastExp = "fast_exp",
-        /// Division to within 2 units in the last place.
-        FastDiv = "fast_div",
-        /// The square root to within 2 units in the last place.
-        FastSqrt = "fast_sqrt",
-    }
-}
-
-impl MathFn {
-    pub fn arity(self) -> usize {
-        if matches!(self, Self::Atan2 | Self::Pow | Self::Fmod | Self::FastDiv) { 2 } else { 1 }
-    }
-}
-
-named! {
-    /// What a kernel's author promises of an integer or a pointer, with one figure for each axis.
-    HintKind {
-        /// The first value of each contiguous run is a multiple of the figure, in bytes for a pointer.
-        MultipleOf = "multiple_of",
-        /// Aligned groups of this many lanes count up by one.
-        Contiguous = "contiguous",
-        /// Aligned groups of this many lanes are equal.
-        Constant = "constant",
-    }
-}
-
-named! {
-    /// The end at which a scan starts.
-    Direction {
-        Forward = "forward",
-        Reverse = "reverse",
-    }
-}
-
-named! {
-    /// How soon a cache should give up the data. It changes no result.
-    Eviction {
-        Normal = "evict_normal",
-        First = "evict_first",
-        Last = "evict_last",
-    }
-}
-
-named! {
-    /// How much of each `f32` operand a matrix product must use. A target may always use more.
-    Precision {
-        Ieee = "ieee",
-        /// Ten bits of fraction.
-        Tf32 = "tf32",
-        /// Two parts of ten bits of fraction each, without the product of the two lesser parts.
-        Tf32x3 = "tf32x3",
-    }
-}
-
-named! {
-    /// What a window's lanes outside its tensor read as.
-    Padding {
-        Zero = "zero",
-        /// Of floats.
-        Nan = "nan",
-    }
-}
-
-/// What a kernel's author asks of a counted loop. It changes no result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct LoopOptions {
-    /// Stands in for the function's `num_stages`.
-    pub stages: Option<u32>,
-    /// One pipeline should run through all the trips of this loop and of those inside it.
-    pub flatten: bool,
-}
-
-/// How a load or a store treats caches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Access {
-    pub eviction: Eviction,
-    /// Another program may write the place at any time, so the access is neither merged, moved nor dropped.
-    pub volatile: bool,
-}
-
-impl Access {
-    pub const PLAIN: Access = Access { eviction: Eviction::Normal, volatile: false };
-}
+use crate::*;
 
 /// An operation with its operands. The types of its results are in the function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -249,6 +51,19 @@ pub enum Op {
     Reshape(ValueId),
     /// Axis `i` of the result is axis `order[i]` of the operand.
     Permute(ValueId, SmallVec<[Axis; 4]>),
+    /// The first tile and then the second along an axis. Their other extents are equal.
+    Concat(ValueId, ValueId, Axis),
+    /// The lanes from this index on along an axis, as many as the result has.
+    Slice(ValueId, Axis, u32),
+    /// Each lane is that of `source` at the same place, but with its `i32` of `index` along the axis. The result has
+    /// `index`'s shape, which differs from `source`'s only there. An index outside the axis gives an unspecified lane.
+    Gather {
+        source: ValueId,
+        index: ValueId,
+        axis: Axis,
+    },
+    /// Lane `i` counts the operand's lanes that equal `i`. Both are `i32` tiles of rank 1.
+    Histogram(ValueId),
 
     /// `a` times `b` plus `acc`, of shapes `[M, K]`, `[K, N]` and `[M, N]`, each after one batch axis or none. The
     /// result has `acc`'s type, and [`DType::multiplies_into`](crate::DType::multiplies_into) lists the types.
@@ -288,6 +103,24 @@ pub enum Op {
         window: Box<Window>,
         value: ValueId,
     },
+    /// Updates each lane's place in one indivisible step, and gives what it found there, or zero where the mask is off.
+    /// Lanes with one address take their turns in any order. Within the program it is ordered as a `Store` is.
+    ///
+    /// [`AtomicOp::takes`] lists the types.
+    Atomic {
+        op: AtomicOp,
+        pointer: ValueId,
+        value: ValueId,
+        /// There for `CompareExchange` alone.
+        expected: Option<ValueId>,
+        mask: Option<ValueId>,
+        ordering: Ordering,
+    },
+    /// Writes a line for each lane to the standard output, or one line if there is no value, as [`Printed`] says.
+    Print(Arc<Printed>, Option<ValueId>),
+    /// Runs on groups of lanes of operands that have the results' shape. Only NVIDIA's GPUs take it. Unless it is pure
+    /// it may read and write any memory.
+    Assembly(Arc<Assembly>, Values),
     /// Stops the launch with a fault unless every lane is true. No later access of a false lane takes place.
     Assert {
         condition: ValueId,
@@ -350,18 +183,29 @@ macro_rules! each_operand {
             | Op::ExpandDims(a, _)
             | Op::Reshape(a)
             | Op::Permute(a, _)
+            | Op::Slice(a, ..)
+            | Op::Histogram(a)
             | Op::Assert { condition: a, .. }
             | Op::If { condition: a, .. } => $visit(a),
-            Op::Binary(_, a, b) | Op::Compare(_, a, b) | Op::Offset(a, b) => [a, b].into_iter().for_each($visit),
+            Op::Binary(_, a, b)
+            | Op::Compare(_, a, b)
+            | Op::Offset(a, b)
+            | Op::Concat(a, b, _)
+            | Op::Gather { source: a, index: b, .. } => [a, b].into_iter().for_each($visit),
             Op::Fma(a, b, c) | Op::Select(a, b, c) | Op::Dot { a, b, acc: c, .. } => {
                 [a, b, c].into_iter().for_each($visit)
             }
             Op::Math(_, all)
+            | Op::Assembly(_, all)
             | Op::Reduce { inputs: all, .. }
             | Op::Scan { inputs: all, .. }
             | Op::While { initial: all, .. } => all.into_iter().for_each($visit),
             Op::Load { pointer, mask, other, .. } => [pointer].into_iter().chain(mask).chain(other).for_each($visit),
             Op::Store { pointer, value, mask, .. } => [pointer, value].into_iter().chain(mask).for_each($visit),
+            Op::Atomic { pointer, value, expected, mask, .. } => {
+                [pointer, value].into_iter().chain(expected).chain(mask).for_each($visit)
+            }
+            Op::Print(_, value) => value.into_iter().for_each($visit),
             Op::LoadWindow { window, .. } => window.$of_window().for_each($visit),
             Op::StoreWindow { window, value } => window.$of_window().chain([value]).for_each($visit),
             Op::For { start, stop, step, initial, .. } => {
@@ -415,14 +259,17 @@ impl Op {
     pub fn has_effect(&self) -> bool {
         match self {
             Op::Load { access, .. } => access.volatile,
-            _ => matches!(self, Op::Store { .. } | Op::StoreWindow { .. } | Op::Assert { .. } | Op::While { .. }),
+            Op::Assembly(assembly, _) => !assembly.is_pure,
+            Op::Assert { .. } | Op::Print(..) | Op::While { .. } => true,
+            _ => self.writes_through().is_some(),
         }
     }
 
-    /// The pointer through which the operation reads memory: a window's is its base.
+    /// The pointer through which the operation reads memory: a window's is its base. Inline assembly has none,
+    /// whatever it does.
     pub fn reads_through(&self) -> Option<ValueId> {
         match self {
-            Op::Load { pointer, .. } => Some(*pointer),
+            Op::Load { pointer, .. } | Op::Atomic { pointer, .. } => Some(*pointer),
             Op::LoadWindow { window, .. } => Some(window.base),
             _ => None,
         }
@@ -431,7 +278,7 @@ impl Op {
     /// As [`Op::reads_through`], for writes.
     pub fn writes_through(&self) -> Option<ValueId> {
         match self {
-            Op::Store { pointer, .. } => Some(*pointer),
+            Op::Store { pointer, .. } | Op::Atomic { pointer, .. } => Some(*pointer),
             Op::StoreWindow { window, .. } => Some(window.base),
             _ => None,
         }

@@ -187,6 +187,22 @@ impl Type {
         self.shape.iter().fold(1, |lanes, &extent| lanes.saturating_mul(extent.into()))
     }
 
+    /// The place along each axis of the lane with this number.
+    pub fn index_of(&self, mut lane: usize) -> Shape {
+        let mut index = self.shape.clone();
+        for place in index.iter_mut().rev() {
+            (*place, lane) = ((lane % *place as usize) as u32, lane / *place as usize);
+        }
+        index
+    }
+
+    /// The same, with another extent along an axis if it has that axis.
+    pub fn with_extent(&self, axis: Axis, extent: u32) -> Type {
+        let mut ty = self.clone();
+        ty.shape.iter_mut().skip(axis.0).take(1).for_each(|old| *old = extent);
+        ty
+    }
+
     pub fn with_element(&self, element: impl Into<Element>) -> Type {
         Type::tile(element, &self.shape)
     }

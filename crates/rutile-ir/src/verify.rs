@@ -115,7 +115,24 @@ impl Verifier<'_> {
                 require(ty(condition).element == DType::Bool.into(), "a condition is bool")
             }
             (&Op::StoreWindow { ref window, value }, []) => self.window_types(window, ty(value)),
-            (Op::Store { .. } | Op::StoreWindow { .. } | Op::Assert { .. }, _) => Err("it has no result"),
+            (Op::Print(..), []) => Ok(()),
+            (Op::Store { .. } | Op::StoreWindow { .. } | Op::Assert { .. } | Op::Print(..), _) => {
+                Err("it has no result")
+            }
+            (&Op::Atomic { op, pointer, value, expected, mask, .. }, &[result]) => {
+                require(expected.is_some() == (op == AtomicOp::CompareExchange), "only a comparison expects a value")?;
+                require(
+                    [value].into_iter().chain(expected).all(|data| ty(data) == ty(result)),
+                    "the data has one type",
+                )?;
+                require(op.takes(ty(result).dtype()), "the operation takes and gives these element types")?;
+                self.access_types(pointer, ty(result), mask)
+            }
+            (Op::Assembly(assembly, operands), _) => {
+                let shapes: Vec<&Shape> = operands.iter().chain(results).map(|&value| &ty(value).shape).collect();
+                require(shapes.iter().all(|&shape| shape == shapes[0]), "the operands and results have one shape")?;
+                require(assembly.pack > 0, "the assembly handles at least one lane")
+            }
             (&Op::LoadWindow { ref window, padding }, &[result]) => {
                 require(padding == Padding::Zero || ty(result).dtype().is_float(), "only floats are padded with NaN")?;
                 self.window_types(window, ty(result))
@@ -203,6 +220,21 @@ impl Verifier<'_> {
                 let complete = order.len() == from.rank() && (0..from.rank()).all(|axis| order.contains(&Axis(axis)));
                 complete && order.iter().map(|axis| &from.shape[axis.0]).eq(&result.shape)
             }
+            &Op::Concat(_, b, axis) => {
+                let b = self.function.ty(b);
+                let extents = from.shape.get(axis.0).zip(b.shape.get(axis.0));
+                extents.is_some_and(|(first, second)| {
+                    [from, b].iter().all(|ty| ty.with_extent(axis, first + second) == *result)
+                })
+            }
+            &Op::Slice(_, axis, start) => from.shape.get(axis.0).is_some_and(|&whole| {
+                *from == result.with_extent(axis, whole) && start.saturating_add(result.shape[axis.0]) <= whole
+            }),
+            &Op::Gather { index, axis, .. } => {
+                let alike = from.shape.get(axis.0).is_some_and(|&whole| *from == result.with_extent(axis, whole));
+                alike && *self.function.ty(index) == result.with_element(DType::I32)
+            }
+            Op::Histogram(_) => result.element == DType::I32.into() && from.rank() == 1 && result.rank() == 1,
             _ => false,
         };
         shaped && from.element == result.element
@@ -311,6 +343,17 @@ impl BinaryOp {
             Self::Rem | Self::Shl | Self::Shr => dtype.is_int() && dtype != DType::Bool,
             Self::And | Self::Or | Self::Xor => dtype.is_int(),
             Self::MinNan | Self::MaxNan => dtype.is_float(),
+        }
+    }
+}
+
+impl AtomicOp {
+    pub fn takes(self, dtype: DType) -> bool {
+        match self {
+            Self::Add => dtype.bits() >= if dtype.is_float() { 16 } else { 32 },
+            Self::And | Self::Or | Self::Xor => dtype.is_int() && dtype.bits() >= 32,
+            Self::Min | Self::Max | Self::Exchange => dtype.bits() >= 32,
+            Self::CompareExchange => dtype.bits() >= 16,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The host's memory as the interpreter and the simulator see it: only the storages of a launch's arguments.
 
+use std::io::Write;
 use std::ops::Range;
 use std::ptr;
 
@@ -33,5 +34,10 @@ impl Memory for Storages<'_> {
         // SAFETY: as for `read`.
         unsafe { ptr::copy(from.as_ptr(), into, from.len()) };
         Ok(())
+    }
+
+    fn print(&mut self, lines: &str) {
+        // As with C's `printf`, a closed output is no error.
+        let _ = std::io::stdout().write_all(lines.as_bytes());
     }
 }

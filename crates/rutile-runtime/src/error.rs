@@ -54,7 +54,7 @@ impl Error {
             RunError::OutOfBounds { access, location } => {
                 Error::OutOfBounds { access, trace: trace(function, location) }
             }
-            RunError::MisalignedWindow { location, .. } => {
+            RunError::MisalignedWindow { location, .. } | RunError::Assembly(location) => {
                 Error::Misuse { message: error.to_string(), trace: trace(function, location) }
             }
             RunError::Bug(message) => Error::Bug(format!("{}: {message}", function.name)),

@@ -102,7 +102,7 @@ impl<R: Rules> Solver<'_, R> {
                 self.copy(results, left);
             }
             _ => {
-                if let [result] = results[..] {
+                for &result in results {
                     self.known[result] = rules.result(op, result, &self.known);
                 }
             }

@@ -15,27 +15,34 @@ pub struct Effects {
     storages: Vec<StorageId>,
     reads: Vec<bool>,
     writes: Vec<bool>,
+    updates: Vec<bool>,
 }
 
 impl Effects {
     pub fn of(function: &Function) -> Effects {
         let origins = solve(function, &OriginRules(function));
-        let (mut reads, mut writes) = (vec![false; function.params.len()], vec![false; function.params.len()]);
-        function.walk(function.body, &mut |inst| {
-            let (touched, pointer) = match (function[inst].op.reads_through(), function[inst].op.writes_through()) {
-                (Some(pointer), _) => (&mut reads, pointer),
-                (_, Some(pointer)) => (&mut writes, pointer),
-                _ => return,
-            };
-            match &origins[pointer] {
-                Some(params) => params.iter().for_each(|&param| touched[param] = true),
-                None => {
-                    let pointers = function.params.iter().map(|param| function.ty(param.value).is_pointer());
-                    *touched = pointers.collect();
+        let [mut reads, mut writes, mut updates] = [(); 3].map(|()| vec![false; function.params.len()]);
+        let touch = |touched: &mut Vec<bool>, origins: &Origins| match origins {
+            Some(params) => params.iter().for_each(|&param| touched[param] = true),
+            None => *touched = function.params.iter().map(|param| function.ty(param.value).is_pointer()).collect(),
+        };
+        function.walk(function.body, &mut |inst| match function[inst].op {
+            Op::Assembly(ref assembly, _) if !assembly.is_pure => {
+                touch(&mut reads, &None);
+                touch(&mut writes, &None);
+            }
+            Op::Assembly(_, ref operands) => operands.iter().for_each(|&operand| touch(&mut reads, &origins[operand])),
+            ref op => {
+                let updated = op.reads_through().and(op.writes_through());
+                for (touched, pointer) in
+                    [(&mut reads, op.reads_through()), (&mut writes, op.writes_through()), (&mut updates, updated)]
+                {
+                    pointer.into_iter().for_each(|pointer| touch(touched, &origins[pointer]));
                 }
             }
         });
-        Effects { origins, storages: function.params.iter().map(|param| param.facts.storage).collect(), reads, writes }
+        let storages = function.params.iter().map(|param| param.facts.storage).collect();
+        Effects { origins, storages, reads, writes, updates }
     }
 
     /// Whether a load may go through the parameter with this index. One of unknown origin counts for every pointer.
@@ -46,6 +53,11 @@ impl Effects {
     /// As [`Effects::reads`], for stores.
     pub fn writes(&self, param: usize) -> bool {
         self.writes[param]
+    }
+
+    /// As [`Effects::reads`], for atomic accesses, which also count as loads and as stores.
+    pub fn updates(&self, param: usize) -> bool {
+        self.updates[param]
     }
 
     /// The indices of the parameters that `pointer` may come from, or `None` if it may point anywhere.
@@ -75,6 +87,7 @@ impl Rules for OriginRules<'_> {
     fn result(&self, op: &Op, result: ValueId, known: &Known<Origins>) -> Origins {
         match *op {
             Op::Bitcast(a) if self.0.ty(result).is_pointer() && !self.0.ty(a).is_pointer() => None,
+            Op::Assembly(..) if self.0.ty(result).is_pointer() => None,
             Op::Select(_, a, b) => self.join(&known[a], &known[b]),
             _ if matches!(op, Op::Compare(..)) || op.reads_through().is_some() => self.unknown(self.0.ty(result)),
             _ => op.operands().iter().try_fold(SmallVec::new(), |all, &operand| self.join(&Some(all), &known[operand])),

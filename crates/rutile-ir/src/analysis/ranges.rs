@@ -212,7 +212,9 @@ impl RangeRules<'_> {
             Op::Cast(a) if dtype == DType::Bool && is_int(a) && !known[a].contains(0) => Bounds::new(1, 1),
             Op::Cast(a) | Op::Bitcast(a) if is_int(a) => known[a],
             Op::Hint(_, _, a) | Op::Splat(a) | Op::Broadcast(a) => known[a],
-            Op::ExpandDims(a, _) | Op::Reshape(a) | Op::Permute(a, _) => known[a],
+            Op::ExpandDims(a, _) | Op::Reshape(a) | Op::Permute(a, _) | Op::Slice(a, ..) => known[a],
+            Op::Concat(a, b, _) => known[a].union(known[b]),
+            Op::Histogram(a) => Bounds::new(0, self.function.ty(a).lanes().into()),
             _ => return None,
         })
     }

@@ -126,6 +126,32 @@ fn int_binary(op: BinaryOp, dtype: DType, a: i128, b: i128) -> i128 {
     }
 }
 
+impl AtomicOp {
+    /// The bits that an access with `value` leaves where it found `found`.
+    pub fn apply(self, dtype: DType, found: u64, value: u64, expected: Option<u64>) -> u64 {
+        let [old, new] = [found, value].map(|bits| Scalar::from_bits(dtype, bits));
+        let rank = |number: Scalar| {
+            let signed = Scalar::from_bits(dtype.signed(), number.bits()).as_int();
+            match signed {
+                _ if dtype.is_int() => number.as_int(),
+                ..0 => dtype.signed().int_bounds().0 - 1 - signed,
+                _ => signed,
+            }
+        };
+        match self {
+            Self::Add if dtype.is_float() => Scalar::float(dtype, old.as_f64() + new.as_f64()).bits(),
+            Self::Add => Scalar::from_bits(dtype, found.wrapping_add(value)).bits(),
+            Self::And => found & value,
+            Self::Or => found | value,
+            Self::Xor => found ^ value,
+            Self::Min => std::cmp::min_by_key(old, new, |&number| rank(number)).bits(),
+            Self::Max => std::cmp::max_by_key(old, new, |&number| rank(number)).bits(),
+            Self::CompareExchange if expected != Some(found) => found,
+            Self::Exchange | Self::CompareExchange => value,
+        }
+    }
+}
+
 impl Comparison {
     pub fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
         match self {

@@ -4,6 +4,7 @@
 
 pub(crate) mod folds;
 pub(crate) mod lanes;
+mod moves;
 mod product;
 mod windows;
 
@@ -12,7 +13,7 @@ use smallvec::SmallVec;
 
 use crate::*;
 use folds::Folding;
-use lanes::{Lanes, each};
+use lanes::Lanes;
 
 /// Runs every program of `grid`. Each argument is an address, or the bits of a [`Scalar`].
 pub fn interpret(function: &Function, grid: Grid, args: &[u64], memory: &mut dyn Memory) -> Result<(), RunError> {
@@ -118,6 +119,22 @@ impl Program<'_> {
                 self.store_window(window, value, inst)?;
                 Vec::new()
             }
+            Op::Atomic { op, pointer, value, expected, mask, .. } => {
+                let (dtype, mut found) = (function.ty(value).dtype(), vec![0; self.values[pointer].len()]);
+                for lane in (0..found.len()).filter(|&lane| mask.is_none_or(|mask| self.values[mask][lane] != 0)) {
+                    let (address, expected) = ([self.values[pointer][lane]], expected.map(|it| self.values[it][lane]));
+                    found[lane] = load(self.memory, dtype, &address, None, vec![0]).map_err(out_of_bounds)?[0];
+                    let left = op.apply(dtype, found[lane], self.values[value][lane], expected);
+                    store(self.memory, dtype, &address, None, &[left]).map_err(out_of_bounds)?;
+                }
+                vec![found]
+            }
+            Op::Print(ref printed, value) => {
+                let value = value.map(|value| (function.ty(value), &self.values[value][..]));
+                self.memory.print(&printed.lines(self.place, value));
+                Vec::new()
+            }
+            Op::Assembly(..) => return Err(RunError::Assembly(inst.location)),
             Op::Assert { condition, fault } if self.values[condition].contains(&0) => {
                 return Err(RunError::Fault(fault));
             }
@@ -163,12 +180,16 @@ impl Program<'_> {
             Op::ProgramId(axis) => vec![self.place[axis.0].into()],
             Op::NumPrograms(axis) => vec![self.grid.0[axis.0].into()],
             Op::Iota => (0..ty.lanes()).collect(),
-            Op::Splat(a) => vec![self.values[a][0]; ty.lanes() as usize],
-            Op::ExpandDims(a, _) | Op::Reshape(a) => self.values[a].clone(),
-            Op::Broadcast(a) => gather(&self.values[a], &ty.shape, &strides(&self.function.ty(a).shape)),
-            Op::Permute(a, ref order) => {
-                let strides = strides(&self.function.ty(a).shape);
-                gather(&self.values[a], &ty.shape, &order.iter().map(|axis| strides[axis.0]).collect::<Vec<_>>())
+            _ if let Some(lanes) = moves::rearrange(self.function, op, ty, |value| &self.values[value]) => lanes,
+            Op::Gather { source, index, axis } => {
+                moves::pick(&self.values[source], &self.values[index], [self.function.ty(source), ty], axis)
+            }
+            Op::Histogram(a) => {
+                let mut counts = vec![0; ty.lanes() as usize];
+                self.values[a]
+                    .iter()
+                    .for_each(|&bin| counts.get_mut(bin as usize).into_iter().for_each(|count| *count += 1));
+                counts
             }
             Op::Dot { a, b, acc, .. } => {
                 product::dot([a, b, acc].map(|value| (self.function.ty(value), &self.values[value][..])))
@@ -211,21 +232,4 @@ fn store(
         }
     }
     Ok(())
-}
-
-/// Row-major strides, zero along an axis of extent 1 so that a broadcast repeats it.
-fn strides(shape: &[u32]) -> Vec<usize> {
-    let stride = |axis: usize| if shape[axis] == 1 { 0 } else { shape[axis + 1..].iter().product::<u32>() as usize };
-    (0..shape.len()).map(stride).collect()
-}
-
-/// The tile of `shape` that steps through `source` by `strides`.
-fn gather(source: &[u64], shape: &[u32], strides: &[usize]) -> Lanes {
-    let mut places = vec![0];
-    for (&extent, &stride) in shape.iter().zip(strides) {
-        let (outer, extent) = (&places[..], extent as usize);
-        places = each(outer.len() * extent, |i| outer[i / extent] + (i % extent * stride) as u64);
-    }
-    let places = &places[..];
-    each(places.len(), |i| source[places[i] as usize])
 }

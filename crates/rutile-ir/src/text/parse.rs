@@ -165,7 +165,7 @@ impl<'a> Parser<'a> {
         while !faults.is_valid(id) {
             faults.push(Fault { kind, message: String::new() });
         }
-        faults[id] = Fault { kind, message: Tokens::new(message).string().ok()? };
+        faults[id] = Fault { kind, message: string(message)? };
         Some(id)
     }
 }
@@ -183,6 +183,18 @@ fn scalar(text: &str, dtype: DType) -> Option<Scalar> {
 
 fn axis(text: &str) -> Option<Axis> {
     text.parse().ok().map(Axis)
+}
+
+fn string(token: &str) -> Option<String> {
+    Tokens::new(token).string().ok()
+}
+
+fn atomic(op: AtomicOp, ordering: Ordering, operands: &[ValueId]) -> Option<Op> {
+    let mut rest = operands.iter().copied();
+    let (pointer, value) = (rest.next()?, rest.next()?);
+    let expected = if op == AtomicOp::CompareExchange { rest.next() } else { None };
+    let mask = rest.next();
+    rest.next().is_none().then_some(Op::Atomic { op, pointer, value, expected, mask, ordering })
 }
 
 fn access(attributes: &[&str]) -> Option<Access> {
@@ -226,6 +238,21 @@ fn plain_op(name: &str, attributes: &[&str], operands: &[ValueId]) -> Option<Op>
         ("expand_dims", [which], &[a]) => Op::ExpandDims(a, axis(which)?),
         ("reshape", [], &[a]) => Op::Reshape(a),
         ("permute", order, &[a]) => Op::Permute(a, order.iter().map(|which| axis(which)).collect::<Option<_>>()?),
+        ("concat", [which], &[a, b]) => Op::Concat(a, b, axis(which)?),
+        ("slice", [which, start], &[a]) => Op::Slice(a, axis(which)?, start.parse().ok()?),
+        ("gather", [which], &[source, index]) => Op::Gather { source, index, axis: axis(which)? },
+        ("histogram", [], &[a]) => Op::Histogram(a),
+        ("atomic", [op, order, scope], _) => {
+            let ordering = Ordering { order: MemoryOrder::from_name(order)?, scope: Scope::from_name(scope)? };
+            atomic(AtomicOp::from_name(op)?, ordering, operands)?
+        }
+        ("print", [label] | [label, "hex"], [] | [_]) => {
+            Op::Print(Printed { label: string(label)?, hex: attributes.len() == 2 }.into(), optional(0))
+        }
+        ("assembly", [text, constraints, pack] | [text, constraints, pack, "pure"], _) => {
+            let (text, constraints, is_pure) = (string(text)?, string(constraints)?, attributes.len() == 4);
+            Op::Assembly(Assembly { text, constraints, pack: pack.parse().ok()?, is_pure }.into(), operands.into())
+        }
         ("dot", [precision], &[a, b, acc]) => Op::Dot { a, b, acc, precision: Precision::from_name(precision)? },
         ("load_window", [padding], _) => {
             Op::LoadWindow { window: window(operands)?, padding: Padding::from_name(padding)? }

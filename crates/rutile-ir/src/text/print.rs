@@ -60,11 +60,18 @@ impl Op {
             Op::ExpandDims(..) => "expand_dims",
             Op::Reshape(_) => "reshape",
             Op::Permute(..) => "permute",
+            Op::Concat(..) => "concat",
+            Op::Slice(..) => "slice",
+            Op::Gather { .. } => "gather",
+            Op::Histogram(_) => "histogram",
             Op::Dot { .. } => "dot",
             Op::Load { .. } => "load",
             Op::Store { .. } => "store",
             Op::LoadWindow { .. } => "load_window",
             Op::StoreWindow { .. } => "store_window",
+            Op::Atomic { .. } => "atomic",
+            Op::Print(..) => "print",
+            Op::Assembly(..) => "assembly",
             Op::Assert { .. } => "assert",
             Op::Reduce { .. } => "reduce",
             Op::Scan { .. } => "scan",
@@ -164,6 +171,16 @@ impl Printer<'_, '_> {
             Op::Const(scalar) => write!(out, " {scalar}"),
             Op::ProgramId(axis) | Op::NumPrograms(axis) | Op::ExpandDims(_, axis) | Op::Reduce { axis, .. } => {
                 write!(out, " {}", axis.0)
+            }
+            Op::Concat(_, _, axis) | Op::Gather { axis, .. } => write!(out, " {}", axis.0),
+            Op::Slice(_, axis, start) => write!(out, " {} {start}", axis.0),
+            Op::Atomic { op, ordering: Ordering { order, scope }, .. } => {
+                write!(out, " {} {} {}", op.name(), order.name(), scope.name())
+            }
+            Op::Print(printed, _) => write!(out, " {:?}{}", printed.label, if printed.hex { " hex" } else { "" }),
+            Op::Assembly(assembly, _) => {
+                let Assembly { text, constraints, pack, is_pure } = &**assembly;
+                write!(out, " {text:?} {constraints:?} {pack}{}", if *is_pure { " pure" } else { "" })
             }
             Op::Scan { axis, direction, .. } => write!(out, " {} {}", axis.0, direction.name()),
             Op::Hint(_, figures, _) => figures.iter().try_for_each(|figure| write!(out, " {figure}")),

@@ -20,6 +20,12 @@ pub struct Bit {
     pub zeros: u32,
 }
 
+impl Bit {
+    fn join(self, other: Bit) -> Bit {
+        Bit { step: self.step.filter(|_| self.step == other.step), zeros: self.zeros.min(other.zeros) }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern {
     pub ty: Type,
@@ -123,8 +129,7 @@ impl Pattern {
 
     pub fn join(&self, other: &Pattern) -> Pattern {
         Pattern::new(&self.ty, self.zeros.min(other.zeros), |axis, place| {
-            let (a, b) = (self.bit(axis, place), other.bit(axis, place));
-            Bit { step: a.step.filter(|_| a.step == b.step), zeros: a.zeros.min(b.zeros) }
+            self.bit(axis, place).join(other.bit(axis, place))
         })
     }
 
@@ -133,6 +138,26 @@ impl Pattern {
         Pattern::new(ty, self.zeros, |axis, place| {
             let bit = source(axis).and_then(|source| self.axes[source.0].get(place).copied());
             bit.unwrap_or(Bit { step: Some(0), zeros: self.zeros })
+        })
+    }
+
+    /// The bits of the index that `start` leaves alone keep their meaning.
+    pub fn sliced(&self, ty: &Type, along: Axis, start: u32) -> Pattern {
+        Pattern::new(ty, self.zeros, |axis, place| {
+            let is_kept = axis != along || (place as u32) < start.trailing_zeros();
+            if is_kept { self.bit(axis, place) } else { Bit { step: None, zeros: self.zeros } }
+        })
+    }
+
+    /// The pattern of this tile with another after it. Bits that stay within one of them say what holds of both.
+    pub fn followed_by(&self, other: &Pattern, ty: &Type, along: Axis) -> Pattern {
+        let zeros = self.zeros.min(other.zeros);
+        Pattern::new(ty, zeros, |axis, place| {
+            let is_within = axis != along || (place as u32) < self.ty.shape[along.0].trailing_zeros();
+            match other.axes[axis.0].get(place) {
+                Some(&bit) if is_within => self.bit(axis, place).join(bit),
+                _ => Bit { step: None, zeros },
+            }
         })
     }
 

@@ -45,6 +45,9 @@ impl Rules for AxisRules<'_> {
             Op::Load { access: Access { volatile: true, .. }, .. } | Op::LoadWindow { .. } | Op::Dot { .. } => {
                 self.unknown(ty)
             }
+            Op::Gather { .. } | Op::Histogram(_) | Op::Atomic { .. } | Op::Assembly(..) => self.unknown(ty),
+            Op::Slice(a, axis, start) => known[a].sliced(ty, axis, start),
+            Op::Concat(a, b, axis) => known[a].followed_by(&known[b], ty, axis),
             Op::Select(condition, a, b) => {
                 let either = known[a].join(&known[b]);
                 Pattern::new(ty, either.zeros, |axis, place| {

@@ -88,7 +88,7 @@ impl Copier<'_> {
             },
             Op::Reduce { .. } | Op::Scan { .. } => self.fold(op, inst),
             Op::For { .. } | Op::While { .. } => self.unrolled(&inst.op).unwrap_or_else(|| self.repeat(op, inst)),
-            _ if op.has_effect() => self.emitter.inst(op, self.types(&inst.results)),
+            _ if op.has_effect() || matches!(op, Op::Assembly(..)) => self.emitter.inst(op, self.types(&inst.results)),
             _ => {
                 let ty = self.old.ty(inst.results[0]);
                 smallvec![self.bounded(&inst.op, ty).unwrap_or_else(|| self.emitter.value(op, ty))]

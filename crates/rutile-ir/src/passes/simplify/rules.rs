@@ -15,14 +15,14 @@ impl Emitter {
                 mask.take_if(|mask| bits(*mask) == Some(1));
                 other.take_if(|other| mask.is_none() || bits(*other) == Some(0));
             }
-            Op::Store { mask, .. } => drop(mask.take_if(|mask| bits(*mask) == Some(1))),
+            Op::Store { mask, .. } | Op::Atomic { mask, .. } => drop(mask.take_if(|mask| bits(*mask) == Some(1))),
             _ => {}
         }
     }
 
     pub(super) fn rewrite(&mut self, op: &Op, ty: &Type) -> Option<ValueId> {
         match op {
-            Op::Splat(_) | Op::Broadcast(_) | Op::ExpandDims(..) | Op::Reshape(_) | Op::Permute(..) => {
+            Op::Splat(_) | Op::Broadcast(_) | Op::ExpandDims(..) | Op::Reshape(_) | Op::Permute(..) | Op::Slice(..) => {
                 self.moved(op, ty)
             }
             _ if op.is_lanewise() || matches!(op, Op::Load { .. }) => {
@@ -81,6 +81,17 @@ impl Emitter {
             (Op::Reshape(_), Op::Reshape(source) | Op::ExpandDims(source, _)) => Op::Reshape(source),
             (Op::Permute(_, outer), Op::Permute(source, inner)) => {
                 Op::Permute(source, outer.iter().map(|axis| inner[axis.0]).collect())
+            }
+            (&Op::Slice(_, axis, start), Op::Slice(source, inner, first)) if axis == inner => {
+                Op::Slice(source, axis, first + start)
+            }
+            (&Op::Slice(_, axis, start), Op::Concat(left, right, inner)) if axis == inner => {
+                let border = self.function().ty(left).shape[axis.0];
+                if start + ty.shape[axis.0] <= border {
+                    Op::Slice(left, axis, start)
+                } else {
+                    Op::Slice(right, axis, start.checked_sub(border)?)
+                }
             }
             _ => return None,
         };
