@@ -20,7 +20,7 @@ DRIVER = """
 @memory = global [{size} x i8] zeroinitializer, align 64
 @scratch = global [16777216 x i8] zeroinitializer, align 64
 @arguments = constant [{count} x i64] [{arguments}]
-@grid = constant [3 x i32] [i32 {programs}, i32 1, i32 1]
+@grid = constant [4 x i32] [i32 {programs}, i32 1, i32 1, i32 0]
 @syscall = constant [3 x i32] [i32 u0xAA0303E8, i32 u0xD4000001, i32 u0xD65F03C0], section ".text.syscall"
 
 define void @_start() {{

@@ -227,9 +227,54 @@ class RandomKernel(Writer):
             head, shape = "reshape", self.choice([[lanes], [first, lanes // first], a.shape[::-1]])
         self.pool.append(self.value(head, [a], "i32", shape))
 
+    def add_move(self):
+        """Cuts, joins or picks along an axis."""
+        a = self.pick()
+        axis, how = self.random.randrange(len(a.shape)), self.choice(["slice", "concat", "gather", "gather"])
+        extent = a.shape[axis]
+
+        def resized(count):
+            return (*a.shape[:axis], count, *a.shape[axis + 1 :])
+
+        a = self.cast(a, self.choice(["i32"] * 4 + ["i64", "i8", "bool"]))
+        start = self.random.randrange(extent)
+        count = self.choice([1, extent - start, self.random.randint(1, extent - start)])
+        result = self.value(f"slice {axis} {start}", [a], a.dtype, resized(count))
+        if how == "concat" and math.prod(a.shape) * 2 <= MOST_LANES:
+            other = self.choice([result, self.cast(self.broadcast(self.pick(a.shape), a.shape), a.dtype)])
+            parts = self.random.sample([a, other], 2)
+            result = self.value(f"concat {axis}", parts, a.dtype, resized(extent + other.shape[axis]))
+        elif how == "gather":
+            shape = resized(self.choice([extent, extent, count]))
+            index = self.index(shape, axis)
+            choices = [self.op("sub", extent - 1, index), self.op("rem", self.op("and", self.pick(shape), 511), extent)]
+            if extent.bit_count() == 1:
+                choices += [self.op("xor", index, start)] * 3
+            result = self.gather(a, self.broadcast(self.choice(choices), shape), axis)
+        self.pool.append(self.cast(result, "i32"))
+
+    def add_histogram(self):
+        a = self.pick()
+        flat = self.value("reshape", [a], "i32", [math.prod(a.shape)])
+        self.pool.append(self.value("histogram", [flat], "i32", [self.choice(EXTENTS)]))
+
+    def add_atomic(self):
+        """Lanes may share an address only where their order cannot show."""
+        if self.shared.dtype == "*i8":
+            return
+        value, is_used = self.pick(), self.chance(0.5)
+        ops = ["min", "max", *["add", "and", "or", "xor"] * (self.shared.dtype != "*f32")]
+        op = self.choice(ops + ["add", "exchange", "compare_exchange"] * is_used)
+        pointer, *mask = self.access(value.shape, self.shared, injective=is_used or self.chance(0.5))
+        expected = [self.narrowed(self.pick(value.shape), pointer)] * (op == "compare_exchange")
+        ordering = f"{self.choice(['relaxed', 'relaxed', 'acq_rel', 'acquire'])} {self.choice(['gpu', 'sys'])}"
+        found = self.atomic(f"{op} {ordering}", pointer, self.narrowed(value, pointer), *expected, *mask)
+        self.pool += [self.cast(found, "i32")] * is_used
+
     def statements(self, count, depth):
         actions = [self.add_load] * 4 + [self.add_arithmetic] * 5 + [self.add_store, self.add_reduce] * 2
         actions += [self.add_scan, self.add_view, self.add_record, self.add_scalar_access, self.add_masked_reduce]
+        actions += [self.add_move] * 3 + [self.add_atomic] * 2 + [self.add_histogram]
         actions += [lambda: self.add_control(depth + 1)] * (2 - depth)
         for _ in range(count):
             self.choice(actions)()

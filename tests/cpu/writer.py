@@ -96,6 +96,13 @@ class Writer:
     def store(self, *operands):
         self.inst("store", self.together(*operands))
 
+    def atomic(self, attributes, *operands):
+        operands = self.together(*operands)
+        return self.value(f"atomic {attributes}", operands, operands[1].dtype, operands[0].shape)
+
+    def gather(self, source, index, axis):
+        return self.value(f"gather {axis}", [source, index], source.dtype, index.shape)
+
     def fold(self, head, inputs, shape, combine):
         results = self.inst(head, inputs, [self.fresh(value.dtype, shape) for value in inputs])
         left, right = ([self.fresh(value.dtype) for value in inputs] for _ in range(2))

@@ -9,11 +9,12 @@ mod cost;
 mod emit;
 mod factors;
 mod induction;
+mod legalize;
 mod llvm;
 mod machine;
 mod schedule;
 
-use rutile_ir::{CompileError, CpuTarget, Function, passes, verify};
+use rutile_ir::{Assembly, CompileError, CpuTarget, Function, Op, passes, verify};
 
 use machine::Machine;
 
@@ -25,10 +26,11 @@ pub struct Module {
 }
 
 /// A compiled kernel. Its symbol has the type
-/// `extern "C" fn(args: *const u64, grid: *const [u32; 3], first: u64, last: u64, scratch: *mut u8) -> u32`.
+/// `extern "C" fn(args: *const u64, grid: *const [u32; 4], first: u64, last: u64, scratch: *mut u8) -> u32`.
 ///
 /// It runs the programs `first..last`, numbered with x fastest, and gives 0, or 1 + the index of the fault that
-/// stopped it.
+/// stopped it. The word after the grid's extents is 1 if this thread runs *alone*: no other makes an atomic access
+/// until it returns, so that its own can be plain ones.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub symbol: String,
@@ -36,6 +38,10 @@ pub struct Entry {
     pub scratch_bytes: u64,
     /// A rough count of the lane-operations in one program.
     pub cost: u64,
+    /// What atomic accesses add to that unless the thread runs alone. It is zero only if there are none.
+    pub atomic_cost: u64,
+    /// Whether a program may wait for another thread.
+    pub may_wait: bool,
 }
 
 /// Every kernel has these. LLVM would otherwise split 512-bit vectors on some processors.
@@ -43,15 +49,19 @@ const ATTRIBUTES: &str = r#"attributes #0 = { nounwind "min-legal-vector-width"=
 
 pub fn compile(functions: &[Function], target: &CpuTarget) -> Result<Module, CompileError> {
     let machine = Machine::of(target);
-    let triple: String = target.triple.bytes().map(escaped).collect();
+    let triple = llvm::escaped(&target.triple);
     let mut module = Module { llvm: format!("target triple = \"{triple}\"\n\n{ATTRIBUTES}\n"), kernels: Vec::new() };
     for (index, function) in functions.iter().enumerate() {
         let symbol = symbol(index, &function.name);
         let function = prepare(function, machine)?;
         let schedule = schedule::schedule(&function, machine);
         module.llvm += &format!("\n{}", emit::emit(&symbol, &function, &schedule, machine));
-        let cost = cost::estimate(&function, &schedule, &schedule.body);
-        module.kernels.push(Entry { symbol, scratch_bytes: schedule.scratch_bytes, cost });
+        let [cost, atomic_cost] = cost::estimate(&function, &schedule);
+        let may_wait = cost::may_wait(&function);
+        module.kernels.push(Entry { symbol, scratch_bytes: schedule.scratch_bytes, cost, atomic_cost, may_wait });
+    }
+    if module.llvm.contains("@printf(") {
+        module.llvm += "\ndeclare i32 @printf(ptr, ...)\ndeclare i32 @fflush(ptr)\n";
     }
     Ok(module)
 }
@@ -65,27 +75,16 @@ pub fn outline(function: &Function, target: &CpuTarget) -> Result<String, Compil
 
 fn prepare(function: &Function, machine: Machine) -> Result<Function, CompileError> {
     verify(function)?;
-    function.refuse(|op| {
-        let is_missing = ["concat", "slice", "gather", "histogram", "atomic", "print", "assembly"].contains(&op.name());
-        is_missing.then(|| format!("this device's back end has no `{}`", op.name()))
-    })?;
-    let function = passes::expand_windows(function.clone(), |_, _| false);
+    function.refuse(|op| matches!(op, Op::Assembly(..)).then(|| Assembly::ONLY_NVIDIA.into()))?;
+    let function = passes::expand_windows(legalize::spell_prints(function.clone()), |_, _| false);
     let function = passes::simplify(factors::widen_factors(function, machine));
     let function = passes::expand_fp8(passes::widen_narrow_floats(function));
     let function = passes::expand_math(function, |function, dtype| machine.computes(function, dtype));
-    Ok(induction::carry_scalars(function))
+    Ok(induction::carry_scalars(legalize::gather_moves(function)))
 }
 
 /// The prefix keeps a kernel called `floorf` from standing in for the C library's.
 fn symbol(index: usize, name: &str) -> String {
     let name: String = name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
     format!("rutile{index}_{name}")
-}
-
-fn escaped(byte: u8) -> String {
-    if byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
-        char::from(byte).into()
-    } else {
-        format!("\\{byte:02X}")
-    }
 }

@@ -7,6 +7,8 @@ pub struct Machine {
     pub isa: Isa,
     /// Whether instructions convert between `f16` and `f32`. Without them LLVM would call its own runtime library.
     pub converts_f16: bool,
+    /// The most bytes that one instruction compares and exchanges.
+    pub exchanged_bytes: u32,
     bf16_products: Option<Grouped>,
     i8_products: Option<Grouped>,
 }
@@ -40,7 +42,9 @@ impl Machine {
             Isa::Neon => (None, target.has("dotprod").then_some(Grouped::SignedBytes)),
             Isa::Generic => (None, None),
         };
-        Machine { isa, converts_f16: isa == Isa::Neon || target.has("f16c"), bf16_products, i8_products }
+        let converts_f16 = isa == Isa::Neon || target.has("f16c");
+        let exchanged_bytes = if isa == Isa::Neon || target.has("cx16") { 16 } else { 8 };
+        Machine { isa, converts_f16, exchanged_bytes, bf16_products, i8_products }
     }
 
     /// How many vector registers there are.
@@ -61,6 +65,11 @@ impl Machine {
     /// The lanes in each vector of a loop over `extent` lanes. A full vector is one register of 32-bit elements.
     pub fn width(self, extent: u32) -> u32 {
         extent.next_power_of_two().min(self.isa.vector_bytes() / 4)
+    }
+
+    /// The size of a full vector of 64-bit lanes.
+    pub fn widest_vector_bytes(self) -> u64 {
+        2 * u64::from(self.isa.vector_bytes())
     }
 
     /// Whether the back end has something better than the shared routine.

@@ -208,6 +208,12 @@ impl Builder {
         self.value(Op::Iota, Type::tile(DType::I32, &[extent]))
     }
 
+    /// Counts along one axis of `shape`, and has extent 1 along the others.
+    pub fn index_along(&mut self, shape: &[u32], axis: Axis) -> ValueId {
+        let others = (0..shape.len()).map(Axis).filter(|&other| other != axis);
+        others.fold(self.iota(shape[axis.0]), |index, other| self.expand_dims(index, other))
+    }
+
     /// Broadcasts a scalar or a tile by NumPy's rules.
     pub fn broadcast_to(&mut self, mut value: ValueId, shape: &[u32]) -> ValueId {
         let ty = self.ty(value).with_shape(shape);

@@ -265,6 +265,11 @@ impl Op {
         }
     }
 
+    /// Whether the operation may see what another program is writing.
+    pub fn polls(&self) -> bool {
+        matches!(self, Op::Atomic { .. } | Op::Load { access: Access { volatile: true, .. }, .. })
+    }
+
     /// The pointer through which the operation reads memory: a window's is its base. Inline assembly has none,
     /// whatever it does.
     pub fn reads_through(&self) -> Option<ValueId> {

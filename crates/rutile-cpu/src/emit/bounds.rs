@@ -50,7 +50,7 @@ pub fn find(code: &mut Code, outside: &Position, axis: usize, values: &Values) -
         full: row.extent,
         bounds: Vec::new(),
         lines: Vec::new(),
-        is_streaming: true,
+        is_streaming: !outside.nest.sinks.iter().any(Sink::is_serial),
         live: row.zero,
         masks: Vec::new(),
     };
@@ -140,21 +140,14 @@ impl<'a> Row<'a> {
                 _ => {}
             }
         }
-        for sink in &self.at.nest.sinks {
-            if let Sink::Store { mask, .. } = sink {
-                accesses.extend(mask);
-            }
-        }
+        accesses.extend(self.at.nest.sinks.iter().filter_map(|sink| sink.access()?.1));
         (accesses, selects)
     }
 
     fn add_lines(&self, code: &mut Code, found: &mut Bounds) {
         let nest = self.at.nest;
         let loads = nest.steps.iter().filter(|&(id, _)| matches!(self.op(id), Some(Op::Load { .. })));
-        let sinks = nest.sinks.iter().filter_map(|sink| match *sink {
-            Sink::Store { pointer, .. } | Sink::Prefetch { pointer, .. } => Some(pointer),
-            _ => None,
-        });
+        let sinks = nest.sinks.iter().filter_map(|sink| Some(sink.access()?.0));
         for pointer in loads.map(|(_, load)| load.operands[0]).chain(sinks).filter(|&pointer| self.varies(pointer)) {
             let line = self.values[pointer].and_then(|lanes| lanes.line(code));
             let step = line.and_then(|line| code.known(line.step));

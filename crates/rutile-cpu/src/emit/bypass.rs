@@ -26,7 +26,7 @@ impl Bypass {
         let mut is_possible = matches!(machine.isa, Isa::Avx512 | Isa::Avx2);
         function.walk(function.body, &mut |inst| match function[inst].op {
             Op::Load { access, .. } | Op::Store { access, .. } => is_possible &= !access.volatile,
-            Op::Assert { .. } => is_possible = false,
+            Op::Assert { .. } | Op::Atomic { .. } => is_possible = false,
             _ => {}
         });
         let programs = grid.iter().fold(code.constant(Ty::I64, 1), |programs, &extent| {

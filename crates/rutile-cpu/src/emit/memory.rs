@@ -48,6 +48,11 @@ impl Access<'_> {
         (step % bytes == 0 && is_quick(step / bytes)).then_some(Run { first, stride: step / bytes, holds })
     }
 
+    /// The first lane's address, and the condition on which the others follow it.
+    pub fn adjacent(&self, code: &mut Code) -> Option<(Node, Node)> {
+        self.run(code, |stride| stride == 1).map(|run| (run.first, run.holds))
+    }
+
     pub fn load(&self, code: &mut Code, other: Option<Lanes>) -> Lanes {
         let other = other.unwrap_or_else(|| code.constant(Kind::of(self.element).times(1), 0).into());
         if code.is_zero(self.mask.node) {

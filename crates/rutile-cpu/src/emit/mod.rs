@@ -1,6 +1,7 @@
 //! A schedule in, an LLVM function out, with explicit vectors of the machine's own width.
 
 mod arithmetic;
+mod atomic;
 mod bounds;
 mod bypass;
 mod control;
@@ -8,11 +9,13 @@ mod convert;
 mod exponential;
 mod folds;
 mod lanes;
+mod lookup;
 mod memory;
 mod nest;
 mod position;
 mod product;
 mod scalars;
+mod serial;
 mod transpose;
 
 use rutile_ir::Function;
@@ -26,12 +29,15 @@ use scalars::Scalars;
 
 /// What all of one kernel's code is made from.
 struct Kernel<'a> {
+    symbol: &'a str,
     function: &'a Function,
     schedule: &'a Schedule,
     machine: Machine,
     ranges: Ranges,
     bypass: Bypass,
     scratch: Node,
+    /// See [`crate::Entry`].
+    is_alone: Node,
 }
 
 /// The definition of `symbol`, as [`crate::Entry`] describes it.
@@ -54,7 +60,10 @@ pub fn emit(symbol: &str, function: &Function, schedule: &Schedule, machine: Mac
     }
     scalars.grid = (0..3).map(|axis| argument(code, "%grid", Ty::I32, axis)).collect();
     let bypass = Bypass::new(code, function, schedule, machine, &scalars.grid);
-    let kernel = Kernel { function, schedule, machine, ranges: Ranges::of(function), bypass, scratch };
+    let is_alone = argument(code, "%grid", Ty::I32, 3);
+    let is_alone = code.compare_to("ne", is_alone, 0);
+    let kernel =
+        Kernel { symbol, function, schedule, machine, ranges: Ranges::of(function), bypass, scratch, is_alone };
     let range = ["%first", "%last"].map(|name| code.literal(Ty::I64, name));
     let first = place_of(code, range[0], &scalars.grid);
     code.count(range, 1, &first, |code, _, place| {
@@ -66,7 +75,8 @@ pub fn emit(symbol: &str, function: &Function, schedule: &Schedule, machine: Mac
     });
     kernel.bypass.finish(code);
     let params = "ptr %args, ptr %grid, i64 %first, i64 %last, ptr noalias align 64 %scratch";
-    format!("define i32 @{symbol}({params}) #0 {{\n{}  ret i32 0\n}}\n", code.print())
+    let formats = serial::formats(symbol, function);
+    format!("{formats}define i32 @{symbol}({params}) #0 {{\n{}  ret i32 0\n}}\n", code.print())
 }
 
 fn argument(code: &mut Code, array: &str, ty: Ty, index: usize) -> Node {

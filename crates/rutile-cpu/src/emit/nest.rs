@@ -9,15 +9,15 @@
 use cranelift_entity::SecondaryMap;
 use rutile_ir::{DType, Op, ValueId};
 
-use super::Kernel;
 use super::bounds::{self, Bounds};
 use super::folds::Combiner;
 use super::lanes::{Lanes, Lanewise};
 use super::memory::{self, Access};
 use super::position::Position;
 use super::scalars::Scalars;
+use super::{Kernel, atomic, lookup, serial};
 use crate::llvm::{Code, Node, Nodes, Ty};
-use crate::schedule::{Home, Nest, Sink, Source, StepId};
+use crate::schedule::{Atomic, Home, Nest, Sink, Source, StepId};
 
 /// The steps that have been computed so far.
 pub type Values = SecondaryMap<StepId, Option<Lanes>>;
@@ -40,6 +40,8 @@ struct Emitter<'a> {
     folds: Vec<Combiner<'a>>,
     /// See [`Scalars::ahead`].
     ahead: Vec<(Node, Node)>,
+    /// See [`Scalars::place`].
+    place: Nodes,
 }
 
 /// What the innermost loop carries for each fold: accumulators, a scan's carry, or nothing.
@@ -79,8 +81,13 @@ pub fn emit(code: &mut Code, kernel: &Kernel, scalars: &mut Scalars, nest: &Nest
         values[id] = Some(scalars.get(code, kernel, step.value).into());
     }
     let at = Position::outside(code, kernel, nest);
-    for (value, node) in (Emitter { kernel, nest, folds, ahead: scalars.ahead.clone() }).outer_loops(code, &at, values)
-    {
+    for sink in &nest.sinks {
+        if let Sink::Count { counts, bins, .. } = sink {
+            serial::clear(code, kernel, counts, *bins);
+        }
+    }
+    let emitter = Emitter { kernel, nest, folds, ahead: scalars.ahead.clone(), place: scalars.place.clone() };
+    for (value, node) in emitter.outer_loops(code, &at, values) {
         scalars.set(value, node);
     }
 }
@@ -226,7 +233,10 @@ impl Emitter<'_> {
         let uniform = |step: StepId| values[step].filter(|lanes| lanes.is_uniform(code)).map(|lanes| lanes.node);
         let is_trivial = |sink: &Sink| match *sink {
             Sink::Keep { step, .. } | Sink::Assert { condition: step, .. } => uniform(step).is_some(),
-            Sink::Store { mask, .. } => mask.and_then(uniform).is_some_and(|mask| code.is_zero(mask)),
+            Sink::Store { mask, .. } | Sink::Atomic(Atomic { mask, .. }) => {
+                mask.and_then(uniform).is_some_and(|mask| code.is_zero(mask))
+            }
+            Sink::Count { .. } | Sink::Print { .. } => false,
             Sink::Prefetch { .. } => true,
             Sink::Reduce(ref fold) => fold.inputs.iter().all(|&input| uniform(input).is_some()),
         };
@@ -266,6 +276,7 @@ impl Emitter<'_> {
                 Source::Index(Some(axis)) => at.index(code, axis),
                 Source::Index(None) => code.constant(Ty::I32, 0).into(),
                 Source::Read(ref place) => at.access(code, place).load(code, None),
+                Source::Lookup(ref place, along) => lookup::load(code, at, place, along, step.operands[0], values),
                 Source::Scanned { result, .. } => scanned[result].into(),
                 Source::Inst(inst) => match &self.kernel.function[inst].op {
                     Op::Load { access, .. } => {
@@ -310,6 +321,16 @@ impl Emitter<'_> {
                     let bypasses = self.kernel.bypass.applies(code, self.nest.steps[pointer].value, bytes);
                     access.store_bypassing(code, get(value), bypasses);
                 }
+                Sink::Atomic(ref update @ Atomic { ref operands, mask, .. }) => {
+                    let value = self.nest.steps[operands[1]].value;
+                    let access = self.access(code, at, value, get(operands[0]), mask.map(get), false);
+                    let data = &operands[1..operands.len() - usize::from(mask.is_some())];
+                    let found =
+                        atomic::emit(code, at, update, access, &data.iter().copied().map(get).collect::<Vec<_>>());
+                    update.found.iter().zip(found).for_each(|(home, found)| keep(code, at, home, found, &mut defined));
+                }
+                Sink::Count { bin, ref counts, bins } => serial::count(code, at, get(bin), counts, bins),
+                Sink::Print { value, inst } => serial::print(code, at, &self.place, get(value), inst),
                 Sink::Prefetch { .. } if at.is_dead => {}
                 Sink::Prefetch { pointer, ahead } => {
                     let element = self.kernel.function.ty(self.nest.steps[pointer].value).element;

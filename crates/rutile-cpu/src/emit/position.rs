@@ -104,7 +104,8 @@ impl<'a> Position<'a> {
         }
     }
 
-    pub fn access(&self, code: &mut Code, place: &Place) -> Access<'a> {
+    /// The first lane's address, and how many elements lie from lane to lane. The index along `skipped` counts as 0.
+    pub fn locate(&self, code: &mut Code, place: &Place, skipped: Option<usize>) -> (Node, i64) {
         let (nest, buffer) = (self.nest, &self.kernel.schedule.buffers[place.buffer]);
         let mut strides: Vec<(usize, u64)> = match &place.axes {
             Some(axes) => axes.iter().copied().zip(buffer.strides()).collect(),
@@ -113,6 +114,7 @@ impl<'a> Position<'a> {
                 (0..nest.shape.len()).map(|axis| (axis, stride(axis))).collect()
             }
         };
+        skipped.into_iter().for_each(|axis| _ = strides.remove(axis));
         // In the order of the loops, so that each part of the sum is hoisted.
         strides.sort_by_key(|&(axis, _)| (nest.vector_axis == Some(axis), axis));
         let bytes = buffer.element.dtype().bytes();
@@ -123,6 +125,12 @@ impl<'a> Position<'a> {
             first = code.advance(first, count, bytes);
             step += direction * stride as i64;
         }
+        (first, step)
+    }
+
+    pub fn access(&self, code: &mut Code, place: &Place) -> Access<'a> {
+        let buffer = &self.kernel.schedule.buffers[place.buffer];
+        let ((first, step), bytes) = (self.locate(code, place, None), buffer.element.dtype().bytes());
         // Padding lies after the last lane, so a vector that runs forwards may overhang.
         let mask = if step < 0 || step > 0 && buffer.dense { self.active } else { code.truth(true).into() };
         let pointer = Lanes::stepping(code, first, step * i64::from(bytes), self.width);

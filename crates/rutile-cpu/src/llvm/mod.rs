@@ -16,6 +16,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+pub use print::escaped;
 pub use types::{Kind, Ty};
 
 /// An LLVM value.

@@ -188,14 +188,22 @@ impl Printer<'_> {
         }
         let mut rest = instruction.template.as_str();
         while let Some(at) = rest.find(['#', '$']) {
-            let operand = instruction.operands[usize::from(rest.as_bytes()[at + 1] - b'0')];
+            let end = rest[at + 1..].find(|c: char| !c.is_ascii_digit()).map_or(rest.len(), |digits| at + 1 + digits);
+            let index = rest[at + 1..end].bytes().fold(0, |index, digit| index * 10 + usize::from(digit - b'0'));
+            let operand = instruction.operands[index];
             line += &rest[..at];
             if rest[at..].starts_with('#') {
                 line += &format!("{} ", self.code.ty(operand));
             }
             line += &self.name(operand);
-            rest = &rest[at + 2..];
+            rest = &rest[end..];
         }
         line + rest + "\n"
     }
+}
+
+/// Any text, as it must stand between quotes.
+pub fn escaped(text: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    text.bytes().map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("\\{byte:02X}") }).collect()
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use cranelift_entity::SecondaryMap;
 use rutile_ir::{Function, Op};
 
-use super::{BufferId, Home, Nest, Schedule, Sink, Statement, each_read};
+use super::{BufferId, Home, Nest, SPILLED_VECTORS, Schedule, Sink, Statement, each_nest, each_read};
 use crate::machine::Machine;
 
 /// Scratch begins with this many bytes that mean nothing, to which a masked-off scalar access is sent.
@@ -19,20 +19,26 @@ const CONFLICTING_ROW_BYTES: u32 = 512;
 pub fn drop_unread(function: &Function, schedule: &mut Schedule) {
     let mut is_read = SecondaryMap::<BufferId, bool>::new();
     each_read(&schedule.body, &mut |buffer| is_read[buffer] = true);
-    retain_sinks(&mut schedule.body, &|steps, sink| match sink {
+    retain_sinks(&mut schedule.body, &|nest, sink| match sink {
         Sink::Keep { step, home: Home::Buffer(place) } => {
-            let op = function.defining_op(steps.steps[*step].value);
+            let op = function.defining_op(nest.steps[*step].value);
             is_read[place.buffer] || matches!(op, Some(Op::Load { access, .. }) if access.volatile)
+        }
+        Sink::Atomic(atomic) => {
+            atomic.found.take_if(|home| home.place().is_some_and(|place| !is_read[place.buffer]));
+            true
         }
         _ => true,
     });
 }
 
-fn retain_sinks(statements: &mut Vec<Statement>, is_needed: &impl Fn(&Nest, &Sink) -> bool) {
+fn retain_sinks(statements: &mut Vec<Statement>, is_needed: &impl Fn(&Nest, &mut Sink) -> bool) {
     statements.retain_mut(|statement| {
         match statement {
             Statement::Nest(nest) => {
-                nest.sinks = std::mem::take(&mut nest.sinks).into_iter().filter(|sink| is_needed(nest, sink)).collect();
+                let mut sinks = std::mem::take(&mut nest.sinks);
+                sinks.retain_mut(|sink| is_needed(nest, sink));
+                nest.sinks = sinks;
                 return nest.sinks.iter().any(|sink| !matches!(sink, Sink::Prefetch { .. }));
             }
             Statement::Control { blocks, .. } => blocks.iter_mut().for_each(|block| retain_sinks(block, is_needed)),
@@ -124,4 +130,8 @@ pub fn allocate(schedule: &mut Schedule, machine: Machine) {
         taken.insert(at, (buffer.offset..buffer.offset + bytes, life.end));
         schedule.scratch_bytes = schedule.scratch_bytes.max(buffer.offset + bytes);
     }
+    let mut spills = false;
+    each_nest(&schedule.body, &mut |nest| spills |= nest.sinks.iter().any(Sink::is_serial));
+    schedule.spill_offset = schedule.scratch_bytes;
+    schedule.scratch_bytes += u64::from(spills) * SPILLED_VECTORS * machine.widest_vector_bytes();
 }

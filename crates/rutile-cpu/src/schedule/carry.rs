@@ -26,7 +26,10 @@ pub fn carry(
         && let [Statement::Nest(writer), later @ ..] = &mut body[at..]
         && let Sink::Keep { step, .. } = writer.sinks[sink]
         && !is_read(later, current)
-        && writer.reads().all(|place| place.buffer != current || place.axes == whole(current).axes)
+        && writer.steps.values().all(|step| match &step.source {
+            Source::Read(place) if place.axes == whole(current).axes => true,
+            source => source.place().is_none_or(|place| place.buffer != current),
+        })
     {
         writer.sinks[sink] = Sink::Keep { step, home: Home::Buffer(whole(current)) };
         // A buffer from before `next` belongs to some other carried tile, or to the code around the loop.
@@ -76,11 +79,8 @@ fn redirect(statements: &mut [Statement], from: BufferId, to: BufferId) {
     for statement in statements {
         match statement {
             Statement::Nest(nest) => {
-                for step in nest.steps.values_mut() {
-                    if let Source::Read(place) = &mut step.source {
-                        rename(&mut place.buffer);
-                    }
-                }
+                let places = nest.steps.values_mut().filter_map(|step| step.source.place_mut());
+                places.for_each(|place| rename(&mut place.buffer));
             }
             Statement::Transpose { from, .. } => rename(from),
             Statement::Product(product) => {

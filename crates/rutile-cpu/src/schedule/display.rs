@@ -49,6 +49,7 @@ impl Schedule {
         let steps = nest.steps.values().filter_map(|step| match step.source {
             Source::Inst(inst) if matches!(function[inst].op, Op::Load { .. }) => Some("load".into()),
             Source::Read(ref from) => Some(format!("read {}", place(from))),
+            Source::Lookup(ref from, _) => Some(format!("look up in {}", place(from))),
             Source::Scanned { scan, result: 0 } => Some(format!("scan axis {}", nest.scans[scan].axis)),
             _ => None,
         });
@@ -56,6 +57,11 @@ impl Schedule {
             Sink::Keep { home: to, .. } => format!("keep in {}", home(to)),
             Sink::Store { .. } => "store".into(),
             Sink::Prefetch { ahead, .. } => if *ahead { "prefetch ahead" } else { "prefetch" }.into(),
+            Sink::Atomic(atomic) => {
+                atomic.found.as_ref().map_or("update".into(), |to| format!("update to {}", home(to)))
+            }
+            Sink::Count { counts, .. } => format!("count in {}", place(counts)),
+            Sink::Print { .. } => "print".into(),
             Sink::Assert { .. } => "assert".into(),
             Sink::Reduce(fold) => format!("reduce axis {} to {}", fold.axis, totals(fold)),
         });

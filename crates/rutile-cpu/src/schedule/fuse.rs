@@ -4,16 +4,17 @@
 //! nothing it need not, notes each tile that it then wishes it had kept, and starts again until it has no regrets.
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
-use rustc_hash::FxHashSet;
-use rutile_ir::{BlockId, Direction, Function, InstId, Op, ValueId};
+use rustc_hash::{FxHashMap, FxHashSet};
+use rutile_ir::{BlockId, Direction, Function, InstId, MemoryOrder, Op, ValueId};
 
 use super::carry::carry;
 use super::hazards::{Hazards, Span};
 use super::keep::Costs;
 use super::steps::{Draft, Goal, Root};
 use super::strides::Strides;
+use super::tables::Table;
 use super::uses::{Use, squeezed, squeezed_axis, viewed};
-use super::{Buffer, BufferId, Home, Place, Schedule, Statement};
+use super::{AxisMap, Buffer, BufferId, Home, Place, Schedule, Statement};
 use crate::machine::Machine;
 
 /// Numbers the statements of a function in order, from 1.
@@ -29,6 +30,8 @@ pub struct Fuser<'a> {
     pub costs: Costs,
     pub buffers: PrimaryMap<BufferId, Buffer>,
     pub stored: SecondaryMap<ValueId, Option<BufferId>>,
+    /// By the results of gathers.
+    pub tables: FxHashMap<ValueId, Table>,
     /// The last statement that a scalar or a stored tile waits for.
     pub ready: SecondaryMap<ValueId, Stamp>,
     /// The tiles that some nest computes.
@@ -46,15 +49,15 @@ pub fn fuse(function: &Function, machine: Machine) -> Schedule {
     let (strides, hazards) = (&Strides::of(function), &Hazards::of(function));
     let mut kept = FxHashSet::default();
     loop {
-        let (regrets, costs, buffers, stored, ready, computed, loops, sealed, drafts) = Default::default();
+        let (regrets, costs, buffers, stored, tables, ready, computed, loops, sealed, drafts) = Default::default();
         #[rustfmt::skip]
         let mut fuser = Fuser {
             function, machine, strides, hazards, kept: &kept,
-            regrets, costs, buffers, stored, ready, computed, loops, sealed, drafts, last_stamp: 0,
+            regrets, costs, buffers, stored, tables, ready, computed, loops, sealed, drafts, last_stamp: 0,
         };
         let body = fuser.block(function.body, &[]);
         if fuser.regrets.is_empty() {
-            return Schedule { body, buffers: fuser.buffers, scratch_bytes: 0 };
+            return Schedule { body, buffers: fuser.buffers, scratch_bytes: 0, spill_offset: 0 };
         }
         let regrets = fuser.regrets;
         kept.extend(regrets);
@@ -74,7 +77,7 @@ impl Fuser<'_> {
         std::mem::replace(&mut self.sealed, outer)
     }
 
-    fn seal(&mut self) {
+    pub fn seal(&mut self) {
         self.add_prefetches();
         self.sealed.extend(self.drafts.drain(..).map(|draft| Statement::Nest(draft.nest)));
     }
@@ -89,6 +92,9 @@ impl Fuser<'_> {
         let function = self.function;
         let (op, results) = (&function[inst].op, &function[inst].results);
         let position = self.hazards.insts[inst].start;
+        if let Op::Gather { source, axis, .. } = *op {
+            self.add_table(source, axis, results[0], position);
+        }
         match *op {
             Op::If { .. } | Op::For { .. } | Op::While { .. } => self.control(inst),
             _ if results.first().is_some_and(|&result| viewed(function, result).is_some()) => {
@@ -101,6 +107,21 @@ impl Fuser<'_> {
             Op::Load { access, .. } if access.volatile || function.ty(results[0]).is_scalar() => {
                 self.keep(results[0], position, access.volatile);
             }
+            Op::Atomic { pointer, mask, ordering, .. } => {
+                let (found, buffer) = self.new_home(results[0]);
+                let is_adjacent = self.strides.all(pointer).iter().any(|stride| stride.guess() == Some(1));
+                let goal = Goal::Atomic { inst, is_masked: mask.is_some(), found, is_adjacent, order: ordering.order };
+                let root = self.root(goal, &op.operands(), position);
+                self.ready[results[0]] = self.add_root(root, ordering.order != MemoryOrder::Relaxed);
+                self.stored[results[0]] = buffer;
+            }
+            Op::Histogram(values) => {
+                let (buffer, bins) = (self.new_buffer(results[0]), function.ty(results[0]).shape[0]);
+                let root = self.root(Goal::Count { buffer, bins }, &[values], position);
+                self.ready[results[0]] = self.add_root(root, false);
+                self.stored[results[0]] = Some(buffer);
+            }
+            Op::Print(..) => self.add_in_order(Goal::Print(inst), &op.operands(), position, true),
             Op::Dot { .. } => self.product(op, results[0], position),
             Op::Reshape(source) => self.reshape(source, results[0], position),
             Op::Reduce { .. } | Op::Scan { .. } => self.fold(inst, position),
@@ -139,6 +160,22 @@ impl Fuser<'_> {
 
     pub fn new_buffer(&mut self, like: ValueId) -> BufferId {
         self.buffers.push(Buffer::new(self.function.ty(like).element, squeezed(self.function, like)))
+    }
+
+    /// A buffer that holds a tile, and the axis of `whole` that runs along each of its own. A tile that is only permuted
+    /// is kept where it is defined, which may be outside the loop, and read in place if its buffer `suits`.
+    pub fn buffer_of(&mut self, whole: Use, position: usize, suits: fn(&Buffer) -> bool) -> (BufferId, AxisMap) {
+        let source = whole.clone().resolved(self.function);
+        if source.axes.len() == whole.axes.len() && !source.axes.is_empty() {
+            match self.stored[source.value] {
+                Some(buffer) if suits(&self.buffers[buffer]) => return (buffer, source.axes),
+                Some(_) => {}
+                None => drop(self.regrets.insert(source.value)),
+            }
+        }
+        let buffer = self.new_buffer(whole.value);
+        self.hand_over(&[whole.value], &[Some(buffer)], position);
+        (buffer, whole.axes)
     }
 
     fn place(&self, buffer: BufferId) -> Place {

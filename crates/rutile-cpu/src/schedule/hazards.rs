@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 use rutile_ir::analysis::Effects;
-use rutile_ir::{BlockId, Function, InstId, Op, ValueId};
+use rutile_ir::{BlockId, Function, InstId, MemoryOrder, Op, ValueId};
 
 use super::strides::Strides;
 use super::uses::Use;
@@ -46,9 +46,12 @@ impl<'a> Hazards<'a> {
         let function = self.function;
         for &inst in &function[block].insts {
             let start = next;
-            if let Op::Store { pointer, access, .. } = function[inst].op {
-                self.stores.push(Store { position: start, pointer, volatile: access.volatile });
-            }
+            let store = |pointer, volatile| Some(Store { position: start, pointer, volatile });
+            self.stores.extend(match function[inst].op {
+                Op::Store { pointer, access, .. } => store(pointer, access.volatile),
+                Op::Atomic { pointer, ordering, .. } => store(pointer, ordering.order != MemoryOrder::Relaxed),
+                _ => None,
+            });
             next = function[inst].op.blocks().into_iter().fold(start + 1, |next, nested| self.number(nested, next));
             self.insts[inst] = Span { start, end: next };
         }
@@ -56,8 +59,8 @@ impl<'a> Hazards<'a> {
         next
     }
 
-    /// Whether a load might read something else if it ran at `position`. A volatile store may hand any memory to
-    /// another program.
+    /// Whether a load might read something else if it ran at `position`. A volatile store or an ordered atomic
+    /// access may hand any memory to another program.
     pub fn is_clobbered(&self, load: InstId, pointer: ValueId, position: usize) -> bool {
         let later = &self.stores[self.stores.partition_point(|store| store.position < self.insts[load].start)..];
         let mut between = later.iter().take_while(|store| store.position < position);

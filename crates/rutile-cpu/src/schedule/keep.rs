@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use rutile_ir::{BinaryOp, DType, Function, Op, UnaryOp, ValueId};
 
 use super::strides::{Stride, Strides};
-use super::uses::{Use, viewed};
+use super::uses::{Use, lane_operands, viewed};
 
 /// Keeping costs a store and a load, and room in the cache. Costs are in vector instructions, roughly.
 const DEAREST_RECOMPUTED: u32 = 6;
@@ -17,15 +17,16 @@ const GATHER: u32 = 16;
 pub struct Costs(SecondaryMap<ValueId, u32>);
 
 impl Costs {
-    /// Records a lane-wise operation or a load that is not kept.
+    /// Records a lane-wise operation, a load or a gather that is not kept.
     pub fn add(&mut self, function: &Function, strides: &Strides, value: ValueId, op: &Op) {
         let own = match *op {
             Op::Load { pointer, .. } if is_gathered(strides.all(pointer)) => GATHER,
-            Op::Load { .. } => 1,
+            Op::Gather { index, .. } if !is_regular(strides.all(index)) => GATHER,
+            Op::Load { .. } | Op::Gather { .. } => 1,
             _ if is_regular(strides.all(value)) || function.ty(value).dtype() == DType::Bool => 0,
             _ => op_cost(op),
         };
-        let mut operands = op.operands();
+        let mut operands = lane_operands(op);
         operands.dedup();
         let whole = Use::whole(function, value);
         // What is broadcast is either hoisted or judged for itself.

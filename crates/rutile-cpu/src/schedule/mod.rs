@@ -13,6 +13,7 @@ mod prefetch;
 mod products;
 mod steps;
 mod strides;
+mod tables;
 mod uses;
 mod vectorize;
 
@@ -38,10 +39,14 @@ pub type Steps = SmallVec<[StepId; 4]>;
 /// For each axis of a tile, the axis of the nest that runs along it.
 pub type AxisMap = SmallVec<[usize; 4]>;
 
+pub const SPILLED_VECTORS: u64 = 4;
+
 pub struct Schedule {
     pub body: Vec<Statement>,
     pub buffers: PrimaryMap<BufferId, Buffer>,
     pub scratch_bytes: u64,
+    /// Where in scratch [`SPILLED_VECTORS`] vectors have room, if a sink takes their lanes one by one.
+    pub spill_offset: u64,
 }
 
 #[derive(Clone)]
@@ -105,6 +110,8 @@ pub enum Source {
     /// A lane-wise operation or a load.
     Inst(InstId),
     Read(Place),
+    /// As `Read`, but the step's operand is the index along this axis of the buffer.
+    Lookup(Place, usize),
     /// A result of one of the nest's scans. The steps for all its results follow one another.
     Scanned {
         scan: usize,
@@ -133,6 +140,17 @@ pub struct Fold {
     pub totals: Vec<Home>,
 }
 
+pub struct Atomic {
+    pub inst: InstId,
+    /// As the instruction has them: the pointer and the value come first.
+    pub operands: Steps,
+    pub mask: Option<StepId>,
+    /// Where what it finds goes, if anything reads that.
+    pub found: Option<Home>,
+    /// Whether neighbouring lanes are likely to be neighbours in memory.
+    pub is_adjacent: bool,
+}
+
 pub enum Sink {
     Keep {
         step: StepId,
@@ -149,6 +167,17 @@ pub enum Sink {
         fault: FaultId,
     },
     Reduce(Fold),
+    Atomic(Atomic),
+    /// Counts the lanes in a buffer of this many bins, which the nest clears first.
+    Count {
+        bin: StepId,
+        counts: Place,
+        bins: u32,
+    },
+    Print {
+        value: StepId,
+        inst: InstId,
+    },
     /// Asks the cache for what the pointer points to: now, or `ahead` in the next trip of the loop around the nest.
     Prefetch {
         pointer: StepId,
@@ -185,6 +214,33 @@ impl Step {
     }
 }
 
+impl Source {
+    fn place(&self) -> Option<&Place> {
+        if let Source::Read(place) | Source::Lookup(place, _) = self { Some(place) } else { None }
+    }
+
+    fn place_mut(&mut self) -> Option<&mut Place> {
+        if let Source::Read(place) | Source::Lookup(place, _) = self { Some(place) } else { None }
+    }
+}
+
+impl Sink {
+    /// Whether it may take a vector's lanes one by one.
+    pub fn is_serial(&self) -> bool {
+        matches!(self, Sink::Atomic(_) | Sink::Count { .. } | Sink::Print { .. })
+    }
+
+    /// The pointer and the mask of its access to global memory.
+    pub fn access(&self) -> Option<(StepId, Option<StepId>)> {
+        match self {
+            &Sink::Store { pointer, mask, .. } => Some((pointer, mask)),
+            Sink::Atomic(atomic) => Some((atomic.operands[0], atomic.mask)),
+            &Sink::Prefetch { pointer, .. } => Some((pointer, None)),
+            _ => None,
+        }
+    }
+}
+
 impl Home {
     pub fn place(&self) -> Option<&Place> {
         if let Home::Buffer(place) = self { Some(place) } else { None }
@@ -209,14 +265,17 @@ impl Nest {
     }
 
     fn reads(&self) -> impl Iterator<Item = &Place> {
-        self.steps.values().filter_map(|step| if let Source::Read(place) = &step.source { Some(place) } else { None })
+        self.steps.values().filter_map(|step| step.source.place())
     }
 
     fn writes(&self) -> impl Iterator<Item = &Place> {
-        let kept =
-            self.sinks.iter().filter_map(|sink| if let Sink::Keep { home, .. } = sink { Some(home) } else { None });
+        let kept = self.sinks.iter().filter_map(|sink| match sink {
+            Sink::Keep { home, .. } | Sink::Atomic(Atomic { found: Some(home), .. }) => home.place(),
+            Sink::Count { counts, .. } => Some(counts),
+            _ => None,
+        });
         let across = self.scans.iter().filter(|scan| Some(scan.axis) != self.vector_axis);
-        kept.chain(self.reductions().chain(across).flat_map(|fold| &fold.totals)).filter_map(Home::place)
+        kept.chain(self.reductions().chain(across).flat_map(|fold| &fold.totals).filter_map(Home::place))
     }
 }
 

@@ -88,22 +88,10 @@ impl Fuser<'_> {
         Matrix { buffer: self.buffers.push(buffer), axes }
     }
 
-    /// A tile that is only permuted is kept where it is defined, which may be outside the loop, and read in place.
     fn operand(&mut self, value: ValueId, position: usize) -> Matrix {
         let whole = Use { value, axes: long_axes(self.extents(value)).into() };
-        let source = whole.clone().resolved(self.function);
-        if source.axes.len() == whole.axes.len() && !source.axes.is_empty() {
-            match self.stored[source.value] {
-                Some(buffer) if !self.buffers[buffer].dense => {
-                    return Matrix { buffer, axes: matrix_axes(&source.axes) };
-                }
-                Some(_) => {}
-                None => drop(self.regrets.insert(source.value)),
-            }
-        }
-        let buffer = self.new_buffer(value);
-        self.hand_over(&[value], &[Some(buffer)], position);
-        Matrix { buffer, axes: matrix_axes(&whole.axes) }
+        let (buffer, axes) = self.buffer_of(whole, position, |buffer| !buffer.dense);
+        Matrix { buffer, axes: matrix_axes(&axes) }
     }
 }
 

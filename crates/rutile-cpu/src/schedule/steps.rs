@@ -1,14 +1,14 @@
 //! A root in, a longer or a new nest out: finds the nest that a root may join, and adds the steps that it needs.
 
 use rustc_hash::FxHashMap;
-use rutile_ir::{BlockId, Definition, FaultId, Op, Shape, ValueId};
+use rutile_ir::{BlockId, Definition, FaultId, InstId, MemoryOrder, Op, Shape, ValueId};
 
 use super::fuse::{Fuser, Stamp};
 use super::hazards::Access;
 
 use super::uses::{Use, cone};
 use super::vectorize::{Traffic, Workload};
-use super::{Fold, Home, Nest, Place, Sink, Source, Step, StepId, Steps};
+use super::{Atomic, AxisMap, BufferId, Fold, Home, Nest, Place, Sink, Source, Step, StepId, Steps};
 
 /// How many nests back a root looks for one to join, which keeps the search linear.
 const LOOK_BACK: usize = 8;
@@ -31,6 +31,9 @@ pub enum Goal {
     Store { volatile: bool },
     Assert(FaultId),
     Prefetch { ahead: bool },
+    Atomic { inst: InstId, is_masked: bool, found: Home, is_adjacent: bool, order: MemoryOrder },
+    Count { buffer: BufferId, bins: u32 },
+    Print(InstId),
     Reduce { axis: usize, combiner: BlockId, totals: Vec<Home> },
     Scan { axis: usize, reverse: bool, combiner: BlockId, totals: Vec<Home>, kept: Vec<(ValueId, Home)> },
 }
@@ -86,7 +89,8 @@ impl Fuser<'_> {
     }
 
     fn store_of(&self, root: &Root) -> Option<Access> {
-        matches!(root.goal, Goal::Store { .. }).then(|| Access { pointer: root.operands[0].clone(), writes: true })
+        let writes = matches!(root.goal, Goal::Store { .. } | Goal::Atomic { .. });
+        writes.then(|| Access { pointer: root.operands[0].clone(), writes: true })
     }
 
     fn traffic(&self, root: &Root, access: &Access) -> Traffic {
@@ -114,7 +118,11 @@ impl Fuser<'_> {
         if let Goal::Reduce { axis, .. } | Goal::Scan { axis, .. } = root.goal {
             workload.add_fold(axis);
         }
-        needs.vector_axis = workload.best_axis().filter(|_| !needs.accesses.is_empty());
+        needs.vector_axis = match root.goal {
+            // Lines come in the order of their lanes.
+            Goal::Print(_) => root.shape.len().checked_sub(1),
+            _ => workload.best_axis().filter(|_| !needs.accesses.is_empty()),
+        };
         needs
     }
 
@@ -155,6 +163,7 @@ impl Fuser<'_> {
             let position = entered_loop.map_or(root.position, |span| span.end);
             let transposes = |axis| self.traffic(root, &load).transposes(&root.shape, axis);
             self.hazards.is_clobbered(inst, load.pointer.value, position)
+                || matches!(root.goal, Goal::Atomic { order, .. } if order.releases())
                 || self
                     .store_of(root)
                     .is_some_and(|store| !self.hazards.may_share_nest(&load, &store, rank, self.strides))
@@ -184,7 +193,10 @@ impl Fuser<'_> {
                     varies = operands.iter().fold(0, |bits, &operand| bits | draft.nest.steps[operand].varies);
                     draft.accesses.extend(self.load_of(&used));
                     self.computed.insert(used.value);
-                    Source::Inst(inst)
+                    let lookup = self.tables.get(&used.value).map(|table| table.lookup(&used));
+                    let (source, also) = lookup.unwrap_or((Source::Inst(inst), 0));
+                    varies |= also;
+                    source
                 }
                 _ => {
                     if !function.ty(used.value).is_scalar() {
@@ -224,6 +236,14 @@ impl Draft {
                 Sink::Store { pointer: inputs[0], value: inputs[1], mask: inputs.get(2).copied(), volatile }
             }
             Goal::Prefetch { ahead } => Sink::Prefetch { pointer: inputs[0], ahead },
+            Goal::Atomic { inst, is_masked, found, is_adjacent, .. } => {
+                let mask = inputs.last().copied().filter(|_| is_masked);
+                Sink::Atomic(Atomic { inst, operands: inputs, mask, found: Some(found), is_adjacent })
+            }
+            Goal::Count { buffer, bins } => {
+                Sink::Count { bin: inputs[0], counts: Place { buffer, axes: Some(AxisMap::new()) }, bins }
+            }
+            Goal::Print(inst) => Sink::Print { value: inputs[0], inst },
             Goal::Assert(fault) => Sink::Assert { condition: inputs[0], fault },
             Goal::Reduce { axis, combiner, totals } => Sink::Reduce(Fold { inputs, axis, combiner, totals }),
             Goal::Scan { axis, reverse, combiner, totals, kept } => {

@@ -1,7 +1,7 @@
 //! Follows a tile back through its operands, keeping track of which axis of a nest runs along each of its axes.
 
 use rustc_hash::FxHashSet;
-use rutile_ir::{Definition, Function, Op, Shape, ValueId};
+use rutile_ir::{Definition, Function, Op, Shape, ValueId, Values};
 
 use super::AxisMap;
 
@@ -52,6 +52,11 @@ pub fn viewed(function: &Function, value: ValueId) -> Option<Use> {
     Some(Use::whole(function, source))
 }
 
+/// The operands of a lane-wise operation, a load or a gather that it takes lane by lane.
+pub fn lane_operands(op: &Op) -> Values {
+    if let Op::Gather { index, .. } = *op { Values::from_slice(&[index]) } else { op.operands() }
+}
+
 impl Use {
     /// The value in a nest of its own shape.
     pub fn whole(function: &Function, value: ValueId) -> Use {
@@ -71,9 +76,9 @@ impl Use {
         Use { value, axes: self.axes.clone() }
     }
 
-    /// The operands of a lane-wise operation or a load.
+    /// Those that [`lane_operands`] gives.
     pub fn operands(&self, function: &Function) -> Vec<Use> {
-        let operands = function.defining_op(self.value).map(Op::operands).unwrap_or_default();
+        let operands = function.defining_op(self.value).map(lane_operands).unwrap_or_default();
         operands.into_iter().map(|operand| self.of(operand).resolved(function)).collect()
     }
 }

@@ -4,7 +4,7 @@
 
 use cranelift_entity::PrimaryMap;
 
-use super::{Buffer, BufferId, Nest, Place, Schedule, Source, Statement, each_nest};
+use super::{Buffer, BufferId, Nest, Place, Schedule, Statement, each_nest};
 use crate::machine::Machine;
 
 /// Costs are in vector instructions, roughly.
@@ -149,13 +149,13 @@ fn settle(statements: Vec<Statement>, buffers: &mut Buffers, machine: Machine) -
 fn transpose_reads(nest: &mut Nest, buffers: &mut Buffers, machine: Machine) -> Vec<Statement> {
     let mut transposes = Vec::new();
     for id in nest.steps.keys() {
-        let (Source::Read(place), Some(axis)) = (&nest.steps[id].source, nest.vector_axis) else { continue };
+        let (Some(place), Some(axis)) = (nest.steps[id].source.place(), nest.vector_axis) else { continue };
         let mut place = place.clone();
         if let Some(inner) = place.vector_axis(nest)
             && traffic(nest, &place, &buffers[place.buffer], false).transposes(&nest.shape, axis)
         {
             transposes.push(transpose(&mut place.buffer, inner, buffers, machine));
-            nest.steps[id].source = Source::Read(place);
+            nest.steps[id].source.place_mut().into_iter().for_each(|old| old.buffer = place.buffer);
         }
     }
     transposes

@@ -39,7 +39,7 @@ fn lanes(b: &mut Builder, window: &Window, ty: &Type) -> (ValueId, ValueId) {
     }
     let (mut pointer, mut mask) = (corner, b.constant(Scalar::bool(true)));
     for (axis, (&offset, &extent)) in offsets.iter().zip(&window.extents).enumerate() {
-        let index = index_along(b, &ty.shape, axis);
+        let index = b.index_along(&ty.shape, Axis(axis));
         pointer = advance(b, pointer, index, strides.get(axis));
         let place = b.add(offset, index);
         let inside = is_within(b, place, extent);
@@ -57,12 +57,6 @@ fn advance(b: &mut Builder, pointer: ValueId, count: ValueId, stride: Option<&Va
     let count = b.cast(count, DType::I64);
     let elements = b.mul(count, stride);
     b.offset(pointer, elements)
-}
-
-/// Counts along one axis of `shape`, and has extent 1 along the others.
-fn index_along(b: &mut Builder, shape: &[u32], axis: usize) -> ValueId {
-    let others = (0..shape.len()).filter(|&other| other != axis);
-    others.fold(b.iota(shape[axis]), |index, other| b.expand_dims(index, Axis(other)))
 }
 
 /// Read as unsigned, a place that is negative or has wrapped is beyond every extent.

@@ -37,6 +37,8 @@ struct Entry {
     symbol: String,
     scratch_bytes: u64,
     cost: u64,
+    atomic_cost: u64,
+    may_wait: bool,
 }
 
 /// All the functions go in one module: LLVM runs under a global lock, and each module has a fixed cost.
@@ -58,6 +60,8 @@ pub fn compile(
         programs: unsafe { std::mem::transmute::<usize, Programs>(address) },
         scratch_bytes: entry.scratch_bytes,
         cost: entry.cost,
+        atomic_cost: entry.atomic_cost,
+        may_wait: entry.may_wait,
         threads,
         _owner: owner.clone(),
     };
@@ -73,6 +77,8 @@ fn assemble(functions: &[Function], assembler: &dyn Assembler, target: &CpuTarge
         symbol: kernel.symbol,
         scratch_bytes: kernel.scratch_bytes,
         cost: kernel.cost,
+        atomic_cost: kernel.atomic_cost,
+        may_wait: kernel.may_wait,
     };
     let image = assembler.assemble(&module.llvm, target)?;
     Ok(Object { image, entries: module.kernels.into_iter().map(entry).collect() })
