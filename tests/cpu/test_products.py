@@ -86,3 +86,23 @@ def test_carried_sums(body, agree):
     for result in results:
         w.record(result)
     agree(w.text(), (1,), w.arguments)
+
+
+@pytest.mark.parametrize("dtype", SUMS)
+@pytest.mark.parametrize("rows", ["all", "first", "scattered", "overwritten"])
+def test_a_left_factor_is_read_where_it_lies(dtype, rows, agree):
+    """Masked rows count as zeros, which an infinity in the right factor turns into NaN."""
+    w = Products(len(rows))
+    height, depth, columns = 29, 20, 80 if dtype == "f32" else 24
+    live, row = w.param("i32"), w.index([height, depth], 0)
+    w.arguments.append(11)
+    left, right = w.pointers(dtype, [height, depth]), w.pointers(dtype, [depth, columns])
+    if dtype != "i8":
+        w.arguments[-1][3] = math.inf
+    masks = {"first": [w.op("lt", row, live)], "scattered": [w.op("ne", w.op("rem", row, 3), 0)]}
+    tile = w.load(left, *masks.get(rows, []))
+    if rows == "overwritten":
+        w.store(left, w.const(1, dtype))
+    w.record(w.dot(tile, w.load(right), w.load(w.pointers(SUMS[dtype], [height, columns]))))
+    for count in [11, 0, 29] if rows == "first" else [11]:
+        agree(w.text(), (1,), [count, *w.arguments[1:]])

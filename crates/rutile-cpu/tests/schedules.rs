@@ -180,9 +180,9 @@ fn a_product_accumulates_in_place_and_packs_a_constant_operand_once() {
     assert_snapshot!(k.outline(), @"
     nest [32, 32] along 1: load, keep in @64, keep in @4160, prefetch ahead
     for
-      nest [32, 32] along 0: load, keep in @8256, prefetch ahead
+      nest [32, 32] along 0: load, keep in @8256
       transpose @8256 to @12352 in squares of 16
-      product [1, 32, 32, 32]: @4160 = @64 * @12352 + @4160
+      product [1, 32, 32, 32]: @4160 = @64 * @12352 + @4160, prefetch ahead
     nest [32, 32] along 1: read @4160, store, prefetch ahead
     scratch 16448
     ");

@@ -12,7 +12,7 @@ pub fn statements(code: &mut Code, kernel: &Kernel, scalars: &mut Scalars, state
         match statement {
             Statement::Nest(nest) => nest::emit(code, kernel, scalars, nest),
             &Statement::Transpose { from, to, side } => transpose::emit(code, kernel, from, to, side),
-            Statement::Product(matrices) => product::emit(code, kernel, matrices),
+            Statement::Product(matrices) => product::emit(code, kernel, scalars, matrices),
             Statement::Control { inst, blocks } => {
                 let inst = &kernel.function[*inst];
                 let ahead = scalars.ahead.clone();

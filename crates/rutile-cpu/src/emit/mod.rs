@@ -11,6 +11,7 @@ mod folds;
 mod lanes;
 mod lookup;
 mod memory;
+mod microkernel;
 mod nest;
 mod position;
 mod product;

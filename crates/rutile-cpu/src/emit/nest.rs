@@ -74,20 +74,26 @@ fn assuming(code: &mut Code, values: &Values, steps: &[StepId], truth: bool) -> 
 }
 
 pub fn emit(code: &mut Code, kernel: &Kernel, scalars: &mut Scalars, nest: &Nest) {
+    let at = Position::outside(code, kernel, nest);
+    emit_within(code, scalars, &at);
+}
+
+/// Emits only the loops that are not yet open.
+pub fn emit_within(code: &mut Code, scalars: &mut Scalars, at: &Position) {
+    let (kernel, nest) = (at.kernel, at.nest);
     let folds =
         nest.scans.iter().chain(nest.reductions()).map(|fold| Combiner::new(code, kernel, scalars, fold)).collect();
     let mut values = Values::new();
     for (id, step) in nest.steps.iter().filter(|(_, step)| matches!(step.source, Source::Scalar)) {
         values[id] = Some(scalars.get(code, kernel, step.value).into());
     }
-    let at = Position::outside(code, kernel, nest);
     for sink in &nest.sinks {
         if let Sink::Count { counts, bins, .. } = sink {
             serial::clear(code, kernel, counts, *bins);
         }
     }
     let emitter = Emitter { kernel, nest, folds, ahead: scalars.ahead.clone(), place: scalars.place.clone() };
-    for (value, node) in emitter.outer_loops(code, &at, values) {
+    for (value, node) in emitter.outer_loops(code, at, values) {
         scalars.set(value, node);
     }
 }

@@ -79,7 +79,7 @@ impl Usage {
                     [from, to].into_iter().for_each(|buffer| self.touch(buffer, axes.into_iter().flatten()));
                 }
                 Statement::Product(product) => {
-                    self.touch(product.left.buffer, None);
+                    product.reads().for_each(|matrix| self.touch(matrix.buffer, None));
                     product.in_vectors().for_each(|matrix| self.touch(matrix.buffer, matrix.axes[2]));
                     self.in_panels.push(product.grouped.map_or(product.right, |(_, matrix)| matrix).buffer);
                 }

@@ -23,7 +23,9 @@ impl Schedule {
                 Statement::Product(product) => {
                     let at = |matrix: Matrix| format!("@{}", self.buffers[matrix.buffer].offset);
                     let [left, right, result] = [product.left, product.right, product.result].map(at);
-                    let addend = product.addend.map_or("0".into(), at);
+                    let left = if product.in_place.is_some() { format!("rows at {left}") } else { left };
+                    let addend =
+                        product.addend.map_or("0".into(), at) + &", prefetch ahead".repeat(product.streams.len());
                     lines
                         .push(format!("{indent}product {:?}: {result} = {left} * {right} + {addend}", product.extents));
                 }

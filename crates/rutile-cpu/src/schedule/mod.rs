@@ -12,6 +12,7 @@ mod keep;
 mod prefetch;
 mod products;
 mod steps;
+mod streams;
 mod strides;
 mod tables;
 mod uses;
@@ -71,7 +72,7 @@ pub enum Statement {
         to: BufferId,
         side: u32,
     },
-    Product(Product),
+    Product(Box<Product>),
     /// An `If`, `For` or `While`, with the statements of each of its blocks. Its tiles pass through buffers.
     Control {
         inst: InstId,

@@ -6,8 +6,8 @@
 
 use rutile_ir::Op;
 
-use super::fuse::Fuser;
-use super::steps::{Draft, Goal, Root};
+use super::fuse::{Fuser, Stamp};
+use super::steps::{Goal, Root};
 use super::strides::Stride;
 use super::uses::{Use, cone};
 
@@ -32,7 +32,7 @@ impl Fuser<'_> {
                 }
                 seen.push(pointer.clone());
                 let host = self.host(own, &pointer).filter(|&host| hosted[host] < MOST_STREAMS);
-                if let Some(host) = host.filter(|&host| self.is_known_to(&self.drafts[host], &pointer)) {
+                if let Some(host) = host.filter(|&host| self.is_known_by(self.drafts[host].stamp, &pointer)) {
                     hosted[host] += 1;
                     let (goal, shape) = (Goal::Prefetch { ahead: host >= own }, self.drafts[host].nest.shape.clone());
                     self.join(
@@ -65,15 +65,15 @@ impl Fuser<'_> {
         (0..self.drafts.len()).filter(is_alike).max_by_key(work).or(is_choppy.then_some(own))
     }
 
-    /// Whether the nest can work out the pointer by arithmetic alone.
-    fn is_known_to(&self, host: &Draft, pointer: &Use) -> bool {
+    /// Whether a statement can work out the pointer by arithmetic alone.
+    pub fn is_known_by(&self, stamp: Stamp, pointer: &Use) -> bool {
         let is_arithmetic = |used: &Use| {
             let is_tile = !self.function.ty(used.value).is_scalar();
             is_tile
                 && self.stored[used.value].is_none()
                 && !matches!(self.function.defining_op(used.value), Some(Op::Load { .. }))
         };
-        let is_ready = |used: &Use| self.function.ty(used.value).is_scalar() && self.ready[used.value] < host.stamp;
+        let is_ready = |used: &Use| self.function.ty(used.value).is_scalar() && self.ready[used.value] < stamp;
         cone(self.function, std::slice::from_ref(pointer), is_arithmetic)
             .iter()
             .all(|(used, entered)| *entered || is_ready(used))

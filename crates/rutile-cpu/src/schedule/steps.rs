@@ -216,6 +216,14 @@ impl Draft {
         self.accesses.iter().map(|access| access.pointer.clone()).collect()
     }
 
+    /// Forgets the loads that `is_taken` picks, so that no nest prefetches for them. No root may join afterwards.
+    pub fn take_loads(&mut self, is_taken: impl Fn(&Use) -> bool) -> Vec<Use> {
+        self.accesses
+            .extract_if(.., |access| !access.writes && is_taken(&access.pointer))
+            .map(|it| it.pointer)
+            .collect()
+    }
+
     fn suits(&self, root: &Root, needs: &Needs) -> bool {
         let nest = &self.nest;
         let same_axis = nest.vector_axis.zip(needs.vector_axis).is_none_or(|(ours, theirs)| ours == theirs);
