@@ -44,7 +44,11 @@ def cdiv(x: int, y: int) -> int:
 @constexpr_function
 def next_power_of_2(n: int) -> int:
     """The least power of two that is at least `n`, and 0 for 0."""
-    return 1 << (int(n) - 1).bit_length() if n > 0 else 0
+    # Under `torch.compile`, comparisons tie a symbolic size only to the range that has this answer.
+    power = 1 if n > 0 else 0
+    while power < n:
+        power *= 2
+    return power
 
 
 def set_allocator(allocator: Callable[[int, int, int | None], object]) -> None:

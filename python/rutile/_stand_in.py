@@ -8,6 +8,8 @@ from functools import partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from rutile.torch import stand_in
+
 TRITON_VERSION = "3.6.0"
 
 
@@ -50,7 +52,7 @@ _FINDER = _Finder()
 
 
 def install() -> None:
-    """From now on `import triton` gives Rutile, whether or not Triton is installed.
+    """From now on `import triton` gives Rutile, whether or not Triton is installed, and so does `torch.compile`.
 
     Call it first: a module that has imported Triton already keeps the one it got.
     """
@@ -60,3 +62,4 @@ def install() -> None:
         del sys.modules[name]
     sys.meta_path.insert(0, _FINDER)
     importlib.import_module("triton")
+    stand_in.install()

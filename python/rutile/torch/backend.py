@@ -11,7 +11,7 @@ from torch._functorch.aot_autograd import aot_module_simplified
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
-from rutile.torch import attention
+from rutile.torch import attention, triton_kernels, user_kernels, versions
 from rutile.torch.decompositions import DECOMPOSITIONS
 from rutile.torch.importer import Importer
 from rutile.torch.settings import Settings, parse
@@ -20,13 +20,16 @@ __all__ = ["compile_graph"]
 
 _DEFAULT = Settings()
 
+# Dynamo loads a back end before it traces for it.
+user_kernels.teach_pytorch()
+
 
 class CompiledGraph:
     """One of AOTAutograd's graphs, called as it calls them: with a list of inputs, which is emptied."""
 
     def __init__(self, gm: GraphModule, example_inputs: Sequence[Any], settings: Settings = _DEFAULT) -> None:
         self.settings = settings
-        imported = Importer(gm, example_inputs)
+        imported = Importer(gm, example_inputs, partial(type(self), settings=settings))
         self.plan = imported.graph.compile(imported.host)
         self._gpu = next((gpu.index for gpu in imported.host.gpus()), None)
         self._boxed_call = True
@@ -77,6 +80,8 @@ def capture(
         keep_inference_input_mutations=True,
     )
     attention.keep_whole(module)
-    if any(isinstance(example, list | tuple | dict) for example in example_inputs):
-        return flatten_graph_inputs(module, example_inputs, trace)
-    return trace(module, example_inputs)
+    versions.guard_parameters_of_this_frame()
+    with versions.linalg_checks_kept(), versions.triton_launches_offered_to(triton_kernels.launch):
+        if any(isinstance(example, list | tuple | dict) for example in example_inputs):
+            return flatten_graph_inputs(module, example_inputs, trace)
+        return trace(module, example_inputs)

@@ -11,7 +11,7 @@ import torch
 from torch._dynamo.eval_frame import OptimizedModule, innermost_fn
 
 from rutile._rutile import Plan
-from rutile.torch import versions
+from rutile.torch import calls, versions
 from rutile.torch.backend import CompiledGraph, capture
 
 __all__ = ["Report", "explain"]
@@ -20,13 +20,17 @@ __all__ = ["Report", "explain"]
 class Report:
     """What runs when a function is compiled, over all the graphs that Dynamo cuts it into.
 
-    `kernels` names each of Rutile's kernels once, by the operators fused in it. `library_calls` has the operator of
-    each matrix product, convolution and attention, and `fallbacks` that of each other call left to PyTorch.
+    `kernels` names each of Rutile's kernels once, by the operators fused in it, and each of the user's by its own name.
+    `library_calls` has the operator of each matrix product, convolution and attention, and `fallbacks` that of each
+    other call left to PyTorch.
     """
 
     def __init__(self, plans: Sequence[Plan]) -> None:
         kernels = [(_kernel_name(operators), launches) for plan in plans for operators, launches in plan.kernels]
         fallbacks = [(name.partition("#")[0], reason) for plan in plans for name, reason in plan.fallbacks]
+        launched = Counter(name for name, _ in fallbacks if name.startswith(calls.LAUNCH))
+        kernels += [(name.removeprefix(calls.LAUNCH), launches) for name, launches in launched.items()]
+        fallbacks = [(name, reason) for name, reason in fallbacks if not name.startswith((calls.LAUNCH, calls.UPKEEP))]
         self.kernels: list[str] = [name for name, _ in kernels]
         self.library_calls: list[str] = [name for plan in plans for name in plan.library_calls]
         self.fallbacks: list[str] = [name for name, _ in fallbacks]

@@ -51,11 +51,11 @@ def parse(mode: str | None, options: Mapping[str, object] | None) -> Settings:
 def parse_for_inductor(mode: str | None, options: Mapping[str, object] | None) -> Settings:
     """The arguments of a `torch.compile` that was written for Inductor. Rutile's own keys are taken too."""
     given = {str(key).replace("-", "_"): value for key, value in (options or {}).items()}
-    own = parse(mode, {key: given.pop(key) for key in _KEYS if key in given})
+    ignored = [] if mode is None or mode in _MODES else [f"mode={mode!r}"]
+    own = parse(None if ignored else mode, {key: given.pop(key) for key in _KEYS if key in given})
     autotune = bool(given.pop("max_autotune", own.autotune))
     cuda_graphs = bool(given.pop("triton.cudagraphs", own.cuda_graphs))
     freeze = bool(given.pop("freezing", own.freeze))
-    if given:
-        ignored = ", ".join(map(repr, given))
-        warnings.warn(f"Rutile stands in for Inductor, and ignores these of its options: {ignored}", stacklevel=4)
+    if ignored := ignored + list(map(repr, given)):
+        warnings.warn(f"Rutile stands in for Inductor, and ignores {', '.join(ignored)}", stacklevel=4)
     return Settings(_MODE_FOR[autotune, cuda_graphs], freeze)

@@ -1,22 +1,53 @@
 """PyTorch's private interfaces whose place or form differs between its versions."""
 
+import importlib
+import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from types import CodeType
+from typing import Any
 
 import sympy
 import torch
 from torch._dynamo import eval_frame, pgo
+from torch._dynamo.backends import registry
+from torch._dynamo.types import FrameAction, FrameExecStrategy
+from torch._dynamo.variables import ConstantVariable, LambdaVariable, UserFunctionVariable, VariableTracker
+from torch._dynamo.variables.builder import VariableBuilder
+from torch._higher_order_ops import auto_functionalize, triton_kernel_wrap
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.utils._sympy.symbol import SymT, symbol_is_type
 
-# Without this, 2.11 drops the check as dead code, and `cholesky` of an indefinite matrix returns nonsense.
-torch.fx.node.has_side_effect(torch.ops.aten._linalg_check_errors.default)
+_SKIP_GUARDS = "skip_tensor_guards_with_matching_dict_tags"
+_after_frame = ExitStack()
 
-# With this on, Dynamo misses `model.half()` and any other change to a parameter's `data`, and keeps the stale plan.
-if hasattr(torch._dynamo.config, "skip_tensor_guards_with_matching_dict_tags"):
-    torch._dynamo.config.skip_tensor_guards_with_matching_dict_tags = False
+
+def guard_parameters_of_this_frame() -> None:
+    """Otherwise Dynamo misses `model.half()` and any other change to a parameter's `data`, and keeps the stale plan.
+
+    It reads this setting while it builds a frame's guards, which is after the back end has returned.
+    """
+    if getattr(torch._dynamo.config, _SKIP_GUARDS, False) and torch._guards.CompileContext.try_get():
+        _after_frame.enter_context(torch._dynamo.config.patch({_SKIP_GUARDS: False}))
+        if _end_frame not in torch._dynamo.callback_handler.end_callbacks:
+            torch._dynamo.callback_handler.register_end_callback(_end_frame)
+
+
+def _end_frame(_: object) -> None:
+    _after_frame.close()
+
+
+@contextmanager
+def linalg_checks_kept() -> Iterator[None]:
+    """2.11 drops the check as dead code, and `cholesky` of an indefinite matrix returns nonsense."""
+    kept = torch.fx.node._side_effectful_functions
+    added = {torch.ops.aten._linalg_check_errors.default} - kept
+    kept |= added
+    try:
+        yield
+    finally:
+        kept -= added
 
 
 def attention_settings() -> tuple[object, ...]:
@@ -72,3 +103,90 @@ def forget_frame(code: CodeType, backend: Callable[..., object]) -> None:
     backends = (eval_frame.innermost_backend(entry.backend) for entry in eval_frame._debug_get_cache_entry_list(code))
     if all(getattr(known, "compiler_fn", known) is backend for known in backends):
         torch._C._dynamo.eval_frame.reset_code(code)
+
+
+def replace_inductor_in_registry(backend: Callable[..., Any]) -> None:
+    """For those who look the name up, as `torch._dynamo.optimize` does."""
+    importlib.import_module("torch._dynamo.backends.inductor")
+    del registry._BACKENDS["inductor"], registry._COMPILER_FNS["inductor"]
+    registry.register_backend(backend, "inductor")
+
+
+def never_compile_frames_of(function: Callable[..., Any]) -> None:
+    """Dynamo may still trace into the function. Once Python runs it, Dynamo leaves it and its callees alone."""
+    eval_frame.set_code_exec_strategy(function.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
+
+
+def trace_instead(function: Callable[..., Any], substitute: Callable[..., Any]) -> None:
+    function._torchdynamo_inline = substitute  # type: ignore[attr-defined]
+    never_compile_frames_of(function)
+
+
+def trace_as_ordinary(kind: type, functions: Sequence[Any], name_of: Callable[[object], str]) -> None:
+    """Has Dynamo trace `functions` and objects of `kind` as any others, and call `name_of` on an object it guards."""
+    wrap = VariableBuilder._wrap
+
+    def name_variable(thing: VariableTracker) -> VariableTracker:
+        return ConstantVariable.create(name_of(thing.guard_as_python_constant()))
+
+    def wrap_own(builder: VariableBuilder, value: Any) -> VariableTracker:
+        if value is name_of:
+            return LambdaVariable(name_variable, source=builder.source)
+        if issubclass(type(value), kind):
+            return builder.wrap_user_defined(value)
+        if any(value is function for function in functions):
+            return UserFunctionVariable.create_with_source(value, builder.source)
+        return wrap(builder, value)
+
+    VariableBuilder._wrap = wrap_own  # type: ignore[assignment,method-assign]
+
+
+def answer_wrap_triton(kind: type, wrap: Callable[[Any], Any]) -> None:
+    """Has `torch.library.wrap_triton` give `wrap(kernel)` for a kernel of `kind`."""
+
+    def create(cls: type, kernel: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return wrap(kernel) if isinstance(kernel, kind) else object.__new__(cls)
+
+    triton_kernel_wrap.TraceableTritonKernelWrapper.__new__ = staticmethod(create)  # type: ignore[assignment,method-assign]
+
+
+def is_wrap_triton_enabled() -> bool:
+    return torch._library.triton.is_wrap_triton_enabled()
+
+
+@contextmanager
+def triton_launches_offered_to(launch: Callable[..., bool]) -> Iterator[None]:
+    """`launch(kernel, grids, arguments, descriptors' blocks)` says whether it took over one of this thread's."""
+    kind, table = triton_kernel_wrap.TritonKernelWrapperMutation, triton_kernel_wrap.kernel_side_table
+    call, thread = kind.__call__, threading.get_ident()
+
+    def offer(operator: Any, **given: Any) -> Any:
+        described = given["tma_descriptor_metadata"].items()
+        blocks = {name: triton_kernel_wrap.maybe_unpack_tma_stable_metadata(form) for name, form in described}
+        if threading.get_ident() == thread and all(blocks.values()):
+            arguments = {**given["kwargs"], **table.get_constant_args(given["constant_args_idx"])}
+            shapes = {name: block[0] for name, block in blocks.items() if block}
+            if launch(table.get_kernel(given["kernel_idx"]), given["grid"], arguments, shapes):
+                return None
+        return call(operator, **given)
+
+    kind.__call__ = offer  # type: ignore[assignment,method-assign]
+    try:
+        yield
+    finally:
+        kind.__call__ = call  # type: ignore[method-assign]
+
+
+def is_being_functionalised(tensor: torch.Tensor) -> bool:
+    return isinstance(tensor, FunctionalTensor)
+
+
+def base_of(tensor: torch.Tensor) -> torch.Tensor:
+    """What functionalisation takes a view to be a view of, or else the tensor itself."""
+    base = auto_functionalize.get_base(tensor)
+    return tensor if base is None else base
+
+
+def call_mutating(copied: tuple[int, ...], operator: Any, /, **kwargs: Any) -> Any:
+    """`auto_functionalized_v2`, which copies only the bases in these places and overwrites the others."""
+    return auto_functionalize.auto_functionalized_v2_dense(operator, copied, **kwargs)

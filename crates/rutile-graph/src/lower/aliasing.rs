@@ -4,7 +4,7 @@ use super::site::{Or, Refusal, Site};
 use super::{Demand, Event, Held, Lowering, Passed, Write, library, views};
 use crate::graph::Node;
 use crate::tensor::{Def, TensorId};
-use crate::{Argument, Size, ValueId, ValueType, View, layout};
+use crate::{Argument, Effect, Size, ValueId, ValueType, View, layout};
 
 pub const CLONE: &str = "clone.default";
 pub const WRITE: &str = "copy_.default";
@@ -35,11 +35,12 @@ impl<'a> Lowering<'a> {
         self.lowered.library_results[root] || !matches!(self.arena.formula(root).def(), Def::Buffer(_))
     }
 
-    /// Lets a clone be its source where no one could tell them apart.
+    /// Lets a clone be its source where no one could tell them apart. One that is not pure keeps its own memory.
     pub(super) fn skip_clone(&mut self, node: &Node) -> Option<()> {
         let (&[Argument::Value(source), ..], &[result]) = (&node.arguments[..], &node.results[..]) else { return None };
         let (held, values) = (self.held(source).clone(), &self.graph.values);
         let Passed::Tensor { root, ref view } = held.passed else { return None };
+        (node.effect == Effect::Pure).then_some(())?;
         (self.first_mutation.is_none() && values[source] == values[result]).then_some(())?;
         if self.escapes[result] {
             (self.is_fresh(root) && view.is_none() && !self.claimed[root]).then_some(())?;
