@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-import torch.nn.functional as F
 
 LOG = []
 
@@ -117,10 +116,10 @@ def test_effects_keep_their_order(native):
     assert LOG == [("first", 4), ("second", 6), ("third", 2)]
 
 
-def test_random_numbers_are_those_of_eager_mode(check, native):
+def test_random_fallbacks_draw_what_eager_mode_does(check, native):
     def fn(x):
-        first, again = torch.rand_like(x), torch.rand_like(x)
-        return torch.randn(4, device=x.device) * 2, again - first, F.dropout(x, 0.5), torch.randint_like(x, 9)
+        first, again = torch.poisson(x.abs()), torch.poisson(x.abs())
+        return torch.randperm(9, device=x.device) * 2, again - first
 
     check(fn, torch.randn(4, 8, device=native))
 

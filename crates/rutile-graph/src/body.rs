@@ -4,12 +4,12 @@ use std::hash::{Hash, Hasher};
 
 use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
-use rutile_ir::{BinaryOp, DType, FaultKind, Scalar};
+use rutile_ir::{BinaryOp, Comparison, DType, Scalar};
 use smallvec::SmallVec;
 
-use crate::Expr;
 use crate::expr::{Var, VarId};
-use crate::tensor::Lanewise;
+use crate::tensor::{Fault, Lanewise};
+use crate::{Expr, Size};
 
 /// A node's operands have lesser ids than it has. `VarId::Lookup` holds the index of one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -38,12 +38,41 @@ pub enum Kind<B> {
     Check {
         condition: NodeId,
         guard: Guard,
-        fault: FaultKind,
+        fault: Fault,
     },
     /// The fold over the domain's reduced axes.
     Reduce(BinaryOp, NodeId),
     /// The running fold along the domain's one reduced axis.
     Scan(BinaryOp, NodeId),
+    Search(Search),
+}
+
+/// The place of the first element of a sorted row that compares by `stop` with `value`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Search {
+    /// The load of the row's first element, which stands for all of the row.
+    pub first: NodeId,
+    pub length: Size,
+    pub stride: Size,
+    pub value: NodeId,
+    pub stop: Comparison,
+}
+
+pub fn each_lookup(expr: &Expr, mut visit: impl FnMut(NodeId)) {
+    expr.each_var(&mut |id| {
+        if let VarId::Lookup(node) = id {
+            visit(NodeId::new(node));
+        }
+    });
+}
+
+/// An expression of an imported body: with `indices` in place of its axes, and looking up what its nodes `became`.
+pub fn imported(expr: &Expr, indices: &[Expr], became: &PrimaryMap<NodeId, NodeId>) -> Expr {
+    expr.substitute(&|var: &Var| match var.id {
+        VarId::Axis(axis) => indices[axis].clone(),
+        VarId::Lookup(node) => Expr::var(VarId::Lookup(became[NodeId::new(node)].index()), &var.extent),
+        VarId::Block(_) | VarId::Lane(_) => var.into(),
+    })
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -68,15 +97,10 @@ impl<B> Node<B> {
         let mut operands = match &self.kind {
             Kind::Apply(_, operands) => operands.clone(),
             Kind::Check { condition: a, .. } | Kind::Reduce(_, a) | Kind::Scan(_, a) => SmallVec::from_slice(&[*a]),
+            Kind::Search(search) => SmallVec::from_slice(&[search.first, search.value]),
             _ => SmallVec::new(),
         };
-        for expr in self.exprs() {
-            expr.each_var(&mut |id| {
-                if let VarId::Lookup(node) = id {
-                    operands.push(NodeId::new(node));
-                }
-            });
-        }
+        self.exprs().for_each(|expr| each_lookup(expr, |node| operands.push(node)));
         operands
     }
 }
@@ -129,12 +153,7 @@ impl<B: Clone + Eq + Hash> Body<B> {
     ) -> PrimaryMap<NodeId, NodeId> {
         let mut became: PrimaryMap<NodeId, NodeId> = PrimaryMap::new();
         for node in other.nodes.values() {
-            let replace = |var: &Var| match var.id {
-                VarId::Axis(axis) => indices[axis].clone(),
-                VarId::Lookup(node) => Expr::var(VarId::Lookup(became[NodeId::new(node)].index()), &var.extent),
-                VarId::Block(_) | VarId::Lane(_) => var.into(),
-            };
-            let moved = |expr: &Expr| expr.substitute(&replace);
+            let moved = |expr: &Expr| imported(expr, indices, &became);
             let guarded = |guard: &Guard| guard.iter().map(moved).filter(|test| !test.is_nonnegative()).collect();
             let kind = match &node.kind {
                 Kind::Load(Load { buffer, address, guard }) => {
@@ -151,6 +170,9 @@ impl<B: Clone + Eq + Hash> Body<B> {
                 }
                 Kind::Reduce(op, input) => Kind::Reduce(*op, became[*input]),
                 Kind::Scan(op, input) => Kind::Scan(*op, became[*input]),
+                Kind::Search(search) => {
+                    Kind::Search(Search { first: became[search.first], value: became[search.value], ..search.clone() })
+                }
             };
             became.push(self.add(kind, node.dtype));
         }

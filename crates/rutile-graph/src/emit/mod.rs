@@ -5,21 +5,25 @@
 //! which it does not depend, so what is the same for a whole row is computed once for it.
 
 mod indices;
+mod joined;
 mod program;
 mod reductions;
+mod scatter;
+mod search;
 mod tiling;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 use rutile_ir::{
-    Access, Builder, DType, Element, Facts, FaultKind, Function, Shape, StorageId, Target, UnaryOp, ValueId,
+    Access, Builder, DType, Element, Facts, Function, Shape, StorageId, Target, UnaryOp, ValueId, routines,
 };
 
+pub use joined::joined;
 pub use program::{Axis, Program, Store};
 
 use crate::body::{Kind, Load, NodeId};
 use crate::expr::VarId;
-use crate::tensor::Lanewise;
+use crate::tensor::{Clashes, Lanewise};
 use crate::{Expr, Size};
 
 /// What a program's buffers are: each is a place in a list of these.
@@ -69,7 +73,10 @@ struct Emitter<'a> {
 }
 
 pub fn emit(name: &str, program: &Program<usize>, parameters: &[Parameter], target: &Target) -> Emitted {
-    let tiling = tiling::choose(&program.axes, &program.walks(), target);
+    let tiling = match program.clashes() {
+        Some(Clashes::InTurn) if program.axes.iter().any(|axis| axis.reduced) => tiling::in_turn(&program.axes, target),
+        _ => tiling::choose(&program.axes, &program.walks(), target),
+    };
     let (mut counts, mut indices, mut inside) = (Vec::new(), Vec::new(), Vec::new());
     for (index, (axis, &block)) in program.axes.iter().zip(&tiling.blocks).enumerate() {
         let block = Size::from(i64::from(block));
@@ -140,6 +147,11 @@ impl Emitter<'_> {
         set
     }
 
+    /// The axes at whose every point a store takes place.
+    fn reach(&self, store: &Store<usize>) -> AxisSet {
+        if store.scattering.is_some() { AxisSet::MAX } else { self.dependence(&store.address) }
+    }
+
     fn find_dependence(&mut self) {
         for node in self.program.body.nodes.values() {
             let operands = node.operands().into_iter().map(|operand| self.depends[operand]);
@@ -194,9 +206,7 @@ impl Emitter<'_> {
                     let excused = self.builder.unary(UnaryOp::Not, mask);
                     holds = self.builder.or(holds, excused);
                 }
-                let dividing = *fault == FaultKind::DivisionByZero;
-                let message = if dividing { "ZeroDivisionError" } else { "index out of bounds" };
-                self.builder.assert(holds, *fault, message);
+                self.builder.assert(holds, fault.0, fault.1);
                 holds
             }
             &Kind::Reduce(op, input) => {
@@ -207,6 +217,7 @@ impl Emitter<'_> {
                 let lanes = self.contribution(op, input);
                 self.running(op, lanes)
             }
+            Kind::Search(search) => self.search(search, self.depends[id]),
         }
     }
 
@@ -221,6 +232,10 @@ impl Emitter<'_> {
             Lanewise::Fma => builder.fma(operands[0], operands[1], operands[2]),
             Lanewise::Select => builder.select(operands[0], operands[1], operands[2]),
             Lanewise::Cast | Lanewise::Narrow | Lanewise::Widen => builder.cast(operands[0], dtype),
+            Lanewise::Bitcast => builder.bitcast(operands[0], dtype),
+            Lanewise::Philox(word) => {
+                routines::random_bits(builder, operands[0], operands[1], routines::PHILOX_ROUNDS)[word]
+            }
         }
     }
 
@@ -235,11 +250,14 @@ impl Emitter<'_> {
 
     /// Computes every value before it stores any, since a store may overwrite a buffer that is read.
     fn finish(&mut self, stores: &[&Store<usize>], checks: &[NodeId]) {
-        self.compute(stores.iter().map(|store| store.value).chain(checks.iter().copied()));
+        self.compute(stores.iter().flat_map(|store| store.operands()).chain(checks.iter().copied()));
         for store in stores {
             let pointer = self.pointer(self.parameters[store.buffer], &store.address);
-            let mask = self.mask(self.dependence(&store.address), &[]);
-            self.builder.store(pointer, self.value(store.value), mask, Access::PLAIN);
+            let (mask, value) = (self.mask(self.reach(store), &[]), self.value(store.value));
+            match store.scattering {
+                Some(how) => self.scatter(how, pointer, value, mask),
+                None => self.builder.store(pointer, value, mask, Access::PLAIN),
+            }
         }
     }
 

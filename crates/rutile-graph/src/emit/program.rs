@@ -6,8 +6,9 @@ use std::hash::Hash;
 
 use rutile_ir::DType;
 
-use crate::body::{Body, Kind, Load, Node, NodeId};
+use crate::body::{Body, Kind, Load, Node, NodeId, each_lookup, imported};
 use crate::expr::{Atom, Operation, Var, VarId};
+use crate::tensor::{Clashes, Scattering};
 use crate::{Expr, Size, View, layout};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -16,12 +17,22 @@ pub struct Axis {
     pub reduced: bool,
 }
 
-/// Its address visits each point of the domain once, or each point of the axes that are not reduced.
+/// Unless it scatters, its address visits each point of the domain once, or each point of the axes that are not reduced.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Store<B> {
     pub buffer: B,
     pub address: Expr,
     pub value: NodeId,
+    pub scattering: Option<Scattering>,
+}
+
+impl<B> Store<B> {
+    /// The value, and the nodes that the address looks up.
+    pub fn operands(&self) -> Vec<NodeId> {
+        let mut operands = vec![self.value];
+        each_lookup(&self.address, |node| operands.push(node));
+        operands
+    }
 }
 
 /// `B` names a buffer.
@@ -55,14 +66,23 @@ impl<B: Copy + Eq + Hash> Program<B> {
         let address = |view: &View| Expr::dot(&variables(&axes), &view.strides) + &view.offset;
         let mut body = Body::new();
         let value = body.add(Kind::Load(Load { buffer: from.0, address: address(&from.1), guard: Vec::new() }), dtype);
-        Program { stores: vec![Store { buffer: to.0, address: address(&to.1), value }], axes, body }
+        Program { stores: vec![Store { buffer: to.0, address: address(&to.1), value, scattering: None }], axes, body }
     }
 
     pub fn is_scan(&self) -> bool {
         self.body.nodes.values().any(|node| matches!(node.kind, Kind::Scan(..)))
     }
 
-    fn exprs(&self) -> impl Iterator<Item = &Expr> {
+    pub fn searches(&self) -> bool {
+        self.body.nodes.values().any(|node| matches!(node.kind, Kind::Search(_)))
+    }
+
+    /// What becomes of its updates that fall on one element, if it scatters.
+    pub fn clashes(&self) -> Option<Clashes> {
+        self.stores.iter().find_map(|store| Some(store.scattering?.clashes))
+    }
+
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         self.body.nodes.values().flat_map(Node::exprs).chain(self.stores.iter().map(|store| &store.address))
     }
 
@@ -79,14 +99,22 @@ impl<B: Copy + Eq + Hash> Program<B> {
             body.add(Kind::Load(Load { buffer, address, guard: load.guard }), dtype)
         });
         let stores = self.stores.iter().map(|store| {
-            let (buffer, address) = access(store.buffer, store.address.at(indices));
-            Store { buffer, address, value: became[store.value] }
+            let (buffer, address) = access(store.buffer, imported(&store.address, indices, &became));
+            Store { buffer, address, value: became[store.value], scattering: store.scattering }
         });
         Program { axes, stores: stores.collect(), body }
     }
 
     pub fn with_buffers<C: Copy + Eq + Hash>(&self, access: impl FnMut(B, Expr) -> (C, Expr)) -> Program<C> {
         self.rewritten(self.axes.clone(), &variables(&self.axes), access)
+    }
+
+    /// The program with another extent along its outermost axis.
+    pub fn with_outer_extent(&self, extent: Size) -> Self {
+        let mut axes = self.axes.clone();
+        axes[0].extent = extent;
+        let indices = variables(&axes);
+        self.over(axes, &indices)
     }
 
     fn over(&self, axes: Vec<Axis>, indices: &[Expr]) -> Self {

@@ -106,7 +106,7 @@ impl Emitter<'_> {
             }
         }
         let (each_point, each_row): (Vec<_>, Vec<_>) =
-            stores.into_iter().partition(|store| self.dependence(&store.address) & self.reduced != 0);
+            stores.into_iter().partition(|store| self.reach(store) & self.reduced != 0);
         let (point_checks, row_checks): (Vec<_>, Vec<_>) =
             checks.into_iter().partition(|&check| self.depends[check] & self.reduced != 0);
         self.finish(&each_row, &row_checks);
@@ -123,7 +123,8 @@ impl Emitter<'_> {
         });
         let initial: Values =
             scan.iter().map(|&(_, op, input)| self.neutral(op, input, self.depends[input] & !self.reduced)).collect();
-        let roots: Vec<NodeId> = stores.iter().map(|store| store.value).chain(checks.iter().copied()).collect();
+        let roots: Vec<NodeId> =
+            stores.iter().flat_map(|store| store.operands()).chain(checks.iter().copied()).collect();
         self.pass(&roots, &initial, |this, before| {
             let carried = scan.map(|(node, op, input)| {
                 this.compute([input]);

@@ -114,6 +114,15 @@ impl Tiler<'_> {
     }
 }
 
+/// For a scatter that takes the reduced axes one index at a time. Only neighbours in memory are worth a vector.
+pub fn in_turn(axes: &[Axis], target: &Target) -> Tiling {
+    let (appetite, mut blocks) = (Appetite::of(target, 0, 4, 0), vec![1; axes.len()]);
+    if let Some(inner) = axes.last().filter(|axis| !axis.reduced) {
+        blocks[axes.len() - 1] = appetite.block(inner, appetite.enough, 128) as u32;
+    }
+    Tiling { blocks, num_warps: 4 }
+}
+
 pub fn choose(axes: &[Axis], walks: &[Walk], target: &Target) -> Tiling {
     let most = |axis: &Axis| u64::try_from(axis.extent.interval().high.max(1)).unwrap_or(u64::MAX);
     let points = axes.iter().map(most).fold(1, u64::saturating_mul);

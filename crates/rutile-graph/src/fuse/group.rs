@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use super::Stage;
 use super::domain::Domain;
-use crate::body::{Body, Kind, NodeId};
+use crate::body::{Body, Kind, NodeId, imported};
 use crate::emit::{Axis, Program, Store};
 use crate::tensor::TensorId;
 use crate::{Expr, Size, layout};
@@ -86,7 +86,7 @@ impl<'a> Group<'a> {
         let all = || self.stages().chain(stages.iter().copied());
         let first = self.first();
         let alike = |stage: &Stage| (stage.device, stage.folded) == (first.device, first.folded);
-        let fits = all().all(|stage| alike(stage) && !stage.is_scan() && !layout::is_empty(&stage.sizes))
+        let fits = all().all(|stage| alike(stage) && !stage.stands_alone() && !layout::is_empty(&stage.sizes))
             && all().count() <= MOST_STAGES
             && all().map(|stage| stage.body.nodes.len()).sum::<usize>() <= MOST_NODES
             && all().flat_map(|stage| stage.body.loads()).count() <= MOST_LOADS;
@@ -178,13 +178,15 @@ impl<'a> Group<'a> {
         let mut values: Vec<(TensorId, NodeId)> = Vec::new();
         for member in &self.members {
             let (stage, indices) = (member.stage, self.indices(member));
-            let mut value = body.import(&stage.body, &indices, |body, load, dtype| {
+            let became = body.import(&stage.body, &indices, |body, load, dtype| {
                 let fused = values.iter().find(|(tensor, _)| *tensor == load.buffer);
                 fused.map_or_else(|| body.add(Kind::Load(load), dtype), |&(_, value)| value)
-            })[stage.value];
+            });
+            let mut value = became[stage.value];
             if is_stored(stage.tensor) {
                 value = body.rounded(value);
-                stores.push(Store { buffer: stage.tensor, address: stage.address.at(&indices), value });
+                let address = imported(&stage.address, &indices, &became);
+                stores.push(Store { buffer: stage.tensor, address, value, scattering: stage.scattering });
             }
             values.push((stage.tensor, value));
         }

@@ -9,9 +9,9 @@ use rutile_ir::DType;
 use smallvec::smallvec;
 
 use super::stages::{Role, Roles};
-use crate::body::{Body, Guard, Kind, Load, NodeId};
+use crate::body::{Body, Guard, Kind, Load, NodeId, Search};
 use crate::expr::{Var, VarId};
-use crate::tensor::{Def, Lanewise, Sizes, TensorId, Tensors};
+use crate::tensor::{Clashes, Def, Lanewise, Scattering, Sizes, TensorId, Tensors};
 use crate::{DeviceId, Expr, layout};
 
 pub struct Stage {
@@ -19,21 +19,30 @@ pub struct Stage {
     pub device: DeviceId,
     /// It runs once, in the plan's setup.
     pub folded: bool,
-    /// The extents of its loops: its own sizes, or its source's if it is a reduction.
+    /// The extents of its loops: its own sizes, a reduction's source's, or a scatter's updates'.
     pub sizes: Sizes,
-    /// The axes that it reduces or scans.
+    /// The axes that it reduces or scans, or along which it scatters in turn.
     pub reduced: Vec<usize>,
     pub body: Body<TensorId>,
     pub value: NodeId,
     /// Where `value` lies in the tensor's memory.
     pub address: Expr,
+    pub scattering: Option<Scattering>,
+    /// The tensor whose elements a scatter starts from.
+    pub base: Option<TensorId>,
     /// The nodes of the graph whose work it does.
     pub origins: BTreeSet<usize>,
 }
 
 impl Stage {
-    pub fn is_scan(&self) -> bool {
-        matches!(self.body.nodes[self.value].kind, Kind::Scan(..))
+    /// Whether it needs a kernel to itself.
+    pub fn stands_alone(&self) -> bool {
+        self.scattering.is_some() || matches!(self.body.nodes[self.value].kind, Kind::Scan(..))
+    }
+
+    /// The tensors that must be complete before it runs.
+    pub fn reads(&self) -> impl Iterator<Item = TensorId> {
+        self.body.loads().map(|load| load.buffer).chain(self.base)
     }
 }
 
@@ -42,13 +51,23 @@ pub fn stage(tensors: &Tensors, roles: &Roles, id: TensorId) -> Stage {
     let (sizes, reduced) = match &tensor.def {
         Def::Reduce { source, axes, .. } => (tensors[*source].sizes.clone(), axes.clone()),
         Def::Scan { axis, .. } => (tensor.sizes.clone(), vec![*axis]),
+        Def::Scatter(scatter) => {
+            let sizes = tensors[scatter.updates].sizes.clone();
+            let in_turn = scatter.how.clashes == Clashes::InTurn;
+            (sizes.clone(), if in_turn { scatter.clashing_axes(&sizes) } else { Vec::new() })
+        }
         _ => (tensor.sizes.clone(), Vec::new()),
     };
     let mut inliner = Inliner { tensors, roles, body: Body::new(), known: FxHashMap::default(), origins: [].into() };
-    let value = inliner.compute(id, &Expr::axes(&sizes), &Guard::new());
-    let address = Expr::dot(&Expr::axes(&tensor.sizes), &tensor.strides());
+    let (axes, guard) = (Expr::axes(&sizes), Guard::new());
+    let value = inliner.compute(id, &axes, &guard);
+    let (places, scattering, base) = match &tensor.def {
+        Def::Scatter(it) => (inliner.indices(&it.indices, &it.lookups, &axes, &guard), Some(it.how), it.base),
+        _ => (Expr::axes(&tensor.sizes), None, None),
+    };
+    let (address, device) = (Expr::dot(&places, &tensor.strides()), tensor.origin.device);
     let (body, origins, folded) = (inliner.body, inliner.origins, roles[id] == Role::Folded);
-    Stage { tensor: id, device: tensor.origin.device, folded, sizes, reduced, body, value, address, origins }
+    Stage { tensor: id, device, folded, sizes, reduced, body, value, address, scattering, base, origins }
 }
 
 struct Inliner<'a> {
@@ -86,6 +105,17 @@ impl Inliner<'_> {
         self.body.add(Kind::Load(Load { buffer, address, guard }), tensor.dtype)
     }
 
+    /// The indices into another tensor at the point `indices`.
+    fn indices(&mut self, theirs: &[Expr], lookups: &[TensorId], indices: &[Expr], guard: &Guard) -> Vec<Expr> {
+        let lookups: Vec<NodeId> = lookups.iter().map(|&it| self.element(it, indices, guard)).collect();
+        let replace = |var: &Var| match var.id {
+            VarId::Axis(axis) => indices[axis].clone(),
+            VarId::Lookup(lookup) => Expr::var(VarId::Lookup(lookups[lookup].index()), &var.extent),
+            VarId::Block(_) | VarId::Lane(_) => var.into(),
+        };
+        theirs.iter().map(|index| index.substitute(&replace)).collect()
+    }
+
     fn compute(&mut self, id: TensorId, indices: &[Expr], guard: &Guard) -> NodeId {
         let tensors = self.tensors;
         let tensor = &tensors[id];
@@ -104,13 +134,7 @@ impl Inliner<'_> {
                 Kind::Apply(*op, operands.iter().map(|&it| self.element(it, indices, guard)).collect())
             }
             Def::Reindex { source, indices: theirs, lookups } => {
-                let lookups: Vec<NodeId> = lookups.iter().map(|&it| self.element(it, indices, guard)).collect();
-                let replace = |var: &Var| match var.id {
-                    VarId::Axis(axis) => indices[axis].clone(),
-                    VarId::Lookup(lookup) => Expr::var(VarId::Lookup(lookups[lookup].index()), &var.extent),
-                    VarId::Block(_) | VarId::Lane(_) => var.into(),
-                };
-                let theirs: Vec<Expr> = theirs.iter().map(|index| index.substitute(&replace)).collect();
+                let theirs = self.indices(theirs, lookups, indices, guard);
                 return self.element(*source, &theirs, guard);
             }
             &Def::View { source, ref address } if self.roles[source] != Role::Inline => {
@@ -134,6 +158,14 @@ impl Inliner<'_> {
             }
             &Def::Reduce { op, source, .. } => Kind::Reduce(op, self.element(source, indices, guard)),
             &Def::Scan { op, source, .. } => Kind::Scan(op, self.element(source, indices, guard)),
+            Def::Scatter(scatter) => return self.element(scatter.updates, indices, guard),
+            &Def::Search { sorted, ref row, values, stop } => {
+                let last = row.len() - 1;
+                let (length, stride) = (tensors[sorted].sizes[last].clone(), tensors[sorted].strides()[last].clone());
+                let row = self.indices(row, &[], indices, guard);
+                let (first, value) = (self.element(sorted, &row, guard), self.element(values, indices, guard));
+                Kind::Search(Search { first, length, stride, value, stop })
+            }
         };
         self.body.add(kind, tensor.dtype)
     }

@@ -66,7 +66,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn add(&mut self, stage: &'a Stage) {
-        let read = || stage.body.loads().map(|load| load.buffer);
+        let read = || stage.reads();
         let mut producers: Vec<usize> = read().filter_map(|tensor| self.producer[tensor]).collect();
         producers.sort_unstable_by(|a, b| b.cmp(a));
         producers.dedup();

@@ -54,6 +54,10 @@ struct Uses {
     /// The count of elements of the largest reader that takes each of its elements many times.
     repeats: i64,
     last_epoch: usize,
+    /// What a call, an output, a scatter or a search asks of it.
+    demand: Option<Demand>,
+    /// It updates this tensor, which can be done in place only if it is not computed from that on the way.
+    updates: Option<TensorId>,
 }
 
 /// What a reader takes on by recomputing a tensor.
@@ -81,20 +85,29 @@ fn spreads(reader: &Tensor, source: &Tensor) -> bool {
 fn uses(lowered: &Lowered) -> SecondaryMap<TensorId, Uses> {
     let mut uses: SecondaryMap<TensorId, Uses> = SecondaryMap::new();
     for (id, tensor) in lowered.tensors.iter().rev() {
-        if lowered.demand[id].is_some() {
-            uses[id] = Uses { context: Some(id), last_epoch: tensor.origin.epoch, ..Uses::default() };
+        if let demand @ Some(_) = lowered.demand[id].max(uses[id].demand) {
+            uses[id] = Uses { context: Some(id), last_epoch: tensor.origin.epoch, demand, ..Uses::default() };
         }
         let own = uses[id];
         let Some(context) = own.context else { continue };
         let context = if matches!(tensor.def, Def::Map(..)) && !own.shared { context } else { id };
         // A view is never a stage, so what is asked of it is asked of its source.
         let passed = if only_moves(&tensor.def) { own } else { Uses::default() };
+        let mut points = tensor;
+        match &tensor.def {
+            Def::Scatter(scatter) => {
+                scatter.base.iter().for_each(|&base| uses[base].demand = Some(Demand::Written));
+                (uses[scatter.updates].updates, points) = (scatter.base, &lowered.tensors[scatter.updates]);
+            }
+            &Def::Search { sorted, .. } => uses[sorted].demand = uses[sorted].demand.max(Some(Demand::Read)),
+            _ => {}
+        }
         for operand in tensor.def.operands() {
             let theirs = &mut uses[operand];
             theirs.shared |= passed.shared || theirs.context.is_some_and(|other| other != context);
             theirs.viewed |= only_moves(&tensor.def);
             let repeats =
-                if spreads(tensor, &lowered.tensors[operand]) { layout::hinted_count(&tensor.sizes) } else { 0 };
+                if spreads(points, &lowered.tensors[operand]) { layout::hinted_count(&points.sizes) } else { 0 };
             theirs.repeats = theirs.repeats.max(passed.repeats).max(repeats);
             theirs.last_epoch = theirs.last_epoch.max(passed.last_epoch).max(tensor.origin.epoch);
             theirs.context = Some(context);
@@ -109,6 +122,7 @@ fn arithmetic(def: &Def) -> u32 {
         Def::Map(Lanewise::Math(MathFn::Rsqrt | MathFn::FastDiv) | Lanewise::Unary(UnaryOp::Sqrt), _) => 3,
         Def::Map(Lanewise::Binary(BinaryOp::Div | BinaryOp::Rem), _) => 4,
         Def::Map(Lanewise::Math(_), _) => 16,
+        Def::Map(Lanewise::Philox(_), _) | Def::Search { .. } => 64,
         Def::Map(..) | Def::Choose { .. } => 1,
         _ => 0,
     }
@@ -122,7 +136,8 @@ fn cost(tensors: &Tensors, costs: &SecondaryMap<TensorId, Cost>, tensor: &Tensor
         Def::Reindex { indices, .. } => &indices[..],
         _ => &[],
     };
-    let varies = tensor.sizes.iter().chain(exprs).any(|expr| expr.has_symbols());
+    let varies =
+        matches!(tensor.def, Def::Scatter(_)) || tensor.sizes.iter().chain(exprs).any(|expr| expr.has_symbols());
     let irregular = matches!(tensor.def, Def::Choose { .. } | Def::Reindex { .. }) && !only_moves(&tensor.def);
     let mut cost = Cost { arithmetic: arithmetic(&tensor.def), primitives: 1, irregular, varies, ..Cost::default() };
     let count = layout::hinted_count(&tensor.sizes);
@@ -170,10 +185,10 @@ pub fn choose(lowered: &Lowered) -> Roles {
     let (mut roles, mut costs) = (Roles::new(), SecondaryMap::<TensorId, Cost>::new());
     let mut room = FOLDED_BYTES;
     for (id, tensor) in tensors.iter().filter(|(id, _)| uses[*id].context.is_some()) {
-        let (cost, demand) = (cost(tensors, &costs, tensor), lowered.demand[id]);
+        let (cost, demand) = (cost(tensors, &costs, tensor), uses[id].demand);
         let staged = match tensor.def {
-            Def::Reduce { .. } | Def::Scan { .. } => true,
-            _ if demand.is_some() => true,
+            Def::Reduce { .. } | Def::Scan { .. } | Def::Scatter(_) => true,
+            _ if demand.is_some() || cost.loads.iter().any(|&(loaded, _)| Some(loaded) == uses[id].updates) => true,
             _ if only_moves(&tensor.def) => cost.primitives > 2 * MOST_PRIMITIVES,
             _ => pays(lowered, tensor, uses[id], &cost),
         };

@@ -8,6 +8,7 @@ mod aliasing;
 mod library;
 mod lowered;
 mod rules;
+mod seeds;
 mod site;
 mod views;
 
@@ -38,6 +39,10 @@ struct Lowering<'a> {
     held: SecondaryMap<ValueId, Option<Held>>,
     /// Whether a value, or a view of it, may be returned or reach a fallback.
     escapes: SecondaryMap<ValueId, bool>,
+    /// Whether a rule may read a value, or a view of it.
+    fused: SecondaryMap<ValueId, bool>,
+    /// For the first result of each node that draws random numbers, its `i64` seed.
+    seeds: SecondaryMap<ValueId, Option<TensorId>>,
     /// The roots that a value which escapes stands for.
     claimed: SecondaryMap<TensorId, bool>,
     /// The value that each `clone` copied.
@@ -59,7 +64,7 @@ impl Node {
 
 pub fn lower(graph: &Graph, targets: &[Option<Target>]) -> Lowered {
     let arena = Arena::new();
-    let (held, escapes, claimed, copied, lowered) = Default::default();
+    let (held, escapes, fused, seeds, claimed, copied, lowered) = Default::default();
     let (rules, bound) = (rules::all().collect(), vec![false; graph.symbols]);
     let first_mutation = graph.nodes.iter().position(|node| node.effect == Effect::Mutates);
     let mut this = Lowering {
@@ -69,6 +74,8 @@ pub fn lower(graph: &Graph, targets: &[Option<Target>]) -> Lowered {
         rules,
         held,
         escapes,
+        fused,
+        seeds,
         claimed,
         copied,
         sized: bound.clone(),
@@ -77,10 +84,12 @@ pub fn lower(graph: &Graph, targets: &[Option<Target>]) -> Lowered {
         lowered,
     };
     this.find_escapes();
+    this.find_fused();
     this.lowered.inputs = graph.inputs.iter().map(|&input| this.receive(input)).collect();
     this.lowered.constants =
         graph.constants.iter().map(|&(value, handle)| (this.receive(value).slot, handle)).collect();
     (0..arena.next_id().index()).for_each(|index| this.lowered.persistent[TensorId::new(index)] = true);
+    this.draw_seeds();
     graph.nodes.iter().enumerate().for_each(|(index, node)| this.node(index, node));
     let outputs = this.passed(&graph.outputs);
     this.demand(&outputs, Demand::Escapes);
@@ -91,6 +100,16 @@ pub fn lower(graph: &Graph, targets: &[Option<Target>]) -> Lowered {
 impl<'a> Lowering<'a> {
     fn held(&self, value: ValueId) -> &Held {
         self.held[value].as_ref().expect("a value is defined before it is used")
+    }
+
+    fn find_fused(&mut self) {
+        for node in self.graph.nodes.iter().rev() {
+            let fused = match views::find(node.name()) {
+                Some(_) => node.results.iter().any(|&result| self.fused[result]),
+                None => self.rules.contains_key(node.name()) && !library::is_library(node.name()),
+            };
+            node.arguments.iter().for_each(|argument| argument.each_value(&mut |&value| self.fused[value] |= fused));
+        }
     }
 
     /// Whether a run knows every symbol of `size` by now.

@@ -57,6 +57,7 @@ pub struct Site<'a> {
     lowering: &'a Lowering<'a>,
     pub arena: &'a Arena,
     arguments: &'a [Argument],
+    first_result: ValueId,
     /// At least one, each with a dtype.
     pub results: Vec<&'a TensorType>,
 }
@@ -66,12 +67,26 @@ impl<'a> Site<'a> {
         let results = lowering.result_types(node)?;
         Refusal::FORM.unless(!results.is_empty())?;
         Refusal::DEVICES.unless(results.iter().all(|ty| ty.device == results[0].device))?;
-        Ok(Site { lowering, arena: lowering.arena, arguments: &node.arguments, results })
+        Ok(Site { lowering, arena: lowering.arena, arguments: &node.arguments, first_result: node.results[0], results })
     }
 
     pub fn target(&self) -> Or<&'a Target> {
         let target = self.lowering.targets.get(self.results[0].device.0).and_then(Option::as_ref);
         target.ok_or(Refusal("Rutile has no back end for its device"))
+    }
+
+    /// Whether equal inputs must give equal bits.
+    pub fn is_deterministic(&self) -> bool {
+        false
+    }
+
+    /// Whether the first result goes only to calls and outputs, so that nothing is fused after it.
+    pub fn is_last(&self) -> bool {
+        !self.lowering.fused[self.first_result]
+    }
+
+    pub fn seed(&self) -> Or<Formula<'a>> {
+        self.lowering.seeds[self.first_result].map(|seed| self.arena.formula(seed)).ok_or(Refusal::FORM)
     }
 
     /// The dtype of the first result.

@@ -16,18 +16,34 @@ use crate::{DeviceId, Kernel, KernelArgument, Launch, Operator, Size, Slot, layo
 /// The alignment of every allocation, in bytes.
 const ALIGNMENT: i64 = 16;
 
-/// Each distinct kernel's launch, with only the arguments that are sizes.
-pub type Kernels = FxHashMap<(Program<usize>, Vec<Parameter>, DeviceId), Launch>;
+/// All that a kernel's code depends on.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Form {
+    pub program: Program<usize>,
+    pub parameters: Vec<Parameter>,
+    pub device: DeviceId,
+}
 
-struct Buffer {
-    slot: Slot,
+/// What [`Planner::kernel_for`] has given.
+pub type Kernels = FxHashMap<(Form, usize), Launch>;
+
+/// A launch whose kernel is yet to be made.
+pub struct Request {
+    pub form: Form,
+    pub buffers: Vec<Buffer>,
+    /// The nodes of the graph whose work it does.
+    pub nodes: BTreeSet<usize>,
+}
+
+pub struct Buffer {
+    pub slot: Slot,
     parameter: Parameter,
     /// In elements.
     offset: i64,
 }
 
 impl Buffer {
-    fn argument(&self) -> KernelArgument {
+    pub fn argument(&self) -> KernelArgument {
         match self.parameter {
             Parameter::Float => KernelArgument::Float(self.slot),
             Parameter::Pointer { dtype, aligned } => {
@@ -68,32 +84,49 @@ impl Planner<'_> {
         (program.with_buffers(|id, address| (places[&id], address - buffers[places[&id]].offset)), buffers)
     }
 
-    /// `nodes` are those of the graph whose work the program does.
-    pub(super) fn launch(
-        &mut self,
+    pub(super) fn request(
+        &self,
         program: &Program<TensorId>,
         device: DeviceId,
+        nodes: BTreeSet<usize>,
+    ) -> Result<Request, CompileError> {
+        let (program, buffers) = self.numbered(program, self.target(device)?);
+        let parameters = buffers.iter().map(|buffer| buffer.parameter).collect();
+        Ok(Request { form: Form { program, parameters, device }, buffers, nodes })
+    }
+
+    pub(super) fn target(&self, device: DeviceId) -> Result<&Target, CompileError> {
+        let target = self.targets.get(device.0).and_then(Option::as_ref);
+        target.ok_or_else(|| CompileError::Bug("an operator was lowered for no target".into()))
+    }
+
+    /// The launch of the kernel that does the work of `launches` of a form at once. Its count of programs and its
+    /// arguments, which are only the sizes, are those of one.
+    pub(super) fn kernel_for(
+        &mut self,
+        form: Form,
+        launches: usize,
         nodes: &BTreeSet<usize>,
     ) -> Result<Launch, CompileError> {
-        let target = self.targets.get(device.0).and_then(Option::as_ref);
-        let target = target.ok_or_else(|| CompileError::Bug("an operator was lowered for no target".into()))?;
-        let (program, buffers) = self.numbered(program, target);
-        let key = (program, buffers.iter().map(|buffer| buffer.parameter).collect::<Vec<_>>(), device);
-        let mut launch = match self.kernels.get(&key) {
-            Some(launch) => launch.clone(),
-            None => {
-                let (operators, mut seen) =
-                    (nodes.iter().map(|&node| &self.graph.nodes[node].operator), BTreeSet::new());
-                let operators: Vec<Operator> = operators.filter(|&operator| seen.insert(operator)).cloned().collect();
-                let emitted = emit::emit(&name(&operators), &key.0, &key.1, target);
-                rutile_ir::verify(&emitted.function)?;
-                let arguments = emitted.sizes.into_iter().map(KernelArgument::Int).collect();
-                let launch = Launch { kernel: self.plan.kernels.len(), programs: emitted.programs, arguments };
-                self.plan.kernels.push(Kernel { function: emitted.function, device, operators });
-                self.kernels.entry(key).or_insert(launch).clone()
-            }
-        };
-        launch.arguments.splice(..0, buffers.iter().map(Buffer::argument));
+        let key = (form, launches);
+        if let Some(launch) = self.kernels.get(&key) {
+            return Ok(launch.clone());
+        }
+        let Form { program, parameters, device } = &key.0;
+        let (operators, mut seen) = (nodes.iter().map(|&node| &self.graph.nodes[node].operator), BTreeSet::new());
+        let operators: Vec<Operator> = operators.filter(|&operator| seen.insert(operator)).cloned().collect();
+        let emitted = emit::emit(&name(&operators), program, parameters, self.target(*device)?);
+        let function = if launches > 1 { emit::joined(emitted.function, launches) } else { emitted.function };
+        rutile_ir::verify(&function)?;
+        let arguments = emitted.sizes.into_iter().map(KernelArgument::Int).collect();
+        let launch = Launch { kernel: self.plan.kernels.len(), programs: emitted.programs, arguments };
+        self.plan.kernels.push(Kernel { function, device: *device, operators });
+        Ok(self.kernels.entry(key).or_insert(launch).clone())
+    }
+
+    pub(super) fn launch(&mut self, request: Request) -> Result<Launch, CompileError> {
+        let mut launch = self.kernel_for(request.form, 1, &request.nodes)?;
+        launch.arguments.splice(..0, request.buffers.iter().map(Buffer::argument));
         Ok(launch)
     }
 }

@@ -16,7 +16,7 @@ pub fn last_reads(lowered: &Lowered, tasks: &[Task]) -> SecondaryMap<TensorId, O
         let mut read = |tensor: TensorId| last_read[tensor] = Some(time);
         match task {
             Task::Kernel(group) => {
-                let loaded = group.stages().flat_map(|stage| stage.body.loads()).map(|load| load.buffer);
+                let loaded = group.stages().flat_map(|stage| stage.reads());
                 loaded.filter(|&tensor| group.stages().all(|stage| stage.tensor != tensor)).for_each(read);
             }
             Task::Event(Event::Write(write)) => read(write.from.0),

@@ -1,23 +1,25 @@
 //! Takes the scheduled tasks and gives the plan: what is stored and where, the launches, and when memory is freed.
 //!
 //! This is the only place that works in place. A kernel overwrites a buffer only if nothing else will read it, and
-//! it reads each element just where it writes that element.
+//! it reads each element just where it writes that element. A scatter overwrites its base only if it reads none of it.
 
+mod batches;
 mod launches;
 mod lifetimes;
 
 use std::collections::BTreeSet;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
+use rustc_hash::FxHashMap;
 use rutile_ir::{CompileError, Target};
 
 use crate::emit::{Program, Store};
 use crate::expr::VarId;
-use crate::fuse::{Group, Task};
+use crate::fuse::{Group, Stage, Task};
 use crate::lower::{Demand, Event, Lowered, Passed, Write};
 use crate::tensor::{Def, TensorId};
 use crate::*;
-use launches::Kernels;
+use launches::{Kernels, Request};
 
 /// Where a stored tensor lies.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,6 +35,9 @@ struct Planner<'a> {
     targets: &'a [Option<Target>],
     plan: Plan,
     kernels: Kernels,
+    /// The launches since the last call, and the allocations that no step has needed yet.
+    queue: Vec<Request>,
+    unallocated: FxHashMap<Slot, Allocation>,
     /// The last task that reads each tensor from memory.
     last_read: SecondaryMap<TensorId, Option<usize>>,
     homes: SecondaryMap<TensorId, Option<Home>>,
@@ -50,9 +55,10 @@ pub fn plan(
 ) -> Result<Plan, CompileError> {
     let (inputs, constants) = (lowered.inputs.clone(), lowered.constants.clone());
     let plan = Plan { symbols: graph.symbols, slots: lowered.slots, inputs, constants, ..Plan::default() };
-    let (kernels, homes, folded) = Default::default();
+    let (kernels, queue, unallocated, homes, folded) = Default::default();
     let (last_read, replaces) = (lifetimes::last_reads(lowered, tasks), replacements(lowered));
-    let mut planner = Planner { graph, lowered, targets, plan, kernels, last_read, homes, folded, replaces };
+    let mut planner =
+        Planner { graph, lowered, targets, plan, kernels, queue, unallocated, last_read, homes, folded, replaces };
     for (owner, tensor) in &lowered.tensors {
         if let Def::Buffer(slot) | Def::Float(slot) = tensor.def {
             planner.homes[owner] = Some(Home { slot, owner });
@@ -65,10 +71,12 @@ pub fn plan(
             Task::Event(Event::Call { operator, arguments, results, kind }) => {
                 let (operator, results, kind) = (operator.clone(), results.clone(), kind.clone());
                 let call = Call { operator, arguments: planner.operands(arguments), results, kind };
+                planner.flush()?;
                 planner.plan.steps.push(Step::Call(call));
             }
         }
     }
+    planner.flush()?;
     planner.plan.outputs = planner.operands(&lowered.outputs);
     Ok(lifetimes::with_frees(planner.plan))
 }
@@ -91,6 +99,15 @@ fn replacements(lowered: &Lowered) -> SecondaryMap<TensorId, Option<TensorId>> {
         let alone = [new, old].iter().all(|&&id| mentions[id] == 1 && lowered.demand[id] != Some(Demand::Escapes));
         let unseen = matches!(old_tensor.def, Def::Buffer(slot) if !by_value.contains(&slot));
         replaces[*new] = (alike && alone && unseen).then_some(*old);
+    }
+    // What a scatter starts from had best lie in that input already.
+    for (id, tensor) in lowered.tensors.iter().rev() {
+        let Def::Scatter(scatter) = &tensor.def else { continue };
+        let is_free =
+            |&base: &TensorId| lowered.demand[base].is_none() && lowered.tensors[base].whole() == tensor.whole();
+        if let Some(base) = scatter.base.filter(is_free) {
+            replaces[base] = replaces[id];
+        }
     }
     replaces
 }
@@ -130,7 +147,7 @@ impl Planner<'_> {
         let (lowered, owner) = (self.lowered, &self.lowered.tensors[self.home(old).owner]);
         let (was, will) = (&lowered.tensors[old], &lowered.tensors[new]);
         let owned = !matches!(was.def, Def::Buffer(_) | Def::Float(_)) || lowered.library_results[old];
-        (owned && lowered.is_private(old) && !self.folded[old])
+        (owned && lowered.is_private(old) && !self.folded[old] && !lowered.persistent[self.home(old).owner])
             && (was.dtype, was.origin.device) == (will.dtype, will.origin.device)
             && [was, will].iter().all(|tensor| layout::is_dense(&tensor.sizes, &tensor.strides()))
             && Size::product(was.sizes.iter()) == Size::product(will.sizes.iter())
@@ -144,12 +161,28 @@ impl Planner<'_> {
         candidates.find(|&old| self.may_overwrite(program, store, old, time)).map(|old| self.home(old))
     }
 
-    fn allocate(&mut self, owner: TensorId, steps: &mut Vec<Step>) -> Home {
+    /// Gives a tensor a slot of its own, which is filled just before a launch first needs it.
+    fn allocate(&mut self, owner: TensorId) -> Home {
         let (slot, tensor) = (Slot::new(self.plan.slots), &self.lowered.tensors[owner]);
         let (View { sizes, strides, .. }, device) = (tensor.whole(), tensor.origin.device);
-        steps.push(Step::Allocate(Allocation { slot, dtype: tensor.dtype, device, sizes, strides }));
+        self.unallocated.insert(slot, Allocation { slot, dtype: tensor.dtype, device, sizes, strides });
         self.plan.slots += 1;
         Home { slot, owner }
+    }
+
+    /// Puts a scatter where its base lies, or else puts a copy of the base where the scatter will.
+    fn start_from(&mut self, base: TensorId, stage: &Stage, time: usize) -> Result<(), CompileError> {
+        let (id, home) = (stage.tensor, self.home(base));
+        let [old, new] = [base, id].map(|id| (id, self.lowered.tensors[id].whole()));
+        let unread =
+            self.last_read[base] <= Some(time) && stage.body.loads().all(|load| self.home(load.buffer) != home);
+        let alike = layout::same_strides(&new.1.sizes, &old.1.strides, &new.1.strides);
+        if unread && alike && (self.replaces[id] == Some(home.owner) || self.could_hold(base, id)) {
+            self.homes[id] = Some(home);
+            return Ok(());
+        }
+        self.homes[id] = Some(self.allocate(id));
+        self.copy(&old, &new, self.lowered.tensors[id].origin.node.into_iter().collect())
     }
 
     fn kernel(&mut self, group: &Group, time: usize) -> Result<(), CompileError> {
@@ -160,25 +193,48 @@ impl Planner<'_> {
         let program = (!idle).then(|| group.program(is_stored).arranged());
         let mut steps = Vec::new();
         for (index, &id) in stored.iter().enumerate() {
-            let reused = program.as_ref().and_then(|program| self.reused(program, &program.stores[index], time));
-            self.homes[id] = Some(reused.unwrap_or_else(|| self.allocate(id, &mut steps)));
-            self.folded[id] = first.folded;
+            if let Some(base) = first.base {
+                self.start_from(base, first, time)?;
+                continue;
+            }
+            let whole = program.as_ref().filter(|_| first.scattering.is_none());
+            let reused = whole.and_then(|program| self.reused(program, &program.stores[index], time));
+            let home = reused.unwrap_or_else(|| self.allocate(id));
+            (self.homes[id], self.folded[id]) = (Some(home), first.folded);
+            if idle {
+                steps.extend(self.unallocated.remove(&home.slot).map(Step::Allocate));
+            }
         }
         if let Some(program) = program {
             let nodes = group.stages().flat_map(|stage| &stage.origins).copied().collect();
-            steps.push(Step::Launch(self.launch(&program, first.device, &nodes)?));
+            let request = self.request(&program, first.device, nodes)?;
+            if first.folded {
+                let launch = self.launch(request)?;
+                steps.extend(self.started(launch));
+            } else {
+                self.queue.push(request);
+            }
         }
         if first.folded { &mut self.plan.setup } else { &mut self.plan.steps }.extend(steps);
         Ok(())
     }
 
+    fn copy(
+        &mut self,
+        from: &(TensorId, View),
+        to: &(TensorId, View),
+        nodes: BTreeSet<usize>,
+    ) -> Result<(), CompileError> {
+        let tensor = &self.lowered.tensors[to.0];
+        let program = Program::copy(from, to, tensor.dtype).arranged();
+        self.queue.push(self.request(&program, tensor.origin.device, nodes)?);
+        Ok(())
+    }
+
     /// Copies into an input, unless the new value was computed there.
     fn write(&mut self, write: &Write) -> Result<(), CompileError> {
-        let [from, to] = [write.from.0, write.to.0].map(|id| &self.lowered.tensors[id]);
         if self.home(write.from.0) != self.home(write.to.0) && !layout::is_empty(&write.to.1.sizes) {
-            let program = Program::copy(&write.from, &write.to, from.dtype).arranged();
-            let launch = self.launch(&program, to.origin.device, &BTreeSet::from([write.node]))?;
-            self.plan.steps.push(Step::Launch(launch));
+            self.copy(&write.from, &write.to, BTreeSet::from([write.node]))?;
         }
         Ok(())
     }

@@ -4,9 +4,9 @@
 use std::cell::Ref;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
-use rutile_ir::{BinaryOp, Comparison, DType, FaultKind, MathFn, Scalar, UnaryOp};
+use rutile_ir::{BinaryOp, Comparison, DType, MathFn, Scalar, UnaryOp};
 
-use super::{Arena, Def, Lanewise, Sizes, Tensor, TensorId, fold, identity};
+use super::{Arena, Def, Fault, Lanewise, Sizes, Tensor, TensorId, fold, identity};
 use crate::{Size, View};
 
 /// A tensor, with the arena in which more can be made of it.
@@ -39,7 +39,7 @@ impl<'a> Operand<'a> for &Size {
 }
 
 /// The operation with PyTorch's meaning for a type: `Bool` adds by `or`, and a NaN wins a maximum.
-fn for_dtype(op: BinaryOp, dtype: DType) -> BinaryOp {
+pub(super) fn for_dtype(op: BinaryOp, dtype: DType) -> BinaryOp {
     match op {
         BinaryOp::Add | BinaryOp::Max if dtype == DType::Bool => BinaryOp::Or,
         BinaryOp::Mul | BinaryOp::Min if dtype == DType::Bool => BinaryOp::And,
@@ -131,6 +131,11 @@ impl<'a> Formula<'a> {
         }
     }
 
+    /// The same bits as another type of the same width.
+    pub fn bitcast(self, dtype: DType) -> Self {
+        if self.dtype() == dtype { self } else { Self::map(Lanewise::Bitcast, dtype, &[self]) }
+    }
+
     /// As an operand of arithmetic: in `f32` if it is a 16-bit float, and not rounded on the way if it need not be.
     pub fn widen(self) -> Self {
         if self.dtype().is_narrow_float() { Self::map(Lanewise::Widen, DType::F32, &[self]) } else { self }
@@ -193,7 +198,7 @@ impl<'a> Formula<'a> {
     }
 
     /// `self`, and a fault wherever the condition is false.
-    pub fn require(self, condition: Self, fault: FaultKind) -> Self {
+    pub fn require(self, condition: Self, fault: Fault) -> Self {
         Self::map(Lanewise::Require(fault), self.dtype(), &[self, condition])
     }
 

@@ -4,6 +4,7 @@
 mod fold;
 mod formula;
 mod reindex;
+mod scatter;
 
 use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
@@ -14,6 +15,7 @@ use smallvec::SmallVec;
 
 pub use formula::Formula;
 pub use reindex::Index;
+pub use scatter::{Clashes, Scatter, Scattering, atomic};
 
 use crate::{DeviceId, Expr, Size, Slot, View, layout};
 
@@ -24,6 +26,21 @@ entity_impl!(TensorId, "t");
 
 pub type Sizes = Rc<[Size]>;
 pub type Tensors = PrimaryMap<TensorId, Tensor>;
+
+/// What a kernel raises on bad data. The kind decides the exception's type, which is eager mode's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fault(pub FaultKind, pub &'static str);
+
+impl Fault {
+    pub const INDEX: Fault = Fault(FaultKind::IndexOutOfBounds, "index out of bounds");
+    /// For the operators that raise a `RuntimeError` for an index, not an `IndexError`.
+    pub const PLACE: Fault = Fault::invalid("index out of bounds");
+    pub const DIVISION: Fault = Fault(FaultKind::DivisionByZero, "ZeroDivisionError");
+
+    pub const fn invalid(message: &'static str) -> Fault {
+        Fault(FaultKind::Assertion, message)
+    }
+}
 
 /// A function of one element of each operand. Those named after an operation of tile IR have its meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,12 +53,15 @@ pub enum Lanewise {
     Fma,
     Select,
     Cast,
+    Bitcast,
+    /// One of the four `u32` that Philox makes of a seed and an offset.
+    Philox(usize),
     /// The cast of an operator's `f32` result to 16 bits, which a [`Lanewise::Widen`] in the same kernel skips.
     Narrow,
     /// The cast of a 16-bit operand of arithmetic to `f32`.
     Widen,
     /// The first operand, and a fault unless the second is true.
-    Require(FaultKind),
+    Require(Fault),
 }
 
 /// How a tensor's elements come about. Expressions are over the tensor's own axes.
@@ -87,6 +107,16 @@ pub enum Def {
         source: TensorId,
         axis: usize,
     },
+    Scatter(Rc<Scatter>),
+    /// The `i64` place of each of `values` in a row of `sorted`, which runs along its last axis and is not empty.
+    Search {
+        sorted: TensorId,
+        /// The indices of the row's first element.
+        row: Vec<Expr>,
+        values: TensorId,
+        /// The place is that of the first element that compares so with the value.
+        stop: Comparison,
+    },
 }
 
 impl Def {
@@ -96,6 +126,10 @@ impl Def {
             Self::Map(_, operands) => operands.clone(),
             Self::Reindex { source, lookups, .. } => lookups.iter().chain([source]).copied().collect(),
             Self::Choose { then, otherwise, .. } => SmallVec::from_slice(&[*then, *otherwise]),
+            Self::Scatter(scatter) => {
+                scatter.base.iter().chain(&scatter.lookups).chain([&scatter.updates]).copied().collect()
+            }
+            Self::Search { sorted, values, .. } => SmallVec::from_slice(&[*sorted, *values]),
             Self::View { source, .. } | Self::Reduce { source, .. } | Self::Scan { source, .. } => {
                 SmallVec::from_slice(&[*source])
             }

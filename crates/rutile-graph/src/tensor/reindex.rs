@@ -1,17 +1,20 @@
 //! Tensors that hold another's elements in other places.
 
-use rutile_ir::{DType, FaultKind, Scalar};
+use rutile_ir::{Comparison, DType, Scalar};
 
-use super::{Def, Formula};
+use super::{Def, Fault, Formula, TensorId};
 use crate::expr::VarId;
 use crate::{Expr, Size, View, layout};
 
 /// What picks along one axis in [`Formula::gather`].
+#[derive(Clone)]
 pub enum Index<'a> {
     /// An expression over the result's axes, known to be in bounds.
     Computed(Expr),
     /// An `i64` tensor that broadcasts to the result, and is checked.
     Read(Formula<'a>),
+    /// The same, but known to be in bounds whatever the data.
+    Inside(Formula<'a>),
 }
 
 impl<'a> Formula<'a> {
@@ -96,24 +99,45 @@ impl<'a> Formula<'a> {
     }
 
     /// Picks elements by one index for each axis. One that is read and out of bounds is a fault.
-    pub fn gather(self, sizes: &[Size], indices: Vec<Index<'a>>, fault: FaultKind) -> Self {
-        let mut lookups = Vec::new();
-        let mut resolve = |(index, extent): (Index<'a>, &Size)| match index {
-            Index::Computed(expr) => expr,
-            Index::Read(tensor) => {
-                debug_assert_eq!(tensor.dtype(), DType::I64);
-                tensor.broadcast(sizes).as_index().filter(|expr| expr.is_within(extent)).unwrap_or_else(|| {
-                    let valid = tensor.ge(0.0) & tensor.lt(extent);
-                    let checked = tensor.when(valid, 0.0).require(valid, fault);
-                    lookups.push(checked.broadcast(sizes).id);
-                    Expr::var(VarId::Lookup(lookups.len() - 1), extent)
-                })
-            }
-        };
-        let indices = indices.into_iter().zip(self.sizes().iter()).map(&mut resolve).collect();
+    pub fn gather(self, sizes: &[Size], indices: Vec<Index<'a>>, fault: Fault) -> Self {
+        let (indices, lookups) = resolve(&self.sizes(), sizes, indices, fault);
         if lookups.is_empty() {
             return self.reindex(sizes, indices);
         }
         self.arena.define(Def::Reindex { source: self.id, indices, lookups }, self.dtype(), sizes)
     }
+
+    /// For each element, the place of the first in a row of `sorted` that compares with it by `stop`. The rows run
+    /// along the last axis. There is one for all, or one for each of this tensor's.
+    pub fn search(self, sorted: Self, stop: Comparison) -> Self {
+        let mut row = Expr::axes(&self.sizes()[..sorted.rank() - 1]);
+        row.push(Expr::ZERO);
+        self.arena.define(Def::Search { sorted: sorted.id, row, values: self.id, stop }, DType::I64, self.sizes())
+    }
+}
+
+/// Indices into a tensor of `extents` as expressions over the axes of `sizes`, with the tensors that they look up.
+pub(super) fn resolve(
+    extents: &[Size],
+    sizes: &[Size],
+    indices: Vec<Index>,
+    fault: Fault,
+) -> (Vec<Expr>, Vec<TensorId>) {
+    let mut lookups = Vec::new();
+    let expression = |(index, extent): (Index, &Size)| {
+        let (tensor, is_checked) = match index {
+            Index::Computed(expr) => return expr,
+            Index::Read(tensor) => (tensor, true),
+            Index::Inside(tensor) => (tensor, false),
+        };
+        debug_assert_eq!(tensor.dtype(), DType::I64);
+        tensor.broadcast(sizes).as_index().filter(|expr| expr.is_within(extent)).unwrap_or_else(|| {
+            let valid = tensor.ge(0.0) & tensor.lt(extent);
+            let safe = if is_checked { tensor.when(valid, 0.0).require(valid, fault) } else { tensor };
+            let safe = safe.broadcast(sizes).id;
+            lookups.push(safe);
+            Expr::var(VarId::Lookup(lookups.len() - 1), extent)
+        })
+    };
+    (indices.into_iter().zip(extents).map(expression).collect(), lookups)
 }

@@ -2,11 +2,11 @@
 
 use std::f64::consts::PI;
 
-use rutile_ir::{BinaryOp, Comparison, DType, FaultKind, MathFn, Scalar, UnaryOp};
+use rutile_ir::{BinaryOp, Comparison, DType, MathFn, Scalar, UnaryOp};
 
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
-use crate::tensor::Formula;
+use crate::tensor::{Fault, Formula};
 
 pub const RULES: Table = &[
     ("add.Tensor add.Scalar", |s| one(s.operand(0)? + scaled(s, s.operand(1)?, 2)?)),
@@ -153,7 +153,7 @@ fn clamp<'a>(site: &Site<'a>, low: Option<usize>, high: Option<usize>) -> Result
 fn divisor<'a>(site: &Site<'a>) -> Or<Formula<'a>> {
     let b = exact(site, 1)?;
     let safe = b.dtype().is_float() || b.as_constant().is_some_and(|scalar| scalar.bits() != 0);
-    Ok(if safe { b } else { b.require(b.ne(0.0), FaultKind::DivisionByZero) })
+    Ok(if safe { b } else { b.require(b.ne(0.0), Fault::DIVISION) })
 }
 
 /// The remainder with the dividend's sign.
@@ -164,6 +164,11 @@ fn truncated_rest<'a>(a: Formula<'a>, b: Formula<'a>) -> Formula<'a> {
 /// Where the truncated quotient is above the floored one.
 fn rounded_up<'a>(rest: Formula<'a>, b: Formula<'a>) -> Formula<'a> {
     rest.ne(0.0) & (rest.lt(0.0) ^ b.lt(0.0))
+}
+
+/// Of integers.
+pub fn floor_quotient<'a>(a: Formula<'a>, b: Formula<'a>) -> Formula<'a> {
+    a / b - rounded_up(truncated_rest(a, b), b).cast(a.dtype())
 }
 
 fn remainder<'a>(site: &Site<'a>) -> Results<'a> {
@@ -181,7 +186,7 @@ fn divide<'a>(site: &Site<'a>, rounding: Option<&str>) -> Results<'a> {
     one(match (rounding, a.dtype().is_float()) {
         ("trunc", false) => quotient,
         ("trunc", true) => quotient.unary(UnaryOp::Trunc),
-        ("floor", false) => quotient - rounded_up(rest, b).cast(a.dtype()),
+        ("floor", false) => floor_quotient(a, b),
         // As Python does it: flooring the rounded quotient would make 1 // 0.1 ten.
         ("floor", true) => {
             let near = (a - rest) / b - rounded_up(rest, b).cast(a.dtype());

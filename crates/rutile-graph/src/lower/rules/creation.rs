@@ -33,7 +33,7 @@ pub const RULES: Table = &[
 ];
 
 /// `options` is the place of the first option, here and below.
-fn unpinned(site: &Site, options: usize) -> Or<()> {
+pub fn unpinned(site: &Site, options: usize) -> Or<()> {
     Refusal("it pins memory").unless(!site.flag(options + PIN_MEMORY)?)
 }
 

@@ -1,66 +1,155 @@
-//! Elements picked by indices that are read from tensors, or put in another order.
+//! Elements picked by indices that are read from tensors, found by a search, or put in another order.
 
-use rutile_ir::{DType, FaultKind};
+use rutile_ir::{Comparison, DType, Scalar};
 
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
-use crate::tensor::{Formula, Index};
+use crate::tensor::{Fault, Formula, Index};
 use crate::{Expr, Size};
 
 pub const RULES: Table = &[
-    ("embedding.default", |s| take(s, 0, indices(s, 1)?)),
+    ("embedding.default", |s| Picks::along(0, indices(s, 1)?).gather(s.tensor(0)?, s.sizes())),
     ("index_select.default", index_select),
-    ("index.Tensor _unsafe_index.Tensor", index),
+    ("index.Tensor _unsafe_index.Tensor", |s| Picks::listed(s)?.gather(s.tensor(0)?, s.sizes())),
+    ("take.default", take),
+    ("bucketize.Tensor bucketize.Scalar", |s| search(s, 1, 0, s.flag(3)?)),
+    ("searchsorted.Tensor searchsorted.Scalar", search_sorted),
     ("gather.default", gather),
     ("flip.default", flip),
     ("roll.default", roll),
     ("repeat.default", repeat),
 ];
 
-fn indices<'a>(site: &Site<'a>, place: usize) -> Or<Formula<'a>> {
+pub fn indices<'a>(site: &Site<'a>, place: usize) -> Or<Formula<'a>> {
     let tensor = site.tensor(place)?;
     Refusal("its result's size depends on a mask").unless(matches!(tensor.dtype(), DType::I32 | DType::I64))?;
     Ok(tensor.cast(DType::I64))
 }
 
-/// A lane with a faulty index reads element 0 in its place, so there must be one.
-fn can_pick(size: &Size) -> Or<()> {
+/// Indices that count from the end if they are negative.
+pub fn wrapped<'a>(picks: Formula<'a>, size: &Size) -> Formula<'a> {
+    (picks + size).when(picks.lt(0.0), picks)
+}
+
+/// A lane with a faulty index takes element 0 in its place, so there must be one.
+pub fn can_pick(size: &Size) -> Or<()> {
     Refusal("it indexes an axis that may be empty").unless(Size::ONE.is_at_most(size))
 }
 
-/// Gathers by one tensor for each axis that has one. Their common axes stand at `first` in the result, and the
-/// source's other axes keep their order around them.
-fn advanced<'a>(site: &Site<'a>, picks: &[Option<Formula<'a>>], first: usize) -> Results<'a> {
-    let (source, sizes) = (site.tensor(0)?, site.sizes());
-    let whole = source.rank().checked_sub(picks.iter().flatten().count()).ok_or(Refusal::FORM)?;
-    Refusal::FORM.unless(first <= whole && whole <= sizes.len() && picks.len() <= source.rank())?;
-    source.sizes().iter().zip(picks).filter(|(_, pick)| pick.is_some()).try_for_each(|(size, _)| can_pick(size))?;
-    let mut axes = Expr::axes(sizes);
-    axes.drain(first..first + sizes.len() - whole);
-    let mut axes = axes.into_iter();
-    let index = |axis: usize| match picks.get(axis).copied().flatten() {
-        Some(pick) => Index::Read(pick.reshape(&[&pick.sizes()[..], &vec![Size::ONE; whole - first]].concat())),
-        None => Index::Computed(axes.next().unwrap_or_default()),
-    };
-    one(source.gather(sizes, (0..source.rank()).map(index).collect(), FaultKind::IndexOutOfBounds))
+/// Whether a size is one that guards hold. Those are at least 2, while one that depends on data may be anything.
+pub fn is_guarded(size: &Size) -> bool {
+    Size::from(2).is_at_most(size)
 }
 
-fn take<'a>(site: &Site<'a>, axis: usize, pick: Formula<'a>) -> Results<'a> {
-    advanced(site, &[vec![None; axis], vec![Some(pick)]].concat(), axis)
+/// `x` broadcast to `sizes`, for the operators whose tracing does not check that it can be. Sizes that are not proved
+/// equal are compared when the kernel runs.
+pub fn spread<'a>(x: Formula<'a>, sizes: &[Size]) -> Or<Formula<'a>> {
+    let (own, axes, mut result) = (x.sizes(), Expr::axes(sizes), x.broadcast(sizes));
+    Refusal::FORM.unless(own.iter().rev().skip(sizes.len()).all(|size| size.is(1)))?;
+    for ((own, size), index) in own.iter().rev().zip(sizes.iter().rev()).zip(axes.iter().rev()) {
+        if !own.is(1) && own != size {
+            Refusal::FORM.unless(is_guarded(own) && is_guarded(size) && own.hint() == size.hint())?;
+            let (agree, fault) = (x.arena.index(own - size, &[]).eq(0.0), Fault::invalid("the sizes do not match"));
+            result = result.within(own - index - 1, x.number(0.0)).require(agree, fault);
+        }
+    }
+    Ok(result)
+}
+
+/// A tensor of indices for some of a source's first axes. The axes that those tensors have in common stand at
+/// `first` among the elements picked, and the source's other axes keep their order around them.
+pub struct Picks<'a> {
+    tensors: Vec<Option<Formula<'a>>>,
+    first: usize,
+}
+
+impl<'a> Picks<'a> {
+    fn along(axis: usize, tensor: Formula<'a>) -> Self {
+        Picks { tensors: [vec![None; axis], vec![Some(tensor)]].concat(), first: axis }
+    }
+
+    /// The second argument, as Python's subscripts have it.
+    pub fn listed(site: &Site<'a>) -> Or<Self> {
+        let (sizes, mut tensors) =
+            (site.tensor(0)?.sizes(), site.list(1, |items, item| items.optional(item, indices))?);
+        for (tensor, size) in tensors.iter_mut().zip(sizes.iter()) {
+            *tensor = tensor.map(|tensor| wrapped(tensor, size));
+        }
+        let picked: Vec<usize> = (0..tensors.len()).filter(|&axis| tensors[axis].is_some()).collect();
+        let adjacent = picked.windows(2).all(|pair| pair[1] == pair[0] + 1);
+        Ok(Picks { tensors, first: picked.first().copied().filter(|_| adjacent).unwrap_or(0) })
+    }
+
+    fn of(&self, axis: usize) -> Option<Formula<'a>> {
+        self.tensors.get(axis).copied().flatten()
+    }
+
+    /// Makes sure that the tensors broadcast, and gives the sizes of the elements picked from a source.
+    pub fn conform(&mut self, source: &[Size]) -> Or<Vec<Size>> {
+        let tensors: Vec<Formula> = self.tensors.iter().copied().flatten().collect();
+        let common = Formula::common_sizes(&tensors);
+        Refusal::FORM.unless(!tensors.is_empty() && self.tensors.len() <= source.len())?;
+        for tensor in self.tensors.iter_mut().flatten() {
+            *tensor = spread(*tensor, &common)?;
+        }
+        let whole = source.iter().enumerate().filter(|&(axis, _)| self.of(axis).is_none());
+        let mut sizes: Vec<Size> = whole.map(|(_, size)| size.clone()).collect();
+        sizes.splice(self.first..self.first, common);
+        Ok(sizes)
+    }
+
+    /// An index for each axis of a source, over the `sizes` of the elements picked.
+    pub fn indices(&self, rank: usize, sizes: &[Size]) -> Or<Vec<Index<'a>>> {
+        let (first, whole) =
+            (self.first, rank.checked_sub(self.tensors.iter().flatten().count()).ok_or(Refusal::FORM)?);
+        Refusal::FORM.unless(first <= whole && whole <= sizes.len() && self.tensors.len() <= rank)?;
+        let mut axes = Expr::axes(sizes);
+        axes.drain(first..first + sizes.len() - whole);
+        let mut axes = axes.into_iter();
+        let index = |axis: usize| match self.of(axis) {
+            Some(pick) => Index::Read(pick.reshape(&[&pick.sizes()[..], &vec![Size::ONE; whole - first]].concat())),
+            None => Index::Computed(axes.next().unwrap_or_default()),
+        };
+        Ok((0..rank).map(index).collect())
+    }
+
+    fn gather(&self, source: Formula<'a>, sizes: &[Size]) -> Results<'a> {
+        let extents = source.sizes();
+        (0..extents.len()).filter(|&axis| self.of(axis).is_some()).try_for_each(|axis| can_pick(&extents[axis]))?;
+        one(source.gather(sizes, self.indices(source.rank(), sizes)?, Fault::INDEX))
+    }
 }
 
 fn index_select<'a>(site: &Site<'a>) -> Results<'a> {
-    take(site, site.axis(1, site.sizes().len())?, indices(site, 2)?.along(0, 1))
+    Picks::along(site.axis(1, site.sizes().len())?, indices(site, 2)?.along(0, 1)).gather(site.tensor(0)?, site.sizes())
 }
 
-fn index<'a>(site: &Site<'a>) -> Results<'a> {
-    let (sizes, mut picks) = (site.tensor(0)?.sizes(), site.list(1, |items, item| items.optional(item, indices))?);
-    for (pick, size) in picks.iter_mut().zip(sizes.iter()) {
-        *pick = pick.map(|pick| (pick + size).when(pick.lt(0.0), pick));
+fn take<'a>(site: &Site<'a>) -> Results<'a> {
+    let flat = site.tensor(0)?.along(0, 1);
+    Picks::along(0, wrapped(indices(site, 1)?, &flat.sizes()[0])).gather(flat, site.sizes())
+}
+
+/// The place of each value in a sorted row, before its equals or after them.
+fn search<'a>(site: &Site<'a>, sorted: usize, values: usize, right: bool) -> Results<'a> {
+    let (dtype, rows) = (site.common_dtype([sorted, values])?, site.tensor(sorted)?.sizes());
+    let (length, outer) = rows.split_last().ok_or(Refusal::FORM)?;
+    Refusal::FORM.unless(outer.is_empty() || site.sizes().split_last().is_some_and(|(_, own)| own == outer))?;
+    if length.is(0) {
+        return one(site.arena.constant(Scalar::int(site.dtype(), 0)));
     }
-    let picked: Vec<usize> = (0..picks.len()).filter(|&axis| picks[axis].is_some()).collect();
-    let adjacent = picked.windows(2).all(|pair| pair[1] == pair[0] + 1);
-    advanced(site, &picks, picked.first().copied().filter(|_| adjacent).unwrap_or(0))
+    can_pick(length)?;
+    let values = site.exactly(values, dtype)?.broadcast(site.sizes());
+    one(values.search(site.exactly(sorted, dtype)?, if right { Comparison::Gt } else { Comparison::Ge }))
+}
+
+fn search_sorted<'a>(site: &Site<'a>) -> Results<'a> {
+    let right = match (site.flag(3)?, site.optional(4, Site::text)?) {
+        (false, None | Some("left")) => false,
+        (true, None) | (_, Some("right")) => true,
+        _ => return Err(Refusal::FORM),
+    };
+    Refusal("it takes a sorter").unless(!site.is_given(5))?;
+    search(site, 0, 1, right)
 }
 
 fn gather<'a>(site: &Site<'a>) -> Results<'a> {
@@ -70,8 +159,7 @@ fn gather<'a>(site: &Site<'a>) -> Results<'a> {
     can_pick(&source.sizes()[axis])?;
     let mut indices: Vec<Index> = Expr::axes(site.sizes()).into_iter().map(Index::Computed).collect();
     indices[axis] = Index::Read(picks);
-    // Eager mode raises a `RuntimeError` here, not an `IndexError`.
-    one(source.gather(site.sizes(), indices, FaultKind::Assertion))
+    one(source.gather(site.sizes(), indices, Fault::PLACE))
 }
 
 fn flip<'a>(site: &Site<'a>) -> Results<'a> {

@@ -1,10 +1,14 @@
 //! Tensors pieced together from others: concatenation, padding, and the functional form of writing to a slice.
 
+use std::collections::BTreeSet;
+
+use rutile_ir::Target;
+
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
 use crate::lower::views::{selected, slice_start};
 use crate::tensor::Formula;
-use crate::{Expr, Size, layout};
+use crate::{Expr, Size, View, layout};
 
 pub const RULES: Table = &[
     ("cat.default", cat),
@@ -23,8 +27,11 @@ pub const RULES: Table = &[
     }),
 ];
 
-/// Every lane does some work for each piece, so more than this are left to a kernel that copies them in turn.
+/// Every lane does some work for each piece, so more than this are written one by one. That takes a kernel for each
+/// shape that they have, and this also bounds those.
 const MOST_PIECES: usize = 16;
+/// On a processor, the elements of a piece that repay a launch of its own.
+const WORTH_A_LAUNCH: i64 = 1 << 13;
 
 fn cat<'a>(site: &Site<'a>) -> Results<'a> {
     let mut pieces = site.list(0, Site::tensor)?;
@@ -40,8 +47,15 @@ fn stack<'a>(site: &Site<'a>) -> Results<'a> {
 
 fn join<'a>(site: &Site<'a>, pieces: Vec<Formula<'a>>) -> Results<'a> {
     let (sizes, axis) = (site.sizes(), site.axis(1, site.sizes().len())?);
-    Refusal("it joins very many tensors").unless(pieces.len() <= MOST_PIECES)?;
     Refusal::FORM.unless(axis < sizes.len() && pieces.iter().all(|piece| piece.rank() == sizes.len()))?;
+    let large = layout::hinted_count(sizes) / WORTH_A_LAUNCH >= pieces.len() as i64;
+    if pieces.len() > MOST_PIECES || (large && site.is_last() && matches!(site.target()?, Target::Cpu(_))) {
+        let shapes: BTreeSet<_> = pieces.iter().map(|piece| (piece.sizes(), piece.strides())).collect();
+        Refusal("it joins tensors of very many shapes").unless(shapes.len() <= MOST_PIECES)?;
+        let whole = View { offset: Size::ZERO, sizes: sizes.to_vec(), strides: site.results[0].strides.clone() };
+        let pieces: Vec<Formula> = pieces.iter().map(|piece| piece.cast(site.dtype())).collect();
+        return Formula::assembled(&pieces, axis, &whole).ok_or(Refusal::FORM).and_then(one);
+    }
     let mut placed: Vec<(Formula, Size, Size)> = Vec::new();
     for piece in pieces {
         let start = placed.last().map_or(Size::ZERO, |(.., end)| end.clone());

@@ -10,7 +10,9 @@ mod indexing;
 mod joining;
 mod norms;
 mod pooling;
+mod random;
 mod reductions;
+mod scatter;
 
 use super::site::{Or, Site};
 use crate::tensor::Formula;
@@ -29,11 +31,18 @@ const TABLES: &[Table] = &[
     joining::RULES,
     norms::RULES,
     pooling::RULES,
+    random::RULES,
     reductions::RULES,
+    scatter::RULES,
 ];
 
 pub fn all() -> impl Iterator<Item = (&'static str, Rule)> {
     TABLES.iter().copied().flatten().flat_map(|&(names, rule)| names.split_ascii_whitespace().map(move |it| (it, rule)))
+}
+
+/// Whether the operator's rule needs a seed.
+pub fn is_random(name: &str) -> bool {
+    random::RULES.iter().any(|(names, _)| names.split_ascii_whitespace().any(|known| known == name))
 }
 
 fn one(result: Formula) -> Results {
