@@ -3,7 +3,7 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
-use crate::thread::{self, Caching, Inst, Op, Operand, Reg, Stmt};
+use crate::thread::{self, Caching, Inst, Op, Operand, Reg, Stmt, nvidia};
 
 pub fn remove(body: &mut Vec<Stmt>) {
     let live = live_registers(body);
@@ -11,7 +11,11 @@ pub fn remove(body: &mut Vec<Stmt>) {
 }
 
 fn has_effect(inst: &Inst) -> bool {
-    inst.op.destinations().is_empty() || matches!(inst.op, Op::Load { caching: Caching::Volatile, .. })
+    match &inst.op {
+        Op::Load { caching: Caching::Volatile, .. } | Op::Atomic(_) => true,
+        Op::Nvidia(nvidia::Op::Assembly(assembly)) => !assembly.is_pure,
+        op => op.destinations().is_empty(),
+    }
 }
 
 fn reads(inst: &Inst) -> impl Iterator<Item = Reg> + use<> {

@@ -46,13 +46,9 @@ struct Analyses {
 /// Compiles one program of a grid into what each of its threads does.
 pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel, CompileError> {
     rutile_ir::verify(function)?;
-    function.refuse(|op| {
-        let is_missing = ["concat", "slice", "gather", "histogram", "atomic", "print", "assembly"].contains(&op.name());
-        is_missing.then(|| format!("this device's back end has no `{}`", op.name()))
-    })?;
     let threads = threads_of(function, target)?;
 
-    let function = moving_pointers::fix(passes::simplify(function.clone()));
+    let function = moving_pointers::fix(passes::simplify(lower::to_formats(function.clone())));
     let function = matrix::legalize(function, threads, target);
     let function = passes::expand_fp8(passes::widen_narrow_floats(function));
     let has_instruction = |math, dtype| dtype == DType::F32 && lower::math_instruction(math).is_some();

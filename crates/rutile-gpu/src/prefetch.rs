@@ -7,7 +7,7 @@
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rutile_ir::{Axis, Comparison, DType, GpuTarget};
 
-use crate::thread::{self, Address, Arithmetic, Caching, Class, Inst, Op, Operand, Reg, Space, Special, Stmt};
+use crate::thread::{self, Address, Arithmetic, Caching, Class, Inst, Op, Operand, Reg, Space, Special, Stmt, nvidia};
 
 /// How far ahead to fetch, for each multiprocessor: about what memory delivers to it within one access's latency.
 const BYTES_AHEAD: u32 = 32 << 10;
@@ -34,7 +34,7 @@ pub fn add(body: &mut Vec<Stmt>, regs: &mut PrimaryMap<Reg, Class>, threads: u32
         Op::Load { ty, ref dsts, address, caching } if caching != Caching::Volatile => {
             ahead.load(inst.guard, address, ty.bytes() * dsts.len() as u32);
         }
-        Op::Load { .. } => {}
+        Op::Load { .. } | Op::Atomic(_) | Op::Nvidia(nvidia::Op::Assembly(_)) => {}
         _ if inst.guard.is_none() && matches!(*inst.op.destinations(), [dst] if writers[dst] == 1) => {
             ahead.compute(&inst.op)
         }

@@ -136,12 +136,8 @@ impl Roles<'_> {
         if self.plan.products.is_empty() {
             return self.role(function, threads, &Pins::new(), false);
         }
-        let is_root = |&inst: &InstId| match function[inst].op {
-            TileOp::Load { access, .. } => access.volatile,
-            ref op => {
-                matches!(op, TileOp::Store { .. } | TileOp::Assert { .. } | TileOp::Dot { .. } | TileOp::While { .. })
-            }
-        };
+        let is_root =
+            |&inst: &InstId| function[inst].op.has_effect() || matches!(function[inst].op, TileOp::Dot { .. });
         let slice =
             outline.slice(outline.insts.iter().copied().filter(is_root), |inst| self.plan.reads(function, inst));
         self.role(&slice.cut(function), threads, &self.plan.pins(function), false)
@@ -164,8 +160,8 @@ impl Roles<'_> {
         pins: &Pins,
         produces: bool,
     ) -> Result<Vec<Stmt>, CompileError> {
-        let (analyses, plan, slots) = (self.scene.analyses, self.plan, self.slots);
-        let assignment = &Assignment::of(function, &analyses.axes, threads, pins);
+        let (analyses, arch, plan, slots) = (self.scene.analyses, self.scene.target.arch, self.plan, self.slots);
+        let assignment = &Assignment::of(function, &analyses.axes, threads, arch, pins);
         let written = &lower::written_pointers(self.scene.function);
         let task = Task {
             function,
@@ -175,6 +171,7 @@ impl Roles<'_> {
             slots,
             written,
             threads,
+            arch,
             produces,
             shared_start: self.shared_bytes,
         };

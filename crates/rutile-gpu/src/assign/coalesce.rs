@@ -1,9 +1,9 @@
-//! From what is known of a load's or a store's addresses to the layouts that suit it, and its cost in any layout.
+//! From what is known of an access's addresses to the layouts that suit it, and its cost in any layout.
 
 use std::cmp::Reverse;
 
 use rutile_ir::analysis::Axes;
-use rutile_ir::{Axis, Function, Op, Shape};
+use rutile_ir::{AtomicOp, Axis, DType, Function, GpuArch, Op, Shape};
 use smallvec::SmallVec;
 
 use super::cost::{self, Cost};
@@ -32,29 +32,44 @@ pub struct Pattern {
     is_store: bool,
 }
 
+/// The most bytes that one instruction of an access may span (PTX ISA, "atom").
+fn widest_bytes(op: &Op, dtype: DType, arch: GpuArch) -> u32 {
+    match (op, dtype, arch) {
+        (Op::Load { .. } | Op::Store { .. }, ..) => MAX_VECTOR_BYTES,
+        (Op::Atomic { op: AtomicOp::Add, .. }, DType::F16 | DType::BF16 | DType::F32, GpuArch::Nvidia(90..)) => {
+            MAX_VECTOR_BYTES
+        }
+        (Op::Atomic { op: AtomicOp::Add, .. }, DType::F16, _) => 4,
+        _ => dtype.bytes(),
+    }
+}
+
 impl Pattern {
-    /// Of a load or a store.
-    pub fn of(function: &Function, axes: &Axes, op: &Op) -> Option<Pattern> {
-        let (Op::Load { pointer, mask, .. } | Op::Store { pointer, mask, .. }) = *op else { return None };
+    /// Of a load, a store or an atomic.
+    pub fn of(function: &Function, axes: &Axes, op: &Op, arch: GpuArch) -> Option<Pattern> {
+        let (Op::Load { pointer, mask, .. } | Op::Store { pointer, mask, .. } | Op::Atomic { pointer, mask, .. }) = *op
+        else {
+            return None;
+        };
         let ty = function.ty(pointer);
-        let (shape, element_bytes) = (ty.shape.clone(), ty.element.pointee()?.bytes());
+        let (shape, dtype) = (ty.shape.clone(), ty.element.pointee()?);
         let mut order: SmallVec<[Axis; 4]> = index::axes(&shape).rev().filter(|axis| shape[axis.0] > 1).collect();
         order.sort_by_key(|&axis| {
             (Reverse(axes.contiguity(pointer, axis)), axes.constancy(pointer, axis) >= shape[axis.0])
         });
         let vector = order.first().map_or(0, |&axis| {
-            index::group_mask(&shape, axis, axes.vector_lanes(pointer, mask, axis, MAX_VECTOR_BYTES))
+            index::group_mask(&shape, axis, axes.vector_lanes(pointer, mask, axis, widest_bytes(op, dtype, arch)))
         });
         let is_strided = |&&axis: &&Axis| axes.stride(pointer, axis).is_none();
         Some(Pattern {
             strided: order.iter().skip(1).filter(is_strided).map(|&axis| index::axis_mask(&shape, axis)).sum(),
             is_proved: order.first().is_some_and(|&axis| axes.contiguity(pointer, axis) > 1),
             constant: super::constant_bits(function, axes, pointer),
-            is_store: matches!(op, Op::Store { .. }),
+            is_store: op.writes_through().is_some(),
             shape,
             order,
             vector,
-            element_bytes,
+            element_bytes: dtype.bytes(),
         })
     }
 

@@ -8,7 +8,7 @@ use super::Pins;
 use crate::layout::index;
 use crate::layout::linear::LinearMap;
 
-/// What has a layout: a tile, or an instruction that accesses, checks or folds tiles.
+/// What has a layout: a tile, or an instruction that accesses, checks, prints, folds or picks from tiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Node {
     Value(ValueId),
@@ -58,7 +58,12 @@ impl Graph<'_> {
         let value = match node {
             Node::Value(value) => value,
             Node::Inst(inst) if let Some(pin) = self.pins.get(&inst) => return pin.layout.index_bits(),
-            Node::Inst(inst) => self.function[inst].op.operands()[0],
+            Node::Inst(inst) => {
+                match self.function[inst].op.operands().iter().chain(&self.function[inst].results).next() {
+                    Some(&first) => first,
+                    None => return 0,
+                }
+            }
         };
         index::bits(&self.function.ty(value).shape)
     }
@@ -129,7 +134,26 @@ impl Graph<'_> {
                     self.flow(carried, &function[*test].params);
                 }
             }
-            Op::Load { .. } | Op::Store { .. } | Op::Assert { .. } | Op::Scan { .. } | Op::Reduce { .. } => {
+            Op::Slice(source, ..) | Op::Histogram(source) => {
+                self.add(Node::Inst(inst), loops);
+                self.link(Node::Inst(inst), *source, None);
+            }
+            &Op::Gather { source, index, .. } => {
+                self.add(Node::Inst(inst), loops);
+                self.link(Node::Inst(inst), source, None);
+                self.link(Node::Value(results[0]), index, None);
+                if function.ty(source).shape == function.ty(index).shape {
+                    self.link(Node::Inst(inst), results[0], None);
+                }
+            }
+            Op::Load { .. }
+            | Op::Store { .. }
+            | Op::Atomic { .. }
+            | Op::Assert { .. }
+            | Op::Print(..)
+            | Op::Assembly(..)
+            | Op::Scan { .. }
+            | Op::Reduce { .. } => {
                 self.add(Node::Inst(inst), loops);
                 for operand in op.operands() {
                     self.link(Node::Inst(inst), operand, None);
@@ -146,11 +170,16 @@ impl Graph<'_> {
 
     fn pure(&mut self, op: &Op, result: ValueId) {
         let view = index::view(self.function, result);
-        if view.is_none() && matches!(op, Op::Reshape(_)) {
+        if view.is_none()
+            && index::parts(self.function, result).is_none()
+            && matches!(op, Op::Reshape(_) | Op::Concat(..))
+        {
             // It goes through shared memory, from any layout to any.
             return;
         }
-        if matches!(op, Op::Broadcast(_)) || !op.operands().iter().any(|&value| self.is_grouped(Node::Value(value))) {
+        if matches!(op, Op::Broadcast(_) | Op::Concat(..))
+            || !op.operands().iter().any(|&value| self.is_grouped(Node::Value(value)))
+        {
             self.groups.recomputable.insert(result);
             return;
         }

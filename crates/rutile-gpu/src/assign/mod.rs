@@ -14,9 +14,9 @@ use std::collections::BTreeMap;
 
 use cranelift_entity::SecondaryMap;
 use rutile_ir::analysis::Axes;
-use rutile_ir::{Definition, Function, InstId, Op, ValueId, Values};
+use rutile_ir::{Definition, Function, GpuArch, InstId, Op, ValueId, Values};
 
-use crate::layout::linear::{bits_of, low_bits};
+use crate::layout::linear::{LinearMap, bits_of, low_bits};
 use crate::layout::{Layout, Threads, index};
 use coalesce::Pattern;
 use cost::Cost;
@@ -47,7 +47,7 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    pub fn of(function: &Function, axes: &Axes, threads: Threads, pins: &Pins) -> Assignment {
+    pub fn of(function: &Function, axes: &Axes, threads: Threads, arch: GpuArch, pins: &Pins) -> Assignment {
         let groups = groups::find(function, pins);
         let assignment = Assignment {
             uniform: Layout::uniform(threads),
@@ -55,7 +55,7 @@ impl Assignment {
             wanted: SecondaryMap::new(),
             insts: SecondaryMap::new(),
         };
-        let mut chooser = Chooser { function, axes, threads, pins, groups: &groups, assignment };
+        let mut chooser = Chooser { function, axes, threads, arch, pins, groups: &groups, assignment };
         pins.iter().for_each(|(&inst, pin)| chooser.pin(inst, pin));
         let mut order: Vec<&Group> = groups.all.iter().collect();
         order.sort_by_key(|group| Reverse(group.index_bits));
@@ -100,6 +100,7 @@ struct Chooser<'a> {
     function: &'a Function,
     axes: &'a Axes,
     threads: Threads,
+    arch: GpuArch,
     pins: &'a Pins,
     groups: &'a Groups,
     assignment: Assignment,
@@ -124,14 +125,18 @@ impl Chooser<'_> {
     }
 
     fn pattern(&self, inst: InstId) -> Option<Pattern> {
-        Pattern::of(self.function, self.axes, &self.function[inst].op)
+        Pattern::of(self.function, self.axes, &self.function[inst].op, self.arch)
     }
 
-    /// If `value` is the result of a reduction whose layout is chosen: that layout, and the index bits that it folds.
+    /// If `value` is the result of a reduction or an aligned slice whose layout is chosen: that layout, and the index
+    /// bits that it loses.
     fn reduction_giving(&self, value: ValueId) -> Option<(&Layout, u32)> {
         let Definition::Result(inst, _) = self.function[value].definition else { return None };
-        let Op::Reduce { inputs, axis, .. } = &self.function[inst].op else { return None };
-        Some((self.assignment.insts[inst].as_ref()?, index::axis_mask(&self.function.ty(inputs[0]).shape, *axis)))
+        let lost = match &self.function[inst].op {
+            Op::Reduce { inputs, axis, .. } => index::axis_mask(&self.function.ty(inputs[0]).shape, *axis),
+            _ => index::fixed_by_slice(self.function, value)?.0,
+        };
+        Some((self.assignment.insts[inst].as_ref()?, lost))
     }
 
     fn candidates(&self, group: &Group) -> Vec<Layout> {
@@ -188,6 +193,8 @@ impl Chooser<'_> {
                     let of_one = if matches!(op, Op::Reduce { .. }) { cost::reduction } else { cost::scan };
                     of_one(layout, axis) * inputs.len() as Cost
                 }
+                Op::Slice(..) => index::fixed_by_slice(self.function, self.function[inst].results[0])
+                    .map_or(0, |(fixed, _)| cost::reduction(layout, fixed)),
                 _ => self.access_layout(inst, layout).1,
             },
         }
@@ -227,7 +234,11 @@ impl Chooser<'_> {
             Node::Inst(inst) if self.pins.contains_key(&inst) => {}
             Node::Inst(inst) => {
                 let (layout, _) = self.access_layout(inst, &layout);
-                self.want(self.function[inst].op.operands().iter().map(|&value| (value, layout.clone())).collect());
+                let operands = match self.function[inst].op {
+                    Op::Gather { source, .. } => Values::from_slice(&[source]),
+                    ref op => op.operands(),
+                };
+                self.want(operands.iter().map(|&value| (value, layout.clone())).collect());
                 self.assignment.insts[inst] = Some(layout);
             }
             Node::Value(value) => {
@@ -242,11 +253,16 @@ impl Chooser<'_> {
     /// What a lane-wise operation or a view reads to give `value` in `layout`.
     fn needs(&self, value: ValueId, layout: &Layout) -> Vec<(ValueId, Layout)> {
         let bits = |value| index::bits(&self.function.ty(value).shape);
+        let seen = |(source, map): (ValueId, LinearMap)| (source, layout.through(&map, bits(source)));
         match (index::view(self.function, value), self.function.defining_op(value)) {
-            (Some((source, map)), _) => vec![(source, layout.through(&map, bits(source)))],
+            (Some(view), _) => vec![seen(view)],
+            _ if let Some(parts) = index::parts(self.function, value) => parts.map(seen).into(),
+            (_, Some(&Op::Gather { index, .. })) => vec![(index, layout.clone())],
             (_, Some(op)) if op.is_lanewise() => op.operands().iter().map(|&value| (value, layout.clone())).collect(),
-            // A reshape through shared memory takes its operand as it lies, so it only has to exist.
-            (_, Some(&Op::Reshape(source))) => self.somewhere(source).map(|any| (source, any)).into_iter().collect(),
+            // What goes through shared memory takes its operands as they lie, so they only have to exist.
+            (_, Some(op @ (Op::Reshape(_) | Op::Concat(..)))) => {
+                op.operands().into_iter().filter_map(|source| Some((source, self.somewhere(source)?))).collect()
+            }
             _ => Vec::new(),
         }
     }

@@ -85,6 +85,8 @@ impl Trips {
         let scaled = |a: ValueId, factor: ValueId| self.advance(a)?.checked_mul(constant(factor)?);
         match *op {
             Op::Load { .. }
+            | Op::Atomic { .. }
+            | Op::Assembly(..)
             | Op::If { .. }
             | Op::For { .. }
             | Op::While { .. }
@@ -146,7 +148,7 @@ impl<'a> Hazards<'a> {
                 };
                 *volatile || *other_volatile || [*kind, *other_kind].contains(&Use::Write) && may_meet()
             }
-            (Assertion, Global { .. }) => true,
+            (Assertion | Unknown, Global { .. } | Unknown) | (Global { .. }, Unknown) => true,
             _ => false,
         }
     }

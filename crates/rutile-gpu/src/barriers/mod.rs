@@ -28,8 +28,11 @@ pub enum Footprint {
         kind: Use,
         pointer: ValueId,
         layout: Layout,
+        /// Whether it may signal to other programs or wait for them, so that no access at all may pass it.
         volatile: bool,
     },
+    /// Inline assembly, which may read and write anything.
+    Unknown,
     /// Some threads may fail, and the others must not go on to access what was checked.
     Assertion,
     /// The next statement is this loop.

@@ -250,6 +250,19 @@ impl Emitter {
         self.pure(Class::B64, |dst| Op::Pack { dst, halves })
     }
 
+    /// A 16-bit register as a word, with zeros above it.
+    pub fn zero_extend(&mut self, half: Reg) -> Operand {
+        let word = self.pure(Class::B32, |dst| Op::Pack { dst, halves: [half.into(), ZERO] });
+        self.assume_zeros(word, !0xffff);
+        word.into()
+    }
+
+    /// The low half of a word, in a 16-bit register.
+    pub fn low_half(&mut self, word: Operand) -> Operand {
+        let word = self.in_register(Class::B32, word);
+        self.unpack(Class::B16, word)[0]
+    }
+
     /// A value of any class as another lane of the warp has it.
     pub fn shuffle(&mut self, mode: Shuffle, value: Operand, lane: Operand) -> Operand {
         let Operand::Reg(src) = value else { return value };
@@ -279,18 +292,24 @@ impl Emitter {
         self.compare(Comparison::Eq, DType::U32, bits, ZERO)
     }
 
-    /// A linear map of the thread's number. The bits that move by one distance move together.
+    /// A linear map of the thread's number.
     pub fn of_thread(&mut self, map: &LinearMap) -> Operand {
+        let thread = if map.reach() == 0 { ZERO } else { self.special(Special::ThreadId) };
+        self.linear(map, thread)
+    }
+
+    /// A linear map of a word. The bits that move by one distance move together.
+    pub fn linear(&mut self, map: &LinearMap, word: Operand) -> Operand {
         let mut sum = ZERO;
         for distance in -(map.images().len() as i32)..32 {
             let moves = |(place, image): (usize, &u32)| {
                 let to = u32::try_from(place as i32 + distance).ok()?;
                 Some((image.checked_shr(to)? & 1) << place)
             };
-            let mask = map.images().iter().enumerate().filter_map(moves).sum();
+            let mask: u32 = map.images().iter().enumerate().filter_map(moves).sum();
             if mask != 0 {
                 let shift = if distance < 0 { Arithmetic::Shr } else { Arithmetic::Shl };
-                let bits = self.thread_bits(mask);
+                let bits = self.integer(Arithmetic::And, DType::U32, word, Operand::Imm(mask.into()));
                 let moved = self.integer(shift, DType::U32, bits, Operand::Imm(distance.unsigned_abs().into()));
                 sum = self.integer(Arithmetic::Xor, DType::U32, sum, moved);
             }

@@ -5,7 +5,7 @@
 
 use rutile_ir::{Axis, Function, Op, Shape, ValueId};
 
-use super::linear::{LinearMap, bits_of, low_bits};
+use super::linear::{LinearMap, bits_of, deposit, low_bits};
 
 fn extent_bits(extent: u32) -> u32 {
     extent.next_power_of_two().ilog2()
@@ -44,15 +44,38 @@ fn pad_alike(a: &[u32], b: &[u32]) -> bool {
     merged(a) == merged(b)
 }
 
+/// The map from the index of one shape to that of another, along whose axes the coordinates wrap.
+fn wrapping(shape: &[u32], source: &[u32], source_axis: impl Fn(Axis) -> Axis) -> LinearMap {
+    let images = axes(shape).rev().flat_map(|axis| {
+        let images = bits_of(axis_mask(source, source_axis(axis)));
+        images.chain(std::iter::repeat(0)).take(extent_bits(shape[axis.0]) as usize)
+    });
+    images.collect()
+}
+
+/// If `result` is a concatenation whose second part starts at a multiple of its padded extent: each part, and the map
+/// from the result's index to the part's.
+pub fn parts(function: &Function, result: ValueId) -> Option<[(ValueId, LinearMap); 2]> {
+    let Op::Concat(first, second, axis) = *function.defining_op(result)? else { return None };
+    let shape = |value| &function.ty(value).shape;
+    let is_aligned = shape(first)[axis.0].is_multiple_of(shape(second)[axis.0].next_power_of_two());
+    is_aligned.then(|| [first, second].map(|part| (part, wrapping(shape(result), shape(part), |axis| axis))))
+}
+
+/// If `result` is a slice that starts at a multiple of its padded extent: the bits of the source's index that it
+/// fixes, and their values.
+pub fn fixed_by_slice(function: &Function, result: ValueId) -> Option<(u32, u32)> {
+    let Op::Slice(source, axis, start) = *function.defining_op(result)? else { return None };
+    let (shape, extent) = (&function.ty(source).shape, function.ty(result).shape[axis.0].next_power_of_two());
+    let along = axis_mask(shape, axis);
+    start.is_multiple_of(extent).then(|| (along & !group_mask(shape, axis, extent), deposit(start, along)))
+}
+
 /// If `result` only shows the elements of another value: that value, and the map from the result's index to its.
 pub fn view(function: &Function, result: ValueId) -> Option<(ValueId, LinearMap)> {
     let shape = &function.ty(result).shape;
     let by_axis = |source: ValueId, source_axis: &dyn Fn(Axis) -> Axis| {
-        let images = axes(shape).rev().flat_map(|axis| {
-            let images = bits_of(axis_mask(&function.ty(source).shape, source_axis(axis)));
-            images.chain(std::iter::repeat(0)).take(extent_bits(shape[axis.0]) as usize)
-        });
-        (source, images.collect())
+        (source, wrapping(shape, &function.ty(source).shape, source_axis))
     };
     match *function.defining_op(result)? {
         Op::Splat(source) => Some((source, (0..bits(shape)).map(|_| 0).collect())),

@@ -1,5 +1,6 @@
 //! Loads, stores and assertions of whole tiles in global memory.
 
+use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 use rutile_ir::{Access, FaultId, Function, InstId, Op, ValueId};
 
@@ -11,19 +12,38 @@ use crate::emit::{FALSE, ZERO};
 use crate::layout::{Layout, index, subsets};
 use crate::thread::{self, Caching, Operand, Space};
 
-/// The pointers to what may be written while a function runs. A volatile load may be a wait for another kernel or the
-/// host, which may write anything that the function reads.
-pub fn written_pointers(function: &Function) -> Vec<ValueId> {
-    let (mut pointers, mut read, mut waits) = (Vec::new(), Vec::new(), false);
+/// The values that an instruction reads or a block yields.
+pub fn used_values(function: &Function) -> EntitySet<ValueId> {
+    let mut used = EntitySet::new();
     function.walk(function.body, &mut |inst| {
         let op = &function[inst].op;
-        pointers.extend(op.writes_through());
-        read.extend(op.reads_through());
-        waits |= matches!(op, Op::Load { access, .. } if access.volatile);
+        used.extend(op.blocks().iter().flat_map(|&block| function[block].yields.clone()).chain(op.operands()));
     });
-    if waits {
-        pointers.append(&mut read);
+    used
+}
+
+/// The pointers to what may be written while a function runs. A volatile load may be a wait for another kernel or the
+/// host, which may write anything that the function reads, and inline assembly may write it by itself. An atomic whose
+/// result is used may be such a wait for the reads that can come after it.
+pub fn written_pointers(function: &Function) -> Vec<ValueId> {
+    let (mut pointers, mut read, mut first_unsettled) = (Vec::new(), Vec::new(), usize::MAX);
+    let used = used_values(function);
+    for &outermost in &function[function.body].insts {
+        let earlier = read.len();
+        let mut visit = |inst: InstId| {
+            let op = &function[inst].op;
+            pointers.extend(op.writes_through());
+            read.extend(op.reads_through());
+            first_unsettled = match op {
+                Op::Load { .. } | Op::Assembly(..) if op.has_effect() => 0,
+                Op::Atomic { .. } if used.contains(function[inst].results[0]) => first_unsettled.min(earlier),
+                _ => first_unsettled,
+            };
+        };
+        visit(outermost);
+        function[outermost].op.blocks().into_iter().for_each(|block| function.walk(block, &mut visit));
     }
+    pointers.extend(read.into_iter().skip(first_unsettled));
     pointers
 }
 
@@ -36,7 +56,7 @@ pub struct Piece {
 
 impl Lowering<'_> {
     /// Whether each register holds an element for which `mask` is true.
-    fn is_active(&mut self, tile: ValueId, mask: Option<ValueId>, layout: &Layout) -> Vec<Operand> {
+    pub(super) fn is_active(&mut self, tile: ValueId, mask: Option<ValueId>, layout: &Layout) -> Vec<Operand> {
         let shape = &self.function.ty(tile).shape;
         let mut active = self.is_element(shape, layout, index::axes(shape));
         if let Some(mask) = mask {
@@ -58,7 +78,7 @@ impl Lowering<'_> {
         idle: u32,
     ) -> Vec<Piece> {
         let layout = self.assignment.of_inst(inst);
-        let pattern = Pattern::of(self.function, &self.analyses.axes, &self.function[inst].op);
+        let pattern = Pattern::of(self.function, &self.analyses.axes, &self.function[inst].op, self.arch);
         let vector = pattern.map_or(0, |pattern| pattern.vector_in(layout));
         let (pointers, active) = (self.get(pointer, layout), self.is_active(pointer, mask, layout));
         let takes_part = self.emit.thread_lacks(idle);

@@ -3,12 +3,16 @@
 //! A tile becomes one operand for each register of its layout. It is computed where it is defined, and converted
 //! where it is first read in another layout.
 
+mod assembly;
+mod atomic;
 mod buffers;
 mod control;
 mod convert;
 mod fold;
 mod lanewise;
 mod memory;
+mod moves;
+mod print;
 mod product;
 mod reduce;
 mod rings;
@@ -18,11 +22,12 @@ mod transfer;
 
 use std::rc::Rc;
 
-use cranelift_entity::SecondaryMap;
-use rutile_ir::{Axis, BlockId, Comparison, CompileError, DType, Function, InstId, LocationId, Op, ValueId};
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rutile_ir::{Axis, BlockId, Comparison, CompileError, DType, Function, GpuArch, InstId, LocationId, Op, ValueId};
 
 pub use lanewise::math_instruction;
 pub use memory::written_pointers;
+pub use print::to_formats;
 
 use crate::Analyses;
 use crate::assign::{Assignment, constant_bits};
@@ -74,6 +79,7 @@ pub struct Task<'a> {
     /// The pointers through which any role stores.
     pub written: &'a [ValueId],
     pub threads: Threads,
+    pub arch: GpuArch,
     /// Whether these threads fill the plan's streams, rather than compute.
     pub produces: bool,
     /// The shared memory from here on is theirs.
@@ -88,7 +94,7 @@ pub struct Lowered {
 }
 
 pub fn lower(task: Task, emit: &mut Emitter) -> Result<Lowered, CompileError> {
-    let Task { function, analyses, assignment, plan, slots, written, threads, produces, shared_start } = task;
+    let Task { function, analyses, assignment, plan, slots, written, threads, arch, produces, shared_start } = task;
     let mut lowering = Lowering {
         function,
         analyses,
@@ -96,7 +102,9 @@ pub fn lower(task: Task, emit: &mut Emitter) -> Result<Lowered, CompileError> {
         plan,
         slots,
         written,
+        used: memory::used_values(function),
         threads,
+        arch,
         produces,
         emit,
         tiles: SecondaryMap::new(),
@@ -133,7 +141,9 @@ struct Lowering<'a> {
     plan: &'a Plan,
     slots: &'a [Slots],
     written: &'a [ValueId],
+    used: EntitySet<ValueId>,
     threads: Threads,
+    arch: GpuArch,
     produces: bool,
     emit: &'a mut Emitter,
     /// Each value in every layout in which the current block can see it.
@@ -235,6 +245,12 @@ impl Lowering<'_> {
             Op::Dot { acc, .. } => self.product(inst, acc),
             Op::Load { .. } => self.load(inst),
             Op::Store { .. } => self.store(inst),
+            Op::Atomic { .. } => self.atomic(inst),
+            Op::Print(ref printed, value) => self.print(inst, &printed.label, value),
+            Op::Assembly(ref assembly, ref operands) => self.assembly(inst, assembly, operands)?,
+            Op::Slice(source, axis, start) => self.slice(inst, source, axis, start),
+            Op::Gather { source, index, axis } => self.gather(inst, source, index, axis),
+            Op::Histogram(values) => self.histogram(inst, values),
             Op::Assert { condition, fault } => self.assert(inst, condition, fault),
             Op::Reduce { ref inputs, axis, combiner } => self.reduce(inst, inputs, axis, combiner),
             Op::Scan { ref inputs, axis, direction, combiner } => self.scan(inst, inputs, axis, direction, combiner),
@@ -257,17 +273,23 @@ impl Lowering<'_> {
 
     fn pure(&mut self, op: &Op, result: ValueId, layout: &Layout) -> Lanes {
         if let Some((source, map)) = index::view(self.function, result) {
-            let held = layout.through(&map, index::bits(&self.function.ty(source).shape));
-            let lanes = self.get(source, &held);
-            return layout.indices().map(|at| lanes[held.register_of(map.apply(at))]).collect();
+            return self.view(source, &map, layout);
         }
         match *op {
             Op::ProgramId(axis) => [self.emit.special(Special::ProgramId(axis))].into(),
             Op::NumPrograms(axis) => [self.emit.special(Special::NumPrograms(axis))].into(),
             Op::Iota => self.coordinates(layout, u32::MAX),
             Op::Reshape(source) => self.reshape_padded(source, result, layout),
+            Op::Concat(first, second, axis) => self.concat([first, second], axis, result, layout),
             _ => self.each_lane(op, result, layout),
         }
+    }
+
+    /// For each register of `layout`, the element of `source` that `map` takes its index to.
+    fn view(&mut self, source: ValueId, map: &LinearMap, layout: &Layout) -> Lanes {
+        let held = layout.through(map, index::bits(&self.function.ty(source).shape));
+        let lanes = self.get(source, &held);
+        layout.indices().map(|at| lanes[held.register_of(map.apply(at))]).collect()
     }
 
     /// A lane-wise operation, done once for each group of registers that is known to be equal.
@@ -306,19 +328,5 @@ impl Lowering<'_> {
             }
         }
         inside
-    }
-
-    /// Each register's number among the elements of a tile in row-major order, which leaves out the padding.
-    fn ordinals(&mut self, shape: &[u32], layout: &Layout) -> Vec<Operand> {
-        let mut ordinals = vec![ZERO; layout.registers()];
-        for axis in index::axes(shape) {
-            let coordinates = self.coordinates(layout, index::axis_mask(shape, axis));
-            for (ordinal, &at) in ordinals.iter_mut().zip(coordinates.iter()) {
-                let before =
-                    self.emit.integer(Arithmetic::Mul, DType::I32, *ordinal, Operand::Imm(shape[axis.0].into()));
-                *ordinal = self.emit.integer(Arithmetic::Add, DType::I32, before, at);
-            }
-        }
-        ordinals
     }
 }

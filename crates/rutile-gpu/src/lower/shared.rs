@@ -5,15 +5,15 @@
 
 use std::ops::Range;
 
-use rutile_ir::{DType, ValueId};
+use rutile_ir::DType;
 
 use super::transfer::{Place, Vector};
-use super::{Lanes, Lowering, Tile};
+use super::{Lanes, Lowering};
 use crate::barriers::{Footprint, Use};
 use crate::emit::{TRUE, ZERO};
 use crate::layout::linear::{LinearMap, bits_of, deposit, low_bits};
 use crate::layout::swizzle::{MAX_VECTOR_BYTES, Swizzle};
-use crate::layout::{Layout, index, subsets};
+use crate::layout::{Layout, subsets};
 use crate::matrix::storage;
 use crate::thread::{Address, Arithmetic, Caching, Operand, Space, Special};
 
@@ -50,7 +50,7 @@ impl Allocator {
         start..self.next
     }
 
-    fn buffer(&mut self, bytes: u32) -> Range<u32> {
+    pub fn buffer(&mut self, bytes: u32) -> Range<u32> {
         let (floor, next) = (self.floor(), self.next.max(self.floor()));
         self.claim(if (next - floor).saturating_add(bytes) <= RING_BYTES { next } else { floor }, bytes)
     }
@@ -71,7 +71,7 @@ impl Allocator {
     }
 }
 
-fn tile_bytes(dtype: DType, elements: u32) -> u32 {
+pub fn tile_bytes(dtype: DType, elements: u32) -> u32 {
     (dtype.bytes() * elements).next_multiple_of(MAX_VECTOR_BYTES)
 }
 
@@ -168,30 +168,5 @@ impl Lowering<'_> {
             (self.swizzled_place(start, &thread_offsets, swizzle.offsets.apply(first), guard), registers.collect())
         };
         subsets(layout.register_mask() & !vector.reach()).map(piece).collect()
-    }
-
-    /// A reshape that moves the padding, and so is no linear map: the elements are laid down in order, without it.
-    pub(super) fn reshape_padded(&mut self, source: ValueId, result: ValueId, layout: &Layout) -> Lanes {
-        let (from, to) = (self.function.ty(source), self.function.ty(result));
-        let Tile { layout: held, lanes } = self.tiles[source][0].clone();
-        let buffer = self.shared.buffer(tile_bytes(to.dtype(), to.lanes() as u32));
-        let mut places = |shape: &[u32], layout: &Layout, idle: u32| -> Vec<Place> {
-            let (ordinals, takes_part) = (self.ordinals(shape, layout), self.emit.thread_lacks(idle));
-            let inside = self.is_element(shape, layout, index::axes(shape));
-            let place = |(ordinal, inside)| {
-                let offset =
-                    self.emit.integer(Arithmetic::Mul, DType::U32, ordinal, Operand::Imm(to.dtype().bytes().into()));
-                let guard = self.emit.both(takes_part, inside);
-                Place { address: self.shared_address(offset, buffer.start), caching: Caching::PLAIN, guard }
-            };
-            ordinals.into_iter().zip(inside).map(place).collect()
-        };
-        let (written, read) = (places(&from.shape, &held, held.copies()), places(&to.shape, layout, 0));
-        self.announce(Footprint::Shared { kind: Use::Write, bytes: buffer.clone() });
-        for (place, &lane) in written.into_iter().zip(lanes.iter()) {
-            self.write(place, to.dtype(), &[lane]);
-        }
-        self.announce(Footprint::Shared { kind: Use::Read, bytes: buffer });
-        read.into_iter().map(|place| self.read(place, to.dtype(), &[ZERO])[0]).collect()
     }
 }

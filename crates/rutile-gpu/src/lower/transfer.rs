@@ -40,7 +40,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn words(&mut self, dtype: DType, lanes: &[Operand]) -> SmallVec<[Operand; 4]> {
+    pub(super) fn words(&mut self, dtype: DType, lanes: &[Operand]) -> SmallVec<[Operand; 4]> {
         let as_number = |&lane: &Operand| if dtype == DType::Bool { self.emit.count_of(lane) } else { lane };
         let lanes: Vector = lanes.iter().map(as_number).collect();
         let (_, per_word) = carrier(dtype, lanes.len());

@@ -71,6 +71,12 @@ pub struct Scene<'a> {
     pub target: &'a GpuTarget,
 }
 
+impl Scene<'_> {
+    fn pattern(self, op: &Op) -> Option<Pattern> {
+        Pattern::of(self.function, &self.analyses.axes, op, self.target.arch)
+    }
+}
+
 impl Plan {
     /// With `may_stream`, loads in loops go to other warps where they can.
     pub fn of(scene: Scene, may_stream: bool) -> Plan {
@@ -186,7 +192,7 @@ fn viewed(function: &Function, mut value: ValueId) -> (ValueId, LinearMap) {
 /// The index bits of the axis along which a tile's elements are neighbours in memory, or likely are in registers.
 fn rows_of(scene: Scene, tile: ValueId) -> u32 {
     let shape = &scene.function.ty(tile).shape;
-    let loaded = scene.function.defining_op(tile).and_then(|op| Pattern::of(scene.function, &scene.analyses.axes, op));
+    let loaded = scene.function.defining_op(tile).and_then(|op| scene.pattern(op));
     loaded.map_or_else(
         || index::axes(shape).next_back().map_or(0, |last| index::axis_mask(shape, last)),
         |load| load.row(),

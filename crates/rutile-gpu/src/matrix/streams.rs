@@ -8,7 +8,6 @@ use rutile_ir::{BinaryOp, DType, Definition, Function, GpuArch, InstId, Op, Padd
 
 use super::storage::{ALIGNMENT, MIN_ROW_BYTES, Storage};
 use super::{Buffer, Plan, Scene, rows_of};
-use crate::assign::coalesce::Pattern;
 use crate::assign::{Pin, Pins};
 use crate::layout::{Threads, index};
 use crate::thread::{Formula, TensorMap};
@@ -149,6 +148,7 @@ fn candidate(plan: &Plan, buffer: &Buffer, scene: Scene) -> Option<(InstId, u32)
         Op::LoadWindow { ref window, .. } => inst == load && is_settled(window.base),
         // Other warps would group a fold of floats otherwise, and might come to another number of trips.
         Op::Dot { .. } | Op::Reduce { .. } | Op::Scan { .. } => false,
+        Op::Atomic { .. } | Op::Assembly(..) => false,
         _ => true,
     };
     let slice = outline.slice([load], |inst| function[inst].op.operands());
@@ -157,7 +157,7 @@ fn candidate(plan: &Plan, buffer: &Buffer, scene: Scene) -> Option<(InstId, u32)
 
 /// Nothing if the tile cannot be copied as it is to lie, and otherwise the tensor map, if any, that copies it.
 fn means_of_copying(buffer: &Buffer, load: InstId, scene: Scene) -> Option<Option<TensorMap>> {
-    let Scene { function, analyses, .. } = scene;
+    let function = scene.function;
     let (op, ty) = (&function[load].op, function.ty(buffer.tile));
     if buffer.storage != Storage::new(index::bits(&ty.shape), rows_of(scene, buffer.tile), ty.dtype().bytes()) {
         return None;
@@ -165,7 +165,7 @@ fn means_of_copying(buffer: &Buffer, load: InstId, scene: Scene) -> Option<Optio
     match *op {
         Op::Load { other, .. } => {
             let fills_zeros = other.is_none_or(|other| function.constant(other).is_some_and(|fill| fill.bits() == 0));
-            (fills_zeros && Pattern::of(function, &analyses.axes, op)?.vector_bytes() >= MIN_COPY_BYTES).then_some(None)
+            (fills_zeros && scene.pattern(op)?.vector_bytes() >= MIN_COPY_BYTES).then_some(None)
         }
         _ => tensor_map(buffer, op, scene).map(Some),
     }
@@ -250,7 +250,7 @@ impl Plan {
     pub fn producers_pins(&self, scene: Scene, producers: Threads) -> Pins {
         let pin = |(_, stream): (_, &Stream)| {
             let op = &scene.function[stream.load].op;
-            let layout = Pattern::of(scene.function, &scene.analyses.axes, op)?.widest(producers);
+            let layout = scene.pattern(op)?.widest(producers);
             let alike: Values = op.operands().into_iter().take(2).collect();
             Some((stream.load, Pin { layout, alike, others: Vec::new() }))
         };

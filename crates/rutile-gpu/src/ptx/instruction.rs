@@ -1,4 +1,4 @@
-//! The PTX of one instruction, without its guard.
+//! The PTX of one instruction, without its guard. One that takes several is a block in braces.
 
 use rutile_ir::{Comparison, DType, Eviction};
 
@@ -9,7 +9,7 @@ pub(super) fn class_name(class: Class) -> &'static str {
     ["pred", "b16", "b32", "b64"][class as usize]
 }
 
-fn type_name(ty: DType) -> &'static str {
+pub(super) fn type_name(ty: DType) -> &'static str {
     ["pred", "s8", "s16", "s32", "s64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"][ty as usize]
 }
 
@@ -125,6 +125,9 @@ impl Body<'_> {
                 let args = [(*src).into(), *lane, Operand::Imm(bound), Operand::Imm(u32::MAX.into())];
                 self.plain(&format!("shfl.sync.{name}.b32"), *dst, &args, DType::I32)
             }
+            Op::Atomic(atomic) => self.atomic(atomic),
+            Op::Fence(scope) => format!("fence.acq_rel.{}", scope.name()),
+            Op::Print { format, numbers, value } => self.print(format, numbers, *value),
             Op::Prefetch(address) => format!("prefetch.global.L2 {}", self.address(address)),
             Op::Barrier => "bar.sync 0".into(),
             Op::Fail(fault) => format!("bra $L{}", self.failure_label(*fault, inst.location)),

@@ -1,14 +1,15 @@
 //! Prints thread IR as a PTX module with one entry, in the lowest version of PTX that has its instructions.
 
+mod atomic;
 mod instruction;
 mod nvidia;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
 
-use rutile_ir::{Eviction, FaultId, GpuArch, GpuTarget, LocationId};
+use rutile_ir::{DType, Eviction, FaultId, GpuArch, GpuTarget, LocationId};
 
-use crate::thread::{self, Caching, Class, Inst, Kernel, Op, Reg, Stmt};
+use crate::thread::{self, Caching, Class, Inst, Kernel, Op, Operand, Reg, Stmt};
 
 /// Each target with the PTX version that brought it, times ten (PTX ISA, "Release Notes").
 const TARGETS: [(u32, u32); 7] = [(80, 70), (86, 71), (87, 74), (89, 78), (90, 78), (100, 86), (120, 87)];
@@ -21,6 +22,10 @@ const SHARED_SYMBOL: &str = "$shared";
 
 pub fn print(kernel: &Kernel, target: &GpuTarget) -> String {
     Module { kernel, target }.to_string()
+}
+
+fn is_assembly(op: &Op) -> bool {
+    matches!(op, Op::Nvidia(thread::nvidia::Op::Assembly(_)))
 }
 
 struct Module<'a> {
@@ -37,7 +42,11 @@ impl Module<'_> {
         thread::walk(&self.kernel.body, &mut |inst| {
             if let Op::Nvidia(op) = &inst.op {
                 version = version.max(nvidia::version(op));
-                suffix = if nvidia::is_hoppers_alone(op) { "a" } else { suffix };
+                let may_be_specific = target == capability && target >= 90 && is_assembly(&inst.op);
+                suffix = if nvidia::is_hoppers_alone(op) || may_be_specific { "a" } else { suffix };
+            }
+            if let Op::Atomic(atomic) = &inst.op {
+                version = version.max(atomic::version(atomic));
             }
             if let Op::Load { caching, .. } | Op::Store { caching, .. } = inst.op
                 && let Caching::Coherent(eviction) | Caching::ReadOnly(eviction) = caching
@@ -71,6 +80,9 @@ impl Display for Module<'_> {
             let params = ".param .b64 message, .param .b64 file, .param .b32 line, .param .b64 name, .param .b64 unit";
             writeln!(out, ".extern .func __assertfail({params}) .noreturn;")?;
         }
+        if body.printed_bytes > 0 {
+            writeln!(out, ".extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 arguments);")?;
+        }
         for (index, text) in body.strings.iter().enumerate() {
             // As numbers, so that no user's text can be read as PTX.
             let bytes: String = text.bytes().map(|byte| format!("{byte},")).collect();
@@ -88,6 +100,9 @@ impl Display for Module<'_> {
             if let count @ 1.. = body.counts[class as usize] {
                 writeln!(out, "  .reg .{} {}<{count}>;", instruction::class_name(class), prefix(class))?;
             }
+        }
+        if body.printed_bytes > 0 {
+            writeln!(out, "  .local .align 8 .b8 $printed[{}];", body.printed_bytes)?;
         }
         if body.text.contains("%done") {
             writeln!(out, "  .reg .pred %done;")?;
@@ -111,11 +126,17 @@ struct Body<'a> {
     labels: u32,
     /// The label of each failure. Their calls lie after the `ret`, out of the way of the code that runs.
     failures: BTreeMap<(FaultId, Option<LocationId>), u32>,
-    strings: Vec<&'a str>,
+    strings: Vec<String>,
+    /// The most that the arguments of one `vprintf` take.
+    printed_bytes: usize,
+    /// Inline assembly may give the threads of a warp different scalars, and so lead them apart.
+    branch: &'static str,
 }
 
 impl<'a> Body<'a> {
     fn new(kernel: &'a Kernel, capability: u32) -> Self {
+        let mut has_assembly = false;
+        thread::walk(&kernel.body, &mut |inst| has_assembly |= is_assembly(&inst.op));
         Body {
             kernel,
             capability,
@@ -125,6 +146,8 @@ impl<'a> Body<'a> {
             labels: 0,
             failures: BTreeMap::new(),
             strings: Vec::new(),
+            printed_bytes: 0,
+            branch: if has_assembly { "bra" } else { "bra.uni" },
         }
     }
 
@@ -140,9 +163,9 @@ impl<'a> Body<'a> {
         self.labels
     }
 
-    fn string(&mut self, text: &'a str) -> usize {
-        self.strings.iter().position(|&known| known == text).unwrap_or_else(|| {
-            self.strings.push(text);
+    fn string(&mut self, text: &str) -> usize {
+        self.strings.iter().position(|known| known == text).unwrap_or_else(|| {
+            self.strings.push(text.to_owned());
             self.strings.len() - 1
         })
     }
@@ -152,17 +175,18 @@ impl<'a> Body<'a> {
     }
 
     fn statement(&mut self, stmt: &Stmt) -> fmt::Result {
+        let bra = self.branch;
         match stmt {
             Stmt::Inst(inst) => self.guarded(inst),
             Stmt::If { condition, then, otherwise } => {
                 let (condition, skip) = (self.reg(*condition), self.label());
-                writeln!(self.text, "  @!{condition} bra.uni $L{skip};")?;
+                writeln!(self.text, "  @!{condition} {bra} $L{skip};")?;
                 self.block(then)?;
                 if otherwise.is_empty() {
                     return writeln!(self.text, "$L{skip}:");
                 }
                 let end = self.label();
-                writeln!(self.text, "  bra.uni $L{end};\n$L{skip}:")?;
+                writeln!(self.text, "  {bra} $L{end};\n$L{skip}:")?;
                 self.block(otherwise)?;
                 writeln!(self.text, "$L{end}:")
             }
@@ -172,20 +196,44 @@ impl<'a> Body<'a> {
                 self.block(head)?;
                 let repeat = self.reg(*repeat);
                 if tail.is_empty() {
-                    return writeln!(self.text, "  @{repeat} bra.uni $L{top};");
+                    return writeln!(self.text, "  @{repeat} {bra} $L{top};");
                 }
                 let end = self.label();
-                writeln!(self.text, "  @!{repeat} bra.uni $L{end};")?;
+                writeln!(self.text, "  @!{repeat} {bra} $L{end};")?;
                 self.block(tail)?;
-                writeln!(self.text, "  bra.uni $L{top};\n$L{end}:")
+                writeln!(self.text, "  {bra} $L{top};\n$L{end}:")
             }
         }
     }
 
     fn guarded(&mut self, inst: &Inst) -> fmt::Result {
-        let guard = inst.guard.map_or(String::new(), |guard| format!("@{} ", self.reg(guard)));
-        let text = self.instruction(inst);
-        writeln!(self.text, "  {guard}{text};")
+        let (guard, text) = (inst.guard.map(|guard| self.reg(guard)), self.instruction(inst));
+        match (guard, text.starts_with('{')) {
+            (None, false) => writeln!(self.text, "  {text};"),
+            (Some(guard), false) => writeln!(self.text, "  @{guard} {text};"),
+            (None, true) => writeln!(self.text, "  {text}"),
+            (Some(guard), true) => {
+                let skip = self.label();
+                writeln!(self.text, "  @!{guard} bra $L{skip};\n  {text}\n$L{skip}:")
+            }
+        }
+    }
+
+    /// `vprintf` takes its arguments in memory, each at a multiple of its size (PTX Interoperability, "System Calls").
+    fn print(&mut self, format: &str, numbers: &[Operand], value: Option<Operand>) -> String {
+        let last = (4 * numbers.len()).next_multiple_of(8);
+        self.printed_bytes = self.printed_bytes.max(last + 8);
+        let mut text =
+            "{\n  .reg .b64 %place;\n  .param .b64 $format;\n  .param .b64 $arguments;\n  .param .b32 $count;\n"
+                .to_owned();
+        let places = numbers.iter().enumerate().map(|(index, &number)| (32, 4 * index, number));
+        for (bits, at, operand) in places.chain(value.map(|value| (64, last, value))) {
+            text += &format!("  st.local.b{bits} [$printed+{at}], {};\n", self.operand(operand, DType::U64));
+        }
+        text +=
+            &format!("  cvta.global.u64 %place, $text{};\n  st.param.b64 [$format], %place;\n", self.string(format));
+        text + "  cvta.local.u64 %place, $printed;\n  st.param.b64 [$arguments], %place;\n  \
+                call ($count), vprintf, ($format, $arguments);\n  }"
     }
 
     fn failure_label(&mut self, fault: FaultId, location: Option<LocationId>) -> u32 {

@@ -3,8 +3,9 @@
 use rutile_ir::DType;
 
 use super::Body;
-use crate::thread::Reg;
-use crate::thread::nvidia::{self, Block, Factor, Left, Mma, Op, Wgmma};
+use super::instruction::class_name;
+use crate::thread::nvidia::{self, Assembly, Block, Factor, Left, Mma, Op, Wgmma, Word};
+use crate::thread::{Operand, Reg};
 
 /// The PTX version, times ten, that has an instruction on the first GPU that does.
 pub(super) fn version(op: &Op) -> u32 {
@@ -12,6 +13,8 @@ pub(super) fn version(op: &Op) -> u32 {
         Op::AwaitPhase { .. } | Op::Arrive { expected_bytes: None, .. } => 71,
         Op::Elect(_) | Op::Arrive { .. } | Op::ProxyFence | Op::LoadBlock { .. } => 80,
         _ if is_hoppers_alone(op) => 80,
+        // What it needs is not known. This is the version of the oldest CUDA that PyTorch is built for, 12.6.
+        Op::Assembly(_) => 85,
         _ => 70,
     }
 }
@@ -57,6 +60,7 @@ impl Body<'_> {
                 let (name, ty) = function_name(*function);
                 self.plain(&name, *dst, args, ty)
             }
+            Op::Assembly(assembly) => self.assembly(assembly),
             Op::Elect(dst) => format!("elect.sync _|{}, -1", self.reg(*dst)),
             Op::Mma(mma) => self.mma(mma),
             Op::LoadMatrices { dsts, address, transposed } => {
@@ -107,6 +111,38 @@ impl Body<'_> {
                 format!("setmaxnreg.{}.sync.aligned.u32 {count}", if *grows { "inc" } else { "dec" })
             }
         }
+    }
+
+    /// The text has a scope of its own, and sees its operands under names that it is unlikely to declare.
+    fn assembly(&mut self, Assembly { words, dsts, srcs, ties, .. }: &Assembly) -> String {
+        let (mut before, mut after, mut names) = (String::new(), String::new(), Vec::<String>::new());
+        for (number, operand) in dsts.iter().map(|&dst| dst.into()).chain(srcs.iter().copied()).enumerate() {
+            let Operand::Reg(reg) = operand else {
+                names.push(self.operand(operand, DType::U64));
+                continue;
+            };
+            let (class, own) = (class_name(self.kernel.regs[reg]), self.reg(reg));
+            let name = match ties.iter().find(|(source, _)| dsts.len() + source == number) {
+                Some(&(_, output)) => names[output].clone(),
+                None => {
+                    before += &format!("  .reg .{class} $operand{number};\n");
+                    format!("$operand{number}")
+                }
+            };
+            if number < dsts.len() {
+                after += &format!("  mov.{class} {own}, {name};\n");
+            } else {
+                before += &format!("  mov.{class} {name}, {own};\n");
+            }
+            names.push(name);
+        }
+        let unique = self.label().to_string();
+        let spell = |word: &Word| match word {
+            Word::Text(text) => text.clone(),
+            Word::Operand(number) => names[*number].clone(),
+            Word::Unique => unique.clone(),
+        };
+        format!("{{\n{before}  {{\n{}\n  }}\n{after}  }}", words.iter().map(spell).collect::<String>())
     }
 
     /// In braces even if there is only one.

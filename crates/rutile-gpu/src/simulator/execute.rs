@@ -1,6 +1,7 @@
 //! One instruction of one group of warps: reads its sources, finds its meaning, and writes its results.
 
 use super::memory::{Access, SHARED_BASE};
+use super::printf::printf;
 use super::registers::Lanes;
 use super::schedule::{Group, Warps};
 use super::{Machine, Stop, arithmetic, convert, nvidia, ones};
@@ -61,7 +62,14 @@ impl Machine<'_> {
                 return Ok(vec![low, high]);
             }
             Op::Fail(fault) => return Err(Stop::Fault(*fault)),
-            Op::Barrier | Op::Prefetch(_) => {}
+            Op::Atomic(atomic) => return self.atomic(atomic, issue),
+            Op::Print { format, .. } => {
+                let line = |&thread: &usize| printf(format, sources.iter().map(|source| source.get(thread)));
+                let lines: Option<String> = threads.iter().map(line).collect();
+                self.memories.print(&lines.ok_or("the format does not suit its arguments")?);
+            }
+            // Programs run one after another, so a fence has nothing to order.
+            Op::Barrier | Op::Fence(_) | Op::Prefetch(_) => {}
             Op::Nvidia(op) if !matches!(op, Nvidia::Compute { .. }) => return self.nvidia_results(op, issue),
             op => return Ok(vec![self.compute(op, sources).ok_or_else(|| Stop::from("PTX has no such instruction"))?]),
         }
@@ -70,6 +78,7 @@ impl Machine<'_> {
 
     fn nvidia_results(&mut self, op: &Nvidia, issue: &Issue) -> Result<Vec<Lanes>, Stop> {
         match op {
+            Nvidia::Assembly(_) => return Err(Stop::Assembly),
             Nvidia::Elect(_) => {
                 let is_first = |thread: u32| thread.is_multiple_of(self.kernel.warp_size).into();
                 return Ok(vec![Lanes::each((0..self.kernel.threads).map(is_first).collect())]);

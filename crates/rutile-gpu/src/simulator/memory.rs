@@ -36,7 +36,7 @@ impl Place {
         format!("the access by {} of {size} bytes at {place} {problem}", view.agent).into()
     }
 
-    fn check_alignment(self, view: &View) -> Result<(), Stop> {
+    pub fn check_alignment(self, view: &View) -> Result<(), Stop> {
         if self.address.is_multiple_of(self.size as u64) { Ok(()) } else { Err(self.undefined(view, "is misaligned")) }
     }
 }
@@ -86,6 +86,34 @@ impl<'a> Memories<'a> {
         self.shared_history.start_program();
         self.end_tile_store();
         self
+    }
+
+    /// The lanes of a kernel's store or atomic may share an address. Such an access is a run of instructions from one
+    /// place in the source, and this gives the time of its first.
+    pub fn start_of_tile_store(&mut self, location: Option<LocationId>, now: Time) -> Time {
+        self.open_store.take_if(|(open, _)| *open != location);
+        self.open_store.get_or_insert((location, now)).1
+    }
+
+    pub fn print(&mut self, lines: &str) {
+        self.global.print(lines);
+    }
+
+    /// Changes up to eight bytes in one step, and gives what they held.
+    pub fn update(&mut self, view: &View, place: Place, start: Time, change: impl Fn(u64) -> u64) -> Result<u64, Stop> {
+        let (Place { space, address, size }, mut bytes) = (place, [0; 8]);
+        let history = if space == Space::Global { &mut self.global_history } else { &mut self.shared_history };
+        history.write(view, address, size, start).map_err(|hazard| place.undefined(view, hazard))?;
+        if space == Space::Global {
+            self.global.read(address, &mut bytes[..size]).map_err(Stop::OutOfBounds)?;
+            let changed = change(u64::from_le_bytes(bytes)).to_le_bytes();
+            self.global.write(address, &changed[..size]).map_err(Stop::OutOfBounds)?;
+        } else {
+            let held = shared_bytes(&mut self.shared, view, place)?;
+            bytes[..size].copy_from_slice(held);
+            held.copy_from_slice(&change(u64::from_le_bytes(bytes)).to_le_bytes()[..size]);
+        }
+        Ok(u64::from_le_bytes(bytes))
     }
 
     pub fn end_tile_store(&mut self) {
@@ -167,12 +195,8 @@ impl Machine<'_> {
 
     pub(super) fn store(&mut self, access: &Access, ty: DType, issue: &Issue) -> Result<(), Stop> {
         let (width, location, values) = (ty.bits(), issue.inst.location, &issue.sources[..issue.sources.len() - 1]);
-        // The lanes of a kernel's store may share an address, and that store is a run of instructions from one
-        // place in the source.
-        let store_start = (access.space == Space::Global).then(|| {
-            self.memories.open_store.take_if(|(open, _)| *open != location);
-            self.memories.open_store.get_or_insert((location, self.order.now)).1
-        });
+        let store_start =
+            (access.space == Space::Global).then(|| self.memories.start_of_tile_store(location, self.order.now));
         for &thread in issue.threads {
             let join = |bits: u128, value: &Lanes| bits << width | u128::from(value.get(thread) & ones(width));
             let (view, bits) = (self.order.view(Agent::Thread(thread), thread), values.iter().rfold(0, join));

@@ -10,6 +10,7 @@
 //! mistakes.
 
 mod arithmetic;
+mod atomics;
 mod barriers;
 mod convert;
 mod copies;
@@ -19,6 +20,7 @@ mod mbarriers;
 mod memory;
 mod nvidia;
 mod order;
+mod printf;
 mod products;
 mod races;
 mod registers;
@@ -67,6 +69,7 @@ pub fn simulate(kernel: &Kernel, grid: Grid, args: &[u64], memory: &mut dyn Memo
 
 /// Why an instruction did not complete.
 enum Stop {
+    Assembly,
     Fault(FaultId),
     OutOfBounds(OutOfBounds),
     Undefined(String),
@@ -98,6 +101,7 @@ struct Machine<'a> {
 impl Machine<'_> {
     fn report(&self, stop: Stop, culprit: &dyn std::fmt::Debug, location: Option<LocationId>) -> RunError {
         match stop {
+            Stop::Assembly => RunError::Assembly(location),
             Stop::Fault(fault) => RunError::Fault(fault),
             Stop::OutOfBounds(access) => RunError::OutOfBounds { access, location },
             Stop::Undefined(what) => {

@@ -1,12 +1,12 @@
 //! Checks, before a kernel runs, that each operand has the width that its instruction takes.
 
-use rutile_ir::DType;
+use rutile_ir::{AtomicOp, DType};
 use smallvec::{SmallVec, smallvec};
 
 use super::{nvidia, ones};
 use crate::thread::Class::{B16, B32, B64, Pred};
 use crate::thread::nvidia::{Factor, Left, Op as Nvidia, Wgmma};
-use crate::thread::{Address, Arithmetic, Caching, Class, Inst, Kernel, Op, Operand, Reg, Space, Stmt};
+use crate::thread::{Address, Arithmetic, Atomic, Caching, Class, Inst, Kernel, Op, Operand, Reg, Space, Stmt};
 
 type Classes = SmallVec<[Class; 5]>;
 
@@ -16,6 +16,8 @@ const MAX_VECTOR_BYTES: usize = 16;
 pub(super) fn check(kernel: &Kernel, body: &[Stmt]) -> Result<(), String> {
     for stmt in body {
         match stmt {
+            // Its operands have any widths, and running it is refused.
+            Stmt::Inst(Inst { op: Op::Nvidia(Nvidia::Assembly(_)), .. }) => {}
             Stmt::Inst(inst) if is_well_formed(kernel, inst) => {}
             Stmt::Inst(inst) => {
                 let operands = inst.op.destinations().iter().map(|&dst| dst.into()).chain(inst.op.sources());
@@ -100,7 +102,9 @@ fn signature(kernel: &Kernel, op: &Op) -> Option<(Class, Classes)> {
         }
         Op::Prefetch(address) => (B32, smallvec![(address.space == Space::Global).then_some(B64)?]),
         Op::Shuffle { .. } => (B32, smallvec![B32; 2]),
-        Op::Special { .. } | Op::Barrier | Op::Fail(_) => (B32, smallvec![]),
+        Op::Atomic(atomic) => atomic_signature(atomic)?,
+        Op::Print { numbers, value, .. } => (B32, numbers.iter().map(|_| B32).chain(value.map(|_| B64)).collect()),
+        Op::Special { .. } | Op::Fence(_) | Op::Barrier | Op::Fail(_) => (B32, smallvec![]),
         Op::Nvidia(Nvidia::Elect(_)) => (Pred, smallvec![]),
         Op::Nvidia(op) => (B32, nvidia_sources(kernel, op)?),
     })
@@ -116,6 +120,21 @@ fn arithmetic_signature(function: Arithmetic, class: Class) -> (Class, Classes) 
         MulAdd => (class, smallvec![class; 3]),
         MulWide => (B64, smallvec![class; 2]),
     }
+}
+
+fn atomic_signature(
+    Atomic { op, ty, lanes, dsts, values, expected, address, ordering }: &Atomic,
+) -> Option<(Class, Classes)> {
+    let bytes = lanes * ty.bytes();
+    let class = if bytes == 2 { B16 } else { class_of(*ty).max(B32) };
+    let can_reduce = !ordering.order.acquires() && !matches!(op, AtomicOp::Exchange | AtomicOp::CompareExchange);
+    let exists = (*lanes == 1 || (*op == AtomicOp::Add && ty.is_float() && class == B32))
+        && bytes as usize <= MAX_VECTOR_BYTES
+        && values.len() as u32 * class.bits() == 8 * bytes
+        && (dsts.len() == values.len() || (dsts.is_empty() && can_reduce))
+        && expected.is_some() == (*op == AtomicOp::CompareExchange);
+    let base = if address.space == Space::Global { B64 } else { B32 };
+    exists.then(|| (class, values.iter().chain(expected).map(|_| class).chain([base]).collect()))
 }
 
 /// The class of the address, if there is such an access.
@@ -152,7 +171,7 @@ fn nvidia_sources(kernel: &Kernel, op: &Nvidia) -> Option<Classes> {
         Nvidia::SetRegisters { count, .. } => {
             kernel.register_limit.is_some() && (24..=256).contains(count) && count.is_multiple_of(8)
         }
-        Nvidia::Elect(_) => true,
+        Nvidia::Assembly(_) | Nvidia::Elect(_) => true,
         Nvidia::AwaitCopies | Nvidia::ProxyFence | Nvidia::WgmmaFence | Nvidia::WgmmaCommit | Nvidia::WgmmaWait(_) => {
             true
         }

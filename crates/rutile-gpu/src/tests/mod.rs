@@ -15,7 +15,13 @@ fn layouts() {
     for (name, text) in KERNELS {
         let function = text::parse(text).unwrap();
         let threads = threads_of(&function, &GpuTarget::nvidia(90)).unwrap();
-        let assignment = Assignment::of(&function, &analysis::Axes::of(&function), threads, &Default::default());
+        let assignment = Assignment::of(
+            &function,
+            &analysis::Axes::of(&function),
+            threads,
+            GpuArch::Nvidia(90),
+            &Default::default(),
+        );
         let mut listing = String::new();
         for (value, _) in function.values.iter().filter(|(_, value)| !value.ty.is_scalar()) {
             for layout in assignment.computed(&function, value) {

@@ -14,7 +14,7 @@ mod tensor_map;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rutile_ir::{DType, Fault, FaultId, Location, LocationId};
 
-pub use op::{Address, Arithmetic, Caching, Op, Rounding, Shuffle, Space, Special};
+pub use op::{Address, Arithmetic, Atomic, Caching, Op, Rounding, Shuffle, Space, Special};
 pub use tensor_map::{Formula, TensorMap};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -1,5 +1,7 @@
 //! NVIDIA's own instructions, one to one with PTX. They exist from sm_80 on, unless noted.
 
+use std::sync::Arc;
+
 use rutile_ir::DType;
 use smallvec::SmallVec;
 
@@ -97,6 +99,28 @@ pub struct Block {
     pub shared: Address,
 }
 
+/// A stretch of a user's assembly.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Word {
+    Text(String),
+    /// Counts through the destinations and then the sources.
+    Operand(usize),
+    /// A number that no other copy of the text has.
+    Unique,
+}
+
+/// PTX that a kernel's author wrote. It works on copies of its registers, so it may overwrite any of them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Assembly {
+    pub words: Arc<[Word]>,
+    pub dsts: Vec<Reg>,
+    /// An `Imm` stands in the text as a number.
+    pub srcs: Vec<Operand>,
+    /// Each source that a destination starts as, with that destination's place.
+    pub ties: Vec<(usize, usize)>,
+    pub is_pure: bool,
+}
+
 /// Instructions of a warp or a warpgroup are never guarded. An mbarrier is 8 bytes of shared memory, and its
 /// operations have the default semantics: arriving releases and waiting acquires, within the program.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -106,6 +130,7 @@ pub enum Op {
         dst: Reg,
         args: SmallVec<[Operand; 3]>,
     },
+    Assembly(Box<Assembly>),
     /// `elect.sync` over the whole warp, of sm_90: true in one lane, always the same. The assembler knows that it is.
     Elect(Reg),
     Mma(Mma),
@@ -174,6 +199,7 @@ impl Op {
     pub fn destinations(&self) -> &[Reg] {
         match self {
             Op::Compute { dst, .. } | Op::Elect(dst) => std::slice::from_ref(dst),
+            Op::Assembly(assembly) => &assembly.dsts,
             Op::Mma(mma) => &mma.d,
             Op::LoadMatrices { dsts, .. } => dsts,
             Op::Wgmma(wgmma) => &wgmma.d,
@@ -186,6 +212,7 @@ impl Op {
         let of = |regs: &[&[Reg]]| regs.iter().copied().flatten().map(|&reg| Operand::Reg(reg)).collect();
         match self {
             Op::Compute { args, .. } => SmallVec::from_slice(args),
+            Op::Assembly(assembly) => SmallVec::from_slice(&assembly.srcs),
             Op::Mma(Mma { a, b, c, .. }) => of(&[a, b, c]),
             Op::LoadMatrices { address, .. }
             | Op::ArriveAfterCopies(address)

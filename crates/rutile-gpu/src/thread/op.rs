@@ -3,7 +3,9 @@
 //! A type is `Bool` (PTX's `.pred`), `I32`, `U32`, `I64`, `U64`, `F32` or `F64` unless an instruction says otherwise,
 //! and registers have its width. Floats keep subnormals. An instruction reads all its sources before it writes.
 
-use rutile_ir::{Axis, Comparison, DType, Eviction, FaultId};
+use std::sync::Arc;
+
+use rutile_ir::{AtomicOp, Axis, Comparison, DType, Eviction, FaultId, Ordering, Scope};
 use smallvec::SmallVec;
 
 use super::{Operand, Reg, nvidia};
@@ -128,6 +130,22 @@ pub enum Shuffle {
     Index,
 }
 
+/// `atom`, or `red` if it has no destinations, on one lane or on neighbouring ones, each of which is updated on its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Atomic {
+    /// Only `Add` takes floats, and only it takes several lanes.
+    pub op: AtomicOp,
+    /// A lane of 16 bits has a register of that width if it is alone, and otherwise shares one with its neighbour.
+    pub ty: DType,
+    pub lanes: u32,
+    /// What it found. An exchange, and whatever acquires, must have them.
+    pub dsts: SmallVec<[Reg; 4]>,
+    pub values: SmallVec<[Operand; 4]>,
+    pub expected: Option<Operand>,
+    pub address: Address,
+    pub ordering: Ordering,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// `mov`, at the width of `dst`.
@@ -201,6 +219,15 @@ pub enum Op {
         address: Address,
         caching: Caching,
     },
+    Atomic(Box<Atomic>),
+    /// `fence.acq_rel`: makes a release of the relaxed atomics after it, and an acquire of those before it.
+    Fence(Scope),
+    /// A call of `vprintf`, whose format takes the 32-bit `numbers` and then the 64-bit `value`.
+    Print {
+        format: Arc<str>,
+        numbers: Vec<Operand>,
+        value: Option<Operand>,
+    },
     /// `prefetch.global.L2`: starts to fetch the address into the second cache. It changes no result and never faults.
     Prefetch(Address),
     /// `shfl.sync.b32` over the whole warp, never guarded. It orders no memory access.
@@ -234,14 +261,19 @@ impl Op {
             Op::Nvidia(op) => op.destinations(),
             Op::Unpack { halves, .. } => halves,
             Op::Load { dsts, .. } => dsts,
-            Op::Store { .. } | Op::Prefetch(_) | Op::Barrier | Op::Fail(_) => &[],
+            Op::Atomic(atomic) => &atomic.dsts,
+            Op::Store { .. } | Op::Fence(_) | Op::Print { .. } | Op::Prefetch(_) | Op::Barrier | Op::Fail(_) => &[],
         }
     }
 
     /// What the instruction reads, without its guard.
     pub fn sources(&self) -> SmallVec<[Operand; 5]> {
         match self {
-            Op::Param { .. } | Op::Special { .. } | Op::Barrier | Op::Fail(_) => SmallVec::new(),
+            Op::Param { .. } | Op::Special { .. } | Op::Fence(_) | Op::Barrier | Op::Fail(_) => SmallVec::new(),
+            Op::Atomic(atomic) => {
+                atomic.values.iter().copied().chain(atomic.expected).chain([atomic.address.base.into()]).collect()
+            }
+            Op::Print { numbers, value, .. } => numbers.iter().copied().chain(*value).collect(),
             Op::Move { src, .. } | Op::Convert { src, .. } => SmallVec::from_slice(&[*src]),
             Op::Arithmetic { args, .. } => SmallVec::from_slice(args),
             Op::Nvidia(op) => op.sources(),

@@ -6,7 +6,7 @@ use rutile_ir::*;
 const MAX_LANES: u32 = 2048;
 const BUFFER: u32 = 1 << 16;
 
-const EXTENTS: [u32; 18] = [1, 2, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16, 16, 32, 40, 64, 256, 1024];
+pub const EXTENTS: [u32; 18] = [1, 2, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16, 16, 32, 40, 64, 256, 1024];
 
 pub struct Program {
     pub function: Function,
@@ -84,7 +84,7 @@ impl Generator {
         if self.below(2) == 0 { self.argument(value) } else { self.builder.int(DType::I32, value) }
     }
 
-    fn new_buffer(&mut self, dtype: DType) -> ValueId {
+    pub fn new_buffer(&mut self, dtype: DType) -> ValueId {
         self.buffer_of(dtype, 100)
     }
 
@@ -102,7 +102,7 @@ impl Generator {
         self.builder.param(format!("p{}", self.args.len()), Element::Pointer(dtype), facts)
     }
 
-    fn shared_buffer(&mut self, dtype: DType) -> ValueId {
+    pub fn shared_buffer(&mut self, dtype: DType) -> ValueId {
         let known =
             self.buffers.iter().copied().find(|&buffer| self.builder.ty(buffer).element == Element::Pointer(dtype));
         known.unwrap_or_else(|| {
@@ -174,14 +174,14 @@ impl Generator {
     }
 
     /// Floats only ever hold small whole numbers, so that every conversion of them is specified.
-    fn cast(&mut self, value: ValueId, dtype: DType) -> ValueId {
+    pub fn cast(&mut self, value: ValueId, dtype: DType) -> ValueId {
         let crosses = self.builder.dtype(value).is_float() != dtype.is_float();
-        let value = if crosses && dtype != DType::Bool { self.builder.cast(value, DType::I8) } else { value };
-        self.builder.cast(value, dtype)
+        let way = if crosses && dtype != DType::Bool { &[DType::I32, DType::I8][..] } else { &[] };
+        way.iter().chain([&dtype]).fold(value, |value, &next| self.builder.cast(value, next))
     }
 
     /// A value of this type, from the pool if something there broadcasts to it.
-    fn like(&mut self, ty: &Type) -> ValueId {
+    pub fn like(&mut self, ty: &Type) -> ValueId {
         let suits =
             |&value: &ValueId| broadcast_shapes(&self.builder.ty(value).shape, &ty.shape).as_ref() == Some(&ty.shape);
         let known: Vec<_> = self.pool.iter().copied().filter(suits).collect();
@@ -207,7 +207,7 @@ impl Generator {
     }
 }
 
-fn fits(shape: &[u32]) -> bool {
+pub fn fits(shape: &[u32]) -> bool {
     shape.iter().map(|extent| u64::from(extent.next_power_of_two())).product::<u64>() <= MAX_LANES.into()
 }
 
@@ -219,7 +219,9 @@ impl Generator {
         for _ in 0..count {
             let value = self.any();
             let is_tile = !self.builder.ty(value).is_scalar();
-            let results = match self.below(16) {
+            let results = match self.below(21) {
+                16..19 if is_tile => vec![self.moved(value)],
+                19..21 => vec![self.atomic(value)],
                 0..3 if is_tile => vec![self.view(value)],
                 3..5 if is_tile => self.reduce(value).to_vec(),
                 5..7 if is_tile => self.scan(value).to_vec(),

@@ -1,6 +1,7 @@
 //! Random programs leave the same memory in the simulator as in the interpreter.
 
 mod generator;
+mod moves;
 mod products;
 
 use std::ops::Range;
