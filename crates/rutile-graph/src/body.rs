@@ -1,12 +1,14 @@
 //! What a kernel computes for one point of its domain: a list of scalar nodes, no two of them equal.
 
 use std::hash::{Hash, Hasher};
+use std::rc::Rc;
 
 use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use rutile_ir::{BinaryOp, Comparison, DType, Scalar};
 use smallvec::SmallVec;
 
+use crate::contraction::Contraction;
 use crate::expr::{Var, VarId};
 use crate::tensor::{Fault, Lanewise};
 use crate::{Expr, Size};
@@ -44,6 +46,7 @@ pub enum Kind<B> {
     Reduce(BinaryOp, NodeId),
     /// The running fold along the domain's one reduced axis.
     Scan(BinaryOp, NodeId),
+    Contract(Rc<Contraction>, SmallVec<[NodeId; 3]>),
     Search(Search),
 }
 
@@ -95,7 +98,7 @@ impl<B> Node<B> {
     /// The nodes that this one reads, those that its expressions look up included.
     pub fn operands(&self) -> SmallVec<[NodeId; 3]> {
         let mut operands = match &self.kind {
-            Kind::Apply(_, operands) => operands.clone(),
+            Kind::Apply(_, operands) | Kind::Contract(_, operands) => operands.clone(),
             Kind::Check { condition: a, .. } | Kind::Reduce(_, a) | Kind::Scan(_, a) => SmallVec::from_slice(&[*a]),
             Kind::Search(search) => SmallVec::from_slice(&[search.first, search.value]),
             _ => SmallVec::new(),
@@ -170,6 +173,9 @@ impl<B: Clone + Eq + Hash> Body<B> {
                 }
                 Kind::Reduce(op, input) => Kind::Reduce(*op, became[*input]),
                 Kind::Scan(op, input) => Kind::Scan(*op, became[*input]),
+                Kind::Contract(how, operands) => {
+                    Kind::Contract(how.clone(), operands.iter().map(|&it| became[it]).collect())
+                }
                 Kind::Search(search) => {
                     Kind::Search(Search { first: became[search.first], value: became[search.value], ..search.clone() })
                 }

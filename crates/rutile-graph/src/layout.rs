@@ -6,6 +6,12 @@ pub fn row_major(sizes: &[Size]) -> Vec<Size> {
     (0..sizes.len()).map(|axis| Size::product(&sizes[axis + 1..])).collect()
 }
 
+/// The dense strides that put the axes in `order`, outermost first.
+pub fn in_order(sizes: &[Size], order: &[usize]) -> Vec<Size> {
+    let inside = |axis: usize| order.iter().rev().take_while(move |&&other| other != axis).map(|&other| &sizes[other]);
+    (0..sizes.len()).map(|axis| Size::product(inside(axis))).collect()
+}
+
 pub fn is_empty(sizes: &[Size]) -> bool {
     sizes.iter().any(|size| size.is(0))
 }

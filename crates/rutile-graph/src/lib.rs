@@ -12,6 +12,7 @@
 #![forbid(unsafe_code)]
 
 mod body;
+mod contraction;
 mod emit;
 mod expr;
 mod fuse;
@@ -20,6 +21,7 @@ mod layout;
 mod lower;
 mod memory;
 mod plan;
+mod settings;
 mod tensor;
 
 use rutile_ir::{CompileError, Target};
@@ -29,10 +31,12 @@ pub use graph::{Argument, DeviceId, Effect, Graph, Handle, Operator, TensorType,
 pub use plan::{
     Allocation, Call, CallKind, Kernel, KernelArgument, Launch, Measure, Operand, Plan, Receiver, Slot, Step, View,
 };
+pub use settings::{Choice, Settings};
 
 /// Compiles a graph. `targets` has an entry for each [`DeviceId`]: `None` where only calls can run.
 pub fn compile(graph: &Graph, targets: &[Option<Target>]) -> Result<Plan, CompileError> {
-    let lowered = lower::lower(graph, targets);
+    let mut lowered = lower::lower(graph, targets);
+    fuse::relay(&mut lowered);
     let stages = fuse::stages(&lowered);
     let tasks = fuse::schedule(&lowered, &stages);
     memory::plan(graph, &lowered, &tasks, targets)

@@ -4,6 +4,7 @@
 //! id, and those of the reduced axes are the digits of a loop's counter. Every value has extent 1 along the axes on
 //! which it does not depend, so what is the same for a whole row is computed once for it.
 
+mod contractions;
 mod indices;
 mod joined;
 mod program;
@@ -65,6 +66,8 @@ struct Emitter<'a> {
     /// For each axis, what is at least zero in the lanes that lie inside it.
     inside: Vec<Expr>,
     reduced: AxisSet,
+    /// The axes that the tiles being built may have.
+    in_sight: AxisSet,
     /// The axes on which each node depends.
     depends: PrimaryMap<NodeId, AxisSet>,
     parameters: Vec<ValueId>,
@@ -73,8 +76,11 @@ struct Emitter<'a> {
 }
 
 pub fn emit(name: &str, program: &Program<usize>, parameters: &[Parameter], target: &Target) -> Emitted {
-    let tiling = match program.clashes() {
-        Some(Clashes::InTurn) if program.axes.iter().any(|axis| axis.reduced) => tiling::in_turn(&program.axes, target),
+    let tiling = match (program.contraction(), program.clashes()) {
+        (Some(how), _) => tiling::Tiling { blocks: how.blocks.to_vec(), num_warps: how.num_warps },
+        (_, Some(Clashes::InTurn)) if program.axes.iter().any(|axis| axis.reduced) => {
+            tiling::in_turn(&program.axes, target)
+        }
         _ => tiling::choose(&program.axes, &program.walks(), target),
     };
     let (mut counts, mut indices, mut inside) = (Vec::new(), Vec::new(), Vec::new());
@@ -93,7 +99,19 @@ pub fn emit(name: &str, program: &Program<usize>, parameters: &[Parameter], targ
     let parameters = parameters.iter().enumerate().map(|(index, &it)| declare(&mut builder, index, it)).collect();
     let reduced = program.axes.iter().rev().fold(0, |set, axis| set << 1 | AxisSet::from(axis.reduced));
     let (extents, depends, sizes, scope) = (&tiling.blocks[..], PrimaryMap::new(), Vec::new(), Scope::default());
-    let mut emitter = Emitter { builder, program, extents, counts, inside, reduced, depends, parameters, sizes, scope };
+    let mut emitter = Emitter {
+        builder,
+        program,
+        extents,
+        counts,
+        inside,
+        reduced,
+        in_sight: AxisSet::MAX,
+        depends,
+        parameters,
+        sizes,
+        scope,
+    };
     emitter.find_dependence();
     let id = emitter.builder.program_id(rutile_ir::Axis(0));
     emitter.enter_blocks(id, !reduced);
@@ -124,7 +142,7 @@ impl Emitter<'_> {
 
     /// The axes along which tiles have more than one lane.
     fn tiled(&self) -> AxisSet {
-        self.extents.iter().rev().fold(0, |set, &extent| set << 1 | AxisSet::from(extent > 1))
+        self.extents.iter().rev().fold(0, |set, &extent| set << 1 | AxisSet::from(extent > 1)) & self.in_sight
     }
 
     /// Which axis of a tile an axis of the domain is.
@@ -158,6 +176,7 @@ impl Emitter<'_> {
             let set = operands.chain(node.exprs().map(|expr| self.dependence(expr))).fold(0, |a, b| a | b);
             self.depends.push(match node.kind {
                 Kind::Reduce(..) => set & !self.reduced,
+                Kind::Contract(..) => !self.reduced,
                 Kind::Scan(..) => set | self.reduced,
                 _ => set,
             });
@@ -217,6 +236,7 @@ impl Emitter<'_> {
                 let lanes = self.contribution(op, input);
                 self.running(op, lanes)
             }
+            Kind::Contract(..) => unreachable!("a contraction is computed before any other node"),
             Kind::Search(search) => self.search(search, self.depends[id]),
         }
     }
@@ -265,7 +285,10 @@ impl Emitter<'_> {
         let stores: Vec<&Store<usize>> = self.program.stores.iter().collect();
         let checks = self.program.body.nodes.iter().filter(|(_, node)| matches!(node.kind, Kind::Check { .. }));
         let checks: Vec<NodeId> = checks.map(|(id, _)| id).collect();
-        if self.block_count(self.reduced).is(1) {
+        if let Some(how) = self.program.contraction() {
+            self.contract(how);
+            self.finish(&stores, &checks)
+        } else if self.block_count(self.reduced).is(1) {
             self.finish(&stores, &checks)
         } else {
             self.run_in_loops(stores, checks)

@@ -7,6 +7,7 @@ use std::hash::Hash;
 use rutile_ir::DType;
 
 use crate::body::{Body, Kind, Load, Node, NodeId, each_lookup, imported};
+use crate::contraction::Contraction;
 use crate::expr::{Atom, Operation, Var, VarId};
 use crate::tensor::{Clashes, Scattering};
 use crate::{Expr, Size, View, layout};
@@ -73,6 +74,13 @@ impl<B: Copy + Eq + Hash> Program<B> {
         self.body.nodes.values().any(|node| matches!(node.kind, Kind::Scan(..)))
     }
 
+    pub fn contraction(&self) -> Option<&Contraction> {
+        self.body
+            .nodes
+            .values()
+            .find_map(|node| if let Kind::Contract(how, _) = &node.kind { Some(&**how) } else { None })
+    }
+
     pub fn searches(&self) -> bool {
         self.body.nodes.values().any(|node| matches!(node.kind, Kind::Search(_)))
     }
@@ -117,7 +125,7 @@ impl<B: Copy + Eq + Hash> Program<B> {
         self.over(axes, &indices)
     }
 
-    fn over(&self, axes: Vec<Axis>, indices: &[Expr]) -> Self {
+    pub fn over(&self, axes: Vec<Axis>, indices: &[Expr]) -> Self {
         self.rewritten(axes, indices, |buffer, address| (buffer, address))
     }
 

@@ -37,7 +37,7 @@ impl Emitter<'_> {
     }
 
     /// One pass over the blocks of the reduced axes. `roots` are the nodes that `body` will compute.
-    fn pass(
+    pub(super) fn pass(
         &mut self,
         roots: &[NodeId],
         initial: &[ValueId],

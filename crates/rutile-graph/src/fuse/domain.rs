@@ -53,6 +53,20 @@ impl Domain {
         if size.is(1) { 0..0 } else { place(weight)..place(&(weight * size)) }
     }
 
+    /// The digits in terms of the axes of a stage that covers them all.
+    pub fn digits_of(&self, weights: &[Size], sizes: &[Size]) -> Vec<Expr> {
+        let mut digits = vec![Expr::ZERO; self.digits.len()];
+        for ((weight, size), index) in weights.iter().zip(sizes).zip(Expr::axes(sizes)) {
+            let (run, mut below) = (self.run(weight, size), Size::ONE);
+            for digit in run.clone() {
+                let (rest, extent) = (index.floor_div(&below), &self.digits[digit].extent);
+                digits[digit] = if digit + 1 == run.end { rest } else { rest.modulo(extent) };
+                below = below * extent;
+            }
+        }
+        digits
+    }
+
     /// A stage's indices in terms of the digits.
     pub fn indices(&self, weights: &[Size], sizes: &[Size]) -> Vec<Expr> {
         let append = |high: Expr, digit: usize| {

@@ -73,12 +73,31 @@ impl<'a> Group<'a> {
         group
     }
 
-    pub fn stages(&self) -> impl Iterator<Item = &'a Stage> + '_ {
+    pub fn stages(&self) -> impl Iterator<Item = &'a Stage> + Clone + '_ {
         self.members.iter().map(|member| member.stage)
     }
 
     pub fn first(&self) -> &'a Stage {
         self.members[0].stage
+    }
+
+    /// Its first contraction.
+    pub fn leader(&self) -> Option<&'a Stage> {
+        self.leading_member().map(|member| member.stage)
+    }
+
+    fn leading_member(&self) -> Option<&Member<'a>> {
+        self.members.iter().find(|member| member.stage.contraction().is_some())
+    }
+
+    /// Whether the stages have no contraction, or a few of one form and element-wise work on their results.
+    fn suits_contractions(&self, stages: impl Iterator<Item = &'a Stage> + Clone) -> bool {
+        let Some((leader, how)) = self.leader().and_then(|leader| Some((leader, leader.contraction()?))) else {
+            return stages.into_iter().all(|stage| stage.contraction().is_none());
+        };
+        let mut reducing = stages.filter(|stage| !stage.reduced.is_empty());
+        reducing.clone().count() <= how.most_joined
+            && reducing.all(|stage| stage.contraction() == Some(how) && stage.sizes == leader.sizes)
     }
 
     /// The group with all of `stages` in it, if they can share its kernel.
@@ -87,6 +106,7 @@ impl<'a> Group<'a> {
         let first = self.first();
         let alike = |stage: &Stage| (stage.device, stage.folded) == (first.device, first.folded);
         let fits = all().all(|stage| alike(stage) && !stage.stands_alone() && !layout::is_empty(&stage.sizes))
+            && self.suits_contractions(all())
             && all().count() <= MOST_STAGES
             && all().map(|stage| stage.body.nodes.len()).sum::<usize>() <= MOST_NODES
             && all().flat_map(|stage| stage.body.loads()).count() <= MOST_LOADS;
@@ -99,6 +119,10 @@ impl<'a> Group<'a> {
     }
 
     fn place(&mut self, stage: &'a Stage) -> Option<()> {
+        if let Some(leader) = self.leading_member().filter(|_| stage.contraction().is_some()) {
+            self.push(stage, leader.weights.to_vec());
+            return Some(());
+        }
         let (domain, weights) = accesses(stage).find_map(|(tensor, address)| {
             self.anchors.iter().filter(|anchor| anchor.tensor == tensor).find_map(|anchor| {
                 let (offset, weights) = anchor.point(address).as_strided(stage.sizes.len())?;
@@ -131,7 +155,7 @@ impl<'a> Group<'a> {
         let whole = visits.iter().all(|&count| count == 1);
         if stage.reduced.is_empty() {
             let rows = visits.iter().zip(were_reduced).all(|(&count, reduced)| count == u32::from(!reduced));
-            return (whole || rows).then_some(domain);
+            return (rows || whole && self.leader().is_none()).then_some(domain);
         }
         let agrees = were_reduced == reduced || !were_reduced.contains(&true);
         domain.digits.iter_mut().zip(reduced).for_each(|(digit, reduced)| digit.reduced = reduced);
@@ -172,7 +196,8 @@ impl<'a> Group<'a> {
         })
     }
 
-    /// The group's kernel, which writes the stages that `is_stored` picks.
+    /// The group's kernel, which writes the stages that `is_stored` picks. A contraction keeps its own axes, so that
+    /// no other stage's shape spoils its tile.
     pub fn program(&self, is_stored: impl Fn(TensorId) -> bool) -> Program<TensorId> {
         let (mut body, mut stores) = (Body::new(), Vec::new());
         let mut values: Vec<(TensorId, NodeId)> = Vec::new();
@@ -190,6 +215,10 @@ impl<'a> Group<'a> {
             }
             values.push((stage.tensor, value));
         }
-        Program { axes: self.domain.digits.clone(), body, stores }
+        let program = Program { axes: self.domain.digits.clone(), body, stores };
+        let Some(Member { stage, weights }) = self.leading_member() else { return program.arranged() };
+        let axis =
+            |(axis, extent): (usize, &Size)| Axis { extent: extent.clone(), reduced: stage.reduced.contains(&axis) };
+        program.over(stage.sizes.iter().enumerate().map(axis).collect(), &self.domain.digits_of(weights, &stage.sizes))
     }
 }

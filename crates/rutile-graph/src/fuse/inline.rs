@@ -10,6 +10,7 @@ use smallvec::smallvec;
 
 use super::stages::{Role, Roles};
 use crate::body::{Body, Guard, Kind, Load, NodeId, Search};
+use crate::contraction::Contraction;
 use crate::expr::{Var, VarId};
 use crate::tensor::{Clashes, Def, Lanewise, Scattering, Sizes, TensorId, Tensors};
 use crate::{DeviceId, Expr, layout};
@@ -40,6 +41,10 @@ impl Stage {
         self.scattering.is_some() || matches!(self.body.nodes[self.value].kind, Kind::Scan(..))
     }
 
+    pub fn contraction(&self) -> Option<&Contraction> {
+        if let Kind::Contract(how, _) = &self.body.nodes[self.value].kind { Some(how) } else { None }
+    }
+
     /// The tensors that must be complete before it runs.
     pub fn reads(&self) -> impl Iterator<Item = TensorId> {
         self.body.loads().map(|load| load.buffer).chain(self.base)
@@ -50,6 +55,7 @@ pub fn stage(tensors: &Tensors, roles: &Roles, id: TensorId) -> Stage {
     let tensor = &tensors[id];
     let (sizes, reduced) = match &tensor.def {
         Def::Reduce { source, axes, .. } => (tensors[*source].sizes.clone(), axes.clone()),
+        Def::Contract { operands, axes, .. } => (tensors[operands[0]].sizes.clone(), axes.clone()),
         Def::Scan { axis, .. } => (tensor.sizes.clone(), vec![*axis]),
         Def::Scatter(scatter) => {
             let sizes = tensors[scatter.updates].sizes.clone();
@@ -158,6 +164,9 @@ impl Inliner<'_> {
             }
             &Def::Reduce { op, source, .. } => Kind::Reduce(op, self.element(source, indices, guard)),
             &Def::Scan { op, source, .. } => Kind::Scan(op, self.element(source, indices, guard)),
+            Def::Contract { how, operands, .. } => {
+                Kind::Contract(how.clone(), operands.iter().map(|&it| self.element(it, indices, guard)).collect())
+            }
             Def::Scatter(scatter) => return self.element(scatter.updates, indices, guard),
             &Def::Search { sorted, ref row, values, stop } => {
                 let last = row.len() - 1;

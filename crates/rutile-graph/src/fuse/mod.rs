@@ -7,13 +7,17 @@
 mod domain;
 mod group;
 mod inline;
+mod layouts;
 mod stages;
+
+use std::cmp::Reverse;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 pub use group::Group;
 pub use inline::Stage;
+pub use layouts::relay;
 
 use crate::lower::{Event, Lowered};
 use crate::tensor::TensorId;
@@ -68,12 +72,14 @@ impl<'a> Scheduler<'a> {
     fn add(&mut self, stage: &'a Stage) {
         let read = || stage.reads();
         let mut producers: Vec<usize> = read().filter_map(|tensor| self.producer[tensor]).collect();
-        producers.sort_unstable_by(|a, b| b.cmp(a));
+        // A contraction can take in other groups, but no other can take it in.
+        let contracts = |index: usize| self.groups[index].as_ref().is_some_and(|group| group.leader().is_some());
+        producers.sort_unstable_by_key(|&index| Reverse((contracts(index), index)));
         producers.dedup();
         let siblings = read().filter_map(|tensor| self.readers.get(&tensor));
         let siblings = siblings.flat_map(|groups| groups.iter().rev().take(Self::SIBLINGS));
         let joined = producers.iter().chain(siblings).find_map(|&index| {
-            let group = self.groups[index].as_ref()?.joined_by(&[stage])?;
+            let group = self.groups[index].as_ref().filter(|_| stage.contraction().is_none())?.joined_by(&[stage])?;
             Some((index, group))
         });
         let (index, mut group) = joined.unwrap_or_else(|| {

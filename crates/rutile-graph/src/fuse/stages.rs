@@ -184,10 +184,13 @@ pub fn choose(lowered: &Lowered) -> Roles {
     let (tensors, uses) = (&lowered.tensors, uses(lowered));
     let (mut roles, mut costs) = (Roles::new(), SecondaryMap::<TensorId, Cost>::new());
     let mut room = FOLDED_BYTES;
+    let is_contraction = |id: TensorId| matches!(tensors[id].def, Def::Contract { .. });
     for (id, tensor) in tensors.iter().filter(|(id, _)| uses[*id].context.is_some()) {
         let (cost, demand) = (cost(tensors, &costs, tensor), uses[id].demand);
         let staged = match tensor.def {
-            Def::Reduce { .. } | Def::Scan { .. } | Def::Scatter(_) => true,
+            Def::Reduce { .. } | Def::Scan { .. } | Def::Contract { .. } | Def::Scatter(_) => true,
+            // A contraction's sums are rounded in its own kernel, so that no more is stored than eager mode stores.
+            Def::Map(Lanewise::Narrow, _) if cost.loads.iter().any(|&(it, _)| is_contraction(it)) => true,
             _ if demand.is_some() || cost.loads.iter().any(|&(loaded, _)| Some(loaded) == uses[id].updates) => true,
             _ if only_moves(&tensor.def) => cost.primitives > 2 * MOST_PRIMITIVES,
             _ => pays(lowered, tensor, uses[id], &cost),

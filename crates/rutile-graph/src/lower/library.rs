@@ -1,4 +1,4 @@
-//! Matrix products, convolutions and attention, which PyTorch's libraries run, and the rewrites that let them take
+//! The matrix products, convolutions and attention that PyTorch's libraries run, and the rewrites that let them take
 //! their fastest kernels.
 
 use rutile_ir::{DType, Target};
@@ -30,11 +30,11 @@ const CONVOLUTION: &str = "convolution.default";
 const BIAS: usize = 2;
 
 const ATTENTION: &str = "scaled_dot_product_attention.default";
-const KEY: usize = 1;
-const VALUE: usize = 2;
-const MASK: usize = 3;
-const IS_CAUSAL: usize = 5;
-const ENABLE_GQA: usize = 7;
+pub const KEY: usize = 1;
+pub const VALUE: usize = 2;
+pub const MASK: usize = 3;
+pub const IS_CAUSAL: usize = 5;
+pub const ENABLE_GQA: usize = 7;
 
 pub fn is_library(name: &str) -> bool {
     LIBRARY.contains(&name)
@@ -42,6 +42,9 @@ pub fn is_library(name: &str) -> bool {
 
 impl<'a> Lowering<'a> {
     pub(super) fn library_call(&mut self, index: usize, node: &'a Node) {
+        if self.contraction(index, node).is_ok() {
+            return;
+        }
         let (mut arguments, mut bias) = (self.passed(&node.arguments), None);
         match (node.name(), Site::new(self, node).ok().filter(|_| self.may_defer(index))) {
             (ATTENTION, Some(site)) if arguments.len() > ENABLE_GQA => {
@@ -72,7 +75,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The keys and values before their heads were repeated, if attention is as fast on those.
-    fn shared_heads(&self, site: &Site) -> Option<[Passed; 2]> {
+    pub(super) fn shared_heads(&self, site: &Site) -> Option<[Passed; 2]> {
         let [query, key, value] = [0, KEY, VALUE].map(|place| site.typed(place).ok().map(|(_, ty)| &ty.sizes[..]));
         let ([_, heads, _, width], key, value) = (query?, key?, value?) else { return None };
         // Of a GPU's fused kernels, only those for 16-bit floats take shared heads.
@@ -127,7 +130,7 @@ fn needless_mask(site: &Site) -> Option<bool> {
 }
 
 /// What is at least zero where a mask is true or adds zero, if elsewhere it is false or adds minus infinity.
-fn visibility(mut mask: Formula, mut indices: Vec<Expr>) -> Option<Expr> {
+pub fn visibility(mut mask: Formula, mut indices: Vec<Expr>) -> Option<Expr> {
     let (arena, mut inverted) = (mask.arena, false);
     let number = |id| arena.formula(id).as_constant().map(|scalar| scalar.as_f64());
     // A mask that is worth recognising is a few steps from its test.

@@ -45,6 +45,8 @@ pub struct Lowered {
     pub library_results: SecondaryMap<TensorId, bool>,
     /// The inputs and the host's constants, which outlive a run.
     pub persistent: SecondaryMap<TensorId, bool>,
+    /// The results of convolutions, and the copies that they read, whose second axis should be innermost.
+    pub channels_last: Vec<TensorId>,
     pub slots: usize,
     pub inputs: Vec<Receiver>,
     pub constants: Vec<(Slot, Handle)>,

@@ -5,6 +5,7 @@
 //! do in eager mode.
 
 mod aliasing;
+mod contractions;
 mod library;
 mod lowered;
 mod rules;

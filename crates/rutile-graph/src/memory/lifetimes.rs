@@ -34,12 +34,13 @@ pub fn last_reads(lowered: &Lowered, tasks: &[Task]) -> SecondaryMap<TensorId, O
     last_read
 }
 
-/// Frees each slot that a step filled after the last step that touches it.
+/// Frees each input, and each slot that a step filled, after the last step that touches it.
 pub fn with_frees(mut plan: Plan) -> Plan {
     let mut needed: SecondaryMap<Slot, bool> = SecondaryMap::new();
     plan.outputs.iter().for_each(|output| output.each_value(&mut |operand| needed[operand.slot] = true));
     for steps in [&mut plan.steps, &mut plan.setup] {
-        let own: BTreeSet<Slot> = steps.iter().flat_map(filled).collect();
+        let own: BTreeSet<Slot> =
+            steps.iter().flat_map(filled).chain(plan.inputs.iter().map(|input| input.slot)).collect();
         let mut reversed = Vec::new();
         for step in steps.drain(..).rev() {
             let touched = filled(&step).into_iter().chain(used(&step));

@@ -190,7 +190,7 @@ impl Planner<'_> {
         let is_stored = |tensor: TensorId| self.last_read[tensor].is_some() || self.lowered.demand[tensor].is_some();
         let stored: Vec<TensorId> = group.stages().map(|stage| stage.tensor).filter(|&id| is_stored(id)).collect();
         let idle = stored.is_empty() || layout::is_empty(&first.sizes);
-        let program = (!idle).then(|| group.program(is_stored).arranged());
+        let program = (!idle).then(|| group.program(is_stored));
         let mut steps = Vec::new();
         for (index, &id) in stored.iter().enumerate() {
             if let Some(base) = first.base {
@@ -209,6 +209,11 @@ impl Planner<'_> {
             let nodes = group.stages().flat_map(|stage| &stage.origins).copied().collect();
             let request = self.request(&program, first.device, nodes)?;
             if first.folded {
+                let launch = self.launch(request)?;
+                steps.extend(self.started(launch));
+            } else if group.leader().is_some() {
+                // Like a call, it keeps its place, so that what it reads is made just before it.
+                self.flush()?;
                 let launch = self.launch(request)?;
                 steps.extend(self.started(launch));
             } else {

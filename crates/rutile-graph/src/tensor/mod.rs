@@ -17,6 +17,7 @@ pub use formula::Formula;
 pub use reindex::Index;
 pub use scatter::{Clashes, Scatter, Scattering, atomic};
 
+use crate::contraction::Contraction;
 use crate::{DeviceId, Expr, Size, Slot, View, layout};
 
 /// A tensor's operands have lesser ids than it has.
@@ -107,6 +108,12 @@ pub enum Def {
         source: TensorId,
         axis: usize,
     },
+    /// Each operand has the sizes of the domain. The reduced `axes` stay with size 1.
+    Contract {
+        how: Rc<Contraction>,
+        operands: SmallVec<[TensorId; 3]>,
+        axes: Vec<usize>,
+    },
     Scatter(Rc<Scatter>),
     /// The `i64` place of each of `values` in a row of `sorted`, which runs along its last axis and is not empty.
     Search {
@@ -123,7 +130,7 @@ impl Def {
     pub fn operands(&self) -> SmallVec<[TensorId; 3]> {
         match self {
             Self::Buffer(_) | Self::Float(_) | Self::Constant(_) | Self::Index(_) | Self::Test(_) => SmallVec::new(),
-            Self::Map(_, operands) => operands.clone(),
+            Self::Map(_, operands) | Self::Contract { operands, .. } => operands.clone(),
             Self::Reindex { source, lookups, .. } => lookups.iter().chain([source]).copied().collect(),
             Self::Choose { then, otherwise, .. } => SmallVec::from_slice(&[*then, *otherwise]),
             Self::Scatter(scatter) => {

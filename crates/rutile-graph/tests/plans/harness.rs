@@ -73,8 +73,8 @@ pub fn most_alive(plan: &Plan) -> i64 {
     let change = |step: &Step| match step {
         Step::Allocate(_) => 1,
         Step::Call(call) => call.results.len() as i64,
-        Step::Launch(_) => 0,
-        Step::Free(_) => -1,
+        Step::Free(slot) if plan.inputs.iter().all(|input| input.slot != *slot) => -1,
+        Step::Launch(_) | Step::Free(_) => 0,
     };
     plan.steps.iter().map(change).fold((0, 0), |(alive, most), change| (alive + change, most.max(alive + change))).1
 }

@@ -14,6 +14,8 @@ mod random;
 mod reductions;
 mod scatter;
 
+pub use joining::padded;
+
 use super::site::{Or, Site};
 use crate::tensor::Formula;
 

@@ -1,0 +1,29 @@
+//! The sums of products that are computed with `dot`, and the tiles in which they are.
+//!
+//! A contraction is a reduction over a domain of its own, in which each operand is a function of only some axes. So
+//! fusion gives it the element-wise work that follows it, as it does for any reduction.
+
+use std::rc::Rc;
+
+use rutile_ir::{Precision, Scalar};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// The axes are `[batch.., rows, taps.., depth, columns]`, of which the taps and the depth are reduced. The
+    /// operands are the left and the right factor.
+    Product(Precision),
+    /// The axes are `[batch.., queries, width, keys, columns]`, of which the width and the keys are reduced. The
+    /// operands are the query, the key, the value and perhaps a mask, which is a `Bool` or an `f32` to add.
+    Attention { scale: Scalar },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Contraction {
+    pub form: Form,
+    /// The tile's extent along each axis. It is 1 for the batch and the taps, and more for the others.
+    pub blocks: Rc<[u32]>,
+    pub num_warps: u32,
+    pub num_stages: u32,
+    /// How many such contractions one kernel has room for.
+    pub most_joined: usize,
+}

@@ -1,0 +1,182 @@
+//! Convolutions on a processor, with channels innermost.
+//!
+//! A row of the left factor is then the channels of one pixel, which the product reads where they lie, once for each
+//! tap of the window. With one channel in each group there is nothing to multiply as matrices, and vectors run along
+//! the channels.
+
+use rutile_ir::{BinaryOp, Target};
+
+use super::tiles::Problem;
+use super::{Attempt, SLOWER};
+use crate::lower::rules::padded;
+use crate::lower::site::{Or, Refusal, Site};
+use crate::tensor::Formula;
+use crate::{Expr, Size, layout};
+
+const WEIGHT: usize = 1;
+const BIAS: usize = 2;
+const STRIDE: usize = 3;
+const PADDING: usize = 4;
+const DILATION: usize = 5;
+const TRANSPOSED: usize = 6;
+const GROUPS: usize = 8;
+
+/// Fewer channels than this make too short a depth.
+const FEW_CHANNELS: i64 = 16;
+/// The most taps of a depthwise window that are written out one by one.
+const MOST_WRITTEN_OUT: i64 = 9;
+
+/// How the window moves along one axis of the image.
+struct Slide {
+    taps: i64,
+    stride: i64,
+    padding: i64,
+    dilation: i64,
+}
+
+impl Slide {
+    /// The input's index, which may lie in the padding.
+    fn source(&self, place: &Expr, tap: &Expr) -> Expr {
+        place * self.stride + tap * self.dilation - self.padding
+    }
+}
+
+struct Convolution<'a> {
+    input: Formula<'a>,
+    weight: Formula<'a>,
+    slides: Vec<Slide>,
+    groups: i64,
+    /// Those of one group.
+    channels: i64,
+    filters: i64,
+}
+
+pub fn convolution<'a>(attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
+    let (input, weight, site) = (attempt.operand(0)?, attempt.operand(WEIGHT)?, &attempt.site);
+    SLOWER.unless(matches!(attempt.target, Target::Cpu(_)) && !site.flag(TRANSPOSED)?)?;
+    let extents: Option<Vec<i64>> = weight.sizes().iter().map(Size::as_constant).collect();
+    let Some([filters, channels, window @ ..]) = extents.as_deref() else { return Err(Refusal::FORM) };
+    Refusal::FORM.unless(!window.is_empty() && input.rank() == weight.rank() && input.rank() == site.sizes().len())?;
+    let setting = |place: usize, axis: usize| {
+        let numbers = site.list(place, Site::int)?;
+        numbers.get(axis).or(numbers.first()).copied().ok_or(Refusal::FORM)
+    };
+    let slide = |(axis, &taps): (usize, &i64)| {
+        let (stride, padding, dilation) = (setting(STRIDE, axis)?, setting(PADDING, axis)?, setting(DILATION, axis)?);
+        Ok(Slide { taps, stride, padding, dilation })
+    };
+    let (slides, groups) = (window.iter().enumerate().map(slide).collect::<Or<_>>()?, site.int(GROUPS)?.max(1));
+    let bias = site.is_given(BIAS).then(|| attempt.operand(BIAS)).transpose()?;
+    let convolution = Convolution { input, weight, slides, groups, channels: *channels, filters: filters / groups };
+    let sums = match (convolution.channels, convolution.filters) {
+        (1, 1) if groups >= FEW_CHANNELS / 2 => convolution.depthwise(attempt)?,
+        _ => convolution.as_product(attempt)?,
+    };
+    attempt.channels_last.push(sums.id);
+    Ok(bias.map_or(sums, |bias| sums + bias.widen().along(1, sums.rank())))
+}
+
+/// The order of a tensor's axes with the second innermost.
+fn channels_last(rank: usize) -> Vec<usize> {
+    [0].into_iter().chain(2..rank).chain([1]).collect()
+}
+
+impl<'a> Convolution<'a> {
+    /// The input in memory, with its channels innermost.
+    fn stored_input(&self, attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
+        if attempt.site.typed(0)?.1.strides[1].is(1) {
+            return attempt.store(0).map(|_| self.input);
+        }
+        let copy = attempt.laid_out(self.input, &channels_last(self.input.rank()));
+        attempt.channels_last.push(copy.id);
+        Ok(copy)
+    }
+
+    /// The input's element under a tap, or zero in the padding. `place` is an index of the result.
+    fn under(&self, input: Formula<'a>, sizes: &[Size], place: &[Expr], taps: &[Expr]) -> Formula<'a> {
+        let pixel = self.slides.iter().zip(&place[2..]).zip(taps).map(|((slide, place), tap)| slide.source(place, tap));
+        padded(input, sizes, place[..2].iter().cloned().chain(pixel).collect(), input.number(0.0))
+    }
+
+    fn window(&self) -> Vec<Size> {
+        self.slides.iter().map(|slide| slide.taps.into()).collect()
+    }
+
+    /// A large window is a reduction over its rows, each of which is written out.
+    fn depthwise(&self, attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
+        let (result, window) = (attempt.site.sizes(), self.window());
+        attempt.repays_streaming(&Size::product(result.iter().chain(&window)))?;
+        let fits = |first: &usize| Size::product(&window[*first..]).hint() <= MOST_WRITTEN_OUT;
+        let (looped, written) = window.split_at((0..window.len()).find(fits).unwrap_or(window.len()));
+        let input = self.stored_input(attempt)?;
+        let weight = attempt.laid_out(self.weight, &Vec::from_iter((1..result.len()).chain([0])));
+        let sizes = [result, looped].concat();
+        let indices = Expr::axes(&sizes);
+        let (place, rows) = indices.split_at(result.len());
+        let factors = |tap: i64| {
+            let taps = [rows, &layout::indices_at(&tap.into(), written, &layout::row_major(written))].concat();
+            let weight = weight.reindex(&sizes, [&[place[1].clone(), Expr::ZERO], &taps[..]].concat());
+            [self.under(input, &sizes, place, &taps), weight].map(Formula::widen)
+        };
+        let [first, weight] = factors(0);
+        let terms = (1..Size::product(written).hint()).map(factors);
+        let sums = terms.fold(first * weight, |sum, [input, weight]| input.fma(weight, sum));
+        Ok(sums.reduce(BinaryOp::Add, &Vec::from_iter(result.len()..sizes.len())).reshape(result))
+    }
+
+    fn as_product(mut self, attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
+        let (result, rank) = (attempt.site.sizes(), self.input.rank());
+        let (mut taps, mut depth) = (self.window(), Size::from(self.channels));
+        // The pixels under a row of the window are adjacent, so with few channels they make one depth.
+        let last = &self.slides[rank - 3];
+        let joins = self.channels < FEW_CHANNELS && self.groups == 1 && last.dilation == 1 && last.taps > 1;
+        if joins {
+            depth = depth * taps.pop().unwrap_or(Size::ONE);
+        }
+        let pixels: Vec<Size> = result[..1].iter().chain(&result[2..]).cloned().collect();
+        let (batch, rows, columns) = (vec![self.groups.into()], Size::product(&pixels), self.filters.into());
+        let is_pointwise = Size::product(&self.window()).is(1);
+        let reads_weight = is_pointwise || (attempt.site.typed(WEIGHT)?.1.strides[1].is(1) && !joins);
+        let problem = Problem { batch, rows, taps, depth, columns, turns_right: reads_weight };
+        Refusal::FORM.unless(![&problem.rows, &problem.depth, &problem.columns].iter().any(|size| size.is(1)))?;
+        let how = attempt.tile_product(&problem)?;
+
+        let input = if joins { self.padded_input(attempt) } else { self.stored_input(attempt)? };
+        let weight = match () {
+            () if reads_weight => attempt.store(WEIGHT).map(|_| self.weight)?,
+            () if joins => attempt.laid_out(self.weight, &Vec::from_iter((2..rank).chain([1, 0]))),
+            () => attempt.laid_out(self.weight, &Vec::from_iter((1..rank).chain([0]))),
+        };
+        let Problem { batch, rows, taps, depth, columns, .. } = problem;
+        let sizes = [batch, vec![rows], taps, vec![depth, columns]].concat();
+        let indices = Expr::axes(&sizes);
+        let [group, row, taps @ .., depth, column] = &indices[..] else { return Err(Refusal::FORM) };
+        let (mut taps, channels) = (taps.to_vec(), Size::from(self.channels));
+        taps.extend(joins.then(|| depth.floor_div(&channels)));
+        let channel = depth.modulo(&channels);
+        let mut place = layout::indices_at(row, &pixels, &layout::row_major(&pixels));
+        place.insert(1, group * &channels + &channel);
+        let left = self.under(input, &sizes, &place, &taps);
+        let right = weight.reindex(&sizes, [vec![group * self.filters + column, channel], taps].concat());
+        let sums = attempt.contract(how, &[left, right], (2..sizes.len() - 1).collect());
+
+        let (mut place, filters) = (Expr::axes(result), Size::from(self.filters));
+        let filter = place.remove(1);
+        let mut indices = vec![Expr::ZERO; sizes.len()];
+        indices[0] = filter.floor_div(&filters);
+        indices[1] = Expr::dot(&place, &layout::row_major(&pixels));
+        indices[sizes.len() - 1] = filter.modulo(&filters);
+        Ok(sums.reindex(result, indices))
+    }
+
+    /// A copy of the input with its padding in it, so that no mask need vary along the depth.
+    fn padded_input(&mut self, attempt: &mut Attempt<'a>) -> Formula<'a> {
+        let mut sizes = self.input.sizes().to_vec();
+        sizes[2..].iter_mut().zip(&self.slides).for_each(|(size, slide)| *size = &*size + 2 * slide.padding);
+        let mut indices = Expr::axes(&sizes);
+        for (index, slide) in indices[2..].iter_mut().zip(&mut self.slides) {
+            *index = &*index - std::mem::take(&mut slide.padding);
+        }
+        attempt.laid_out(padded(self.input, &sizes, indices, self.input.number(0.0)), &channels_last(sizes.len()))
+    }
+}

@@ -1,0 +1,112 @@
+//! Matrix products, convolutions and attention as primitives, where Rutile's kernels beat the library's.
+//!
+//! A rule here that refuses leaves its node to the library.
+
+mod attention;
+mod convolutions;
+mod products;
+mod tiles;
+
+use std::rc::Rc;
+
+use rutile_ir::{DType, Target};
+
+use super::site::{Or, Refusal, Site};
+use super::{Demand, Lowering, Passed};
+use crate::contraction::Contraction;
+use crate::graph::Node;
+use crate::tensor::{Def, Formula, TensorId};
+use crate::{Choice, Settings, Size, layout};
+
+type Rule = for<'a> fn(&mut Attempt<'a>) -> Or<Formula<'a>>;
+
+const RULES: &[(&str, Rule)] = &[
+    ("mm.default", products::plain),
+    ("bmm.default", products::plain),
+    ("addmm.default", products::with_addend),
+    ("baddbmm.default", products::with_addend),
+    ("convolution.default", convolutions::convolution),
+    ("scaled_dot_product_attention.default", attention::attention),
+];
+
+static UNSET: Settings = Settings {
+    threads: 0,
+    gpu_rounds_factors: false,
+    cpu_rounds_factors: false,
+    choices: std::collections::BTreeMap::new(),
+};
+
+const SLOWER: Refusal = Refusal("the library is likely to be faster");
+
+/// A node, with what its rule will need if it does not refuse.
+struct Attempt<'a> {
+    lowering: &'a Lowering<'a>,
+    site: Site<'a>,
+    target: &'a Target,
+    settings: &'a Settings,
+    /// The place of the tile that the host has chosen. `None` leaves all to the cost model.
+    chosen: Option<usize>,
+    /// The tensors that must lie in memory.
+    stored: Vec<TensorId>,
+    /// The tensors that are computed with their second axis innermost, or are copied so.
+    channels_last: Vec<TensorId>,
+}
+
+impl<'a> Lowering<'a> {
+    pub(super) fn contraction(&mut self, index: usize, node: &'a Node) -> Or<()> {
+        let (_, rule) = RULES.iter().find(|(name, _)| *name == node.name()).ok_or(Refusal::FORM)?;
+        let (site, settings) = (Site::new(self, node)?, &UNSET);
+        let (target, ty) = (site.target()?, self.result_types(node)?[0]);
+        let chosen = match (settings.choices.get(&node.results[0]), target) {
+            (Some(&Choice::Tile(place)), _) => Some(place),
+            (None, Target::Cpu(_)) if settings.threads > 0 => None,
+            _ => return Err(SLOWER),
+        };
+        Refusal::DTYPE.unless(matches!(site.dtype(), DType::F32 | DType::BF16 | DType::F16))?;
+        let is_plain = !layout::is_empty(&ty.sizes) && layout::is_injective(&ty.sizes, &ty.strides);
+        Refusal::FORM.unless(is_plain && self.may_defer(index))?;
+        self.locate(ty.device, Some(index));
+        let (stored, channels_last) = Default::default();
+        let mut attempt = Attempt { lowering: self, site, target, settings, chosen, stored, channels_last };
+        let result = rule(&mut attempt)?.id;
+        let Attempt { stored, channels_last, .. } = attempt;
+        let root = self.as_traced(Some(result), ty)?.copy();
+        stored.into_iter().for_each(|tensor| self.lowered.require(tensor, Demand::Read));
+        self.lowered.channels_last.extend(channels_last);
+        self.hold_root(node.results[0], root, ty);
+        Ok(())
+    }
+}
+
+impl<'a> Attempt<'a> {
+    /// An argument of the result's dtype that is not empty.
+    fn operand(&self, place: usize) -> Or<Formula<'a>> {
+        let tensor = self.site.tensor(place)?;
+        Refusal::DTYPE.unless(tensor.dtype() == self.site.dtype())?;
+        Refusal::FORM.unless(!layout::is_empty(&tensor.sizes())).map(|()| tensor)
+    }
+
+    /// Has an argument computed once, since many programs read each element. Gives its strides in memory.
+    fn store(&mut self, place: usize) -> Or<&'a [Size]> {
+        let (value, ty) = self.site.typed(place)?;
+        let Passed::Tensor { root, .. } = self.lowering.held(value).passed else { return Err(Refusal::DTYPE) };
+        self.stored.push(root);
+        Ok(&ty.strides)
+    }
+
+    /// A copy that lies in memory with its axes in `order`, outermost first.
+    fn laid_out(&mut self, tensor: Formula<'a>, order: &[usize]) -> Formula<'a> {
+        let copy = tensor.copy();
+        tensor.arena.set_strides(copy.id, &layout::in_order(&copy.sizes(), order));
+        self.stored.push(copy.id);
+        copy
+    }
+
+    /// The sums in `f32`, with the reduced `axes` left at size 1. Each operand has the domain's sizes.
+    fn contract(&self, how: Contraction, operands: &[Formula<'a>], axes: Vec<usize>) -> Formula<'a> {
+        let mut sizes = operands[0].sizes().to_vec();
+        axes.iter().for_each(|&axis| sizes[axis] = Size::ONE);
+        let operands = operands.iter().map(|operand| operand.id).collect();
+        self.site.arena.define(Def::Contract { how: Rc::new(how), operands, axes }, DType::F32, sizes)
+    }
+}

@@ -1,0 +1,229 @@
+//! The cost model: a contraction's sizes in; out, its tile, or a refusal where the library may be faster.
+//!
+//! On a GPU nothing is estimated. The library runs, unless the host has measured the tiles and chosen one.
+
+use rutile_ir::{CpuTarget, DType, GpuTarget, Isa, Precision, Scalar, Target};
+
+use super::{Attempt, SLOWER};
+use crate::contraction::{Contraction, Form};
+use crate::lower::site::Or;
+use crate::{Size, layout};
+
+/// A product of a `[rows, taps.., depth]` by a `[taps.., depth, columns]`, for each index of the batch.
+pub struct Problem {
+    pub batch: Vec<Size>,
+    pub rows: Size,
+    pub taps: Vec<Size>,
+    pub depth: Size,
+    pub columns: Size,
+    /// Whether the right factor's rows are not contiguous, so that packing transposes it.
+    pub turns_right: bool,
+}
+
+/// The fewest multiplications that repay compiling a kernel: with `dot`, and where each reads an element of memory.
+const LEAST_WORK: i64 = 1 << 21;
+const LEAST_STREAMED: i64 = 1 << 16;
+
+/// How many of a processor's best tiles the host may choose from.
+const CANDIDATES: usize = 4;
+
+/// A panel of the right factor of this size stays in the first-level cache.
+const PANEL_BYTES: u32 = 32 << 10;
+/// The sums of a tile this large, its factors and those that are being fetched stay in the second-level cache.
+const MOST_ROWS: u32 = 256;
+const MOST_PANELS: u32 = 2;
+/// The blocks of axes whose sizes may change. Dead rows are skipped, but dead depth is multiplied.
+const OPEN_ROWS: u32 = 126;
+const OPEN_DEPTH: u32 = 64;
+
+/// Times, in multiply-adds of one vector: to pack a vector of the right factor, to fetch an element of the left, and
+/// what a row loses in a panel that is not full.
+const PACK: f64 = 4.0;
+const PACK_TURNED: f64 = 10.0;
+const FETCH: f64 = 0.15;
+const NARROW_PANEL: f64 = 0.3;
+
+/// The least share of the threads' time that must go to useful work, against a library that runs at half the
+/// processor's speed and against one that is tuned for it.
+const AGAINST_SLOW: f64 = 0.6;
+const AGAINST_TUNED: f64 = 0.9;
+/// A tuned library packs both factors on each call, and only this many rows and columns repay that.
+const LIBRARY_WINS_FROM: i64 = 512;
+
+/// Rows, depth, columns, warps and stages, for factors of 16 bits. Those of 32 take half the depth.
+const GPU_TILES: [[u32; 5]; 5] =
+    [[128, 256, 64, 8, 3], [128, 128, 64, 8, 4], [64, 128, 64, 4, 4], [64, 64, 64, 4, 4], [16, 64, 128, 4, 4]];
+/// The least extent of a tensor core's operand.
+const GPU_LEAST_BLOCK: u32 = 16;
+
+/// The size at which costs are estimated.
+fn typical(size: &Size) -> u32 {
+    size.hint().clamp(1, 1 << 30) as u32
+}
+
+/// A block of at most `most` that covers a constant extent evenly, and leaves no remainder if it can.
+fn even_block(extent: u32, most: u32, step: u32) -> u32 {
+    let divides = |block: &u32| extent.is_multiple_of(*block) && block.is_multiple_of(step);
+    let whole = (most / 2..=most + most / 4).rev().filter(divides).min_by_key(|block| block.abs_diff(most));
+    whole.unwrap_or_else(|| extent.div_ceil(extent.div_ceil(most)).next_multiple_of(step)).max(2)
+}
+
+/// What the estimates know of a processor.
+struct Processor {
+    lanes: u32,
+    /// The vectors across a microkernel.
+    panel: u32,
+    threads: u64,
+}
+
+impl Processor {
+    /// The time until the last thread is done.
+    fn time(&self, programs: u64, each: f64) -> f64 {
+        programs.div_ceil(self.threads) as f64 * each
+    }
+
+    /// Each tile as rows, depth and columns, with the share of its time that no kernel could save. The best is first.
+    fn tiles(&self, problem: &Problem) -> Vec<([u32; 3], f64)> {
+        let [rows, columns] = [&problem.rows, &problem.columns].map(typical);
+        let (batch, pack) =
+            (typical(&Size::product(&problem.batch)), if problem.turns_right { PACK_TURNED } else { PACK });
+        let heights: Vec<u32> = match problem.rows.as_constant() {
+            Some(_) => (0..8).map(|more| rows.div_ceil(rows.div_ceil(MOST_ROWS) + more).max(2)).collect(),
+            None => vec![OPEN_ROWS],
+        };
+        let widths = match problem.columns.as_constant() {
+            Some(_) => 1..=columns.div_ceil(self.lanes).min(MOST_PANELS * self.panel),
+            None => self.panel..=self.panel,
+        };
+        let depth = match problem.depth.as_constant() {
+            Some(_) => even_block(typical(&problem.depth), PANEL_BYTES / (4 * self.lanes * self.panel), 1),
+            None => OPEN_DEPTH,
+        };
+        let least = f64::from(batch) * (f64::from(rows) + pack) * f64::from(columns) / f64::from(self.lanes);
+        let estimate = |height: u32, vectors: u32| {
+            let (down, across) = (rows.div_ceil(height), columns.div_ceil(vectors * self.lanes));
+            let narrow = if vectors.is_multiple_of(self.panel) { 0.0 } else { NARROW_PANEL };
+            let each = f64::from(rows) / f64::from(down) * (f64::from(vectors) + narrow + FETCH);
+            let programs = u64::from(batch).saturating_mul(u64::from(down) * u64::from(across));
+            let time = self.time(programs, each + pack * f64::from(vectors));
+            ([height, depth, vectors * self.lanes], least / self.threads as f64 / time)
+        };
+        let mut tiles: Vec<_> =
+            widths.flat_map(|vectors| heights.iter().map(move |&height| estimate(height, vectors))).collect();
+        tiles.sort_by(|a, b| b.1.total_cmp(&a.1));
+        tiles.dedup();
+        tiles.truncate(CANDIDATES);
+        tiles
+    }
+}
+
+impl Attempt<'_> {
+    fn processor(&self, cpu: &CpuTarget) -> Processor {
+        let (isa, threads) = (cpu.isa(), self.settings.threads.max(1).into());
+        let panel = if matches!(isa, Isa::Avx512 | Isa::Neon) { 4 } else { 2 };
+        Processor { lanes: isa.vector_bytes() / 4, panel, threads }
+    }
+
+    /// Refuses on processors whose speed with `dot` is not known, and where the library has a matrix unit.
+    fn has_a_chance(&self, cpu: &CpuTarget, work: i64) -> Or<()> {
+        let has_faster_instructions = match self.site.dtype() {
+            DType::BF16 => cpu.has("amx-bf16"),
+            DType::F16 => cpu.has("amx-fp16") || cpu.has("avx512fp16"),
+            _ => self.settings.cpu_rounds_factors && (cpu.has("amx-bf16") || cpu.has("avx512bf16")),
+        };
+        SLOWER.unless(matches!(cpu.isa(), Isa::Avx512 | Isa::Avx2) && !has_faster_instructions && work >= LEAST_WORK)
+    }
+
+    /// Whether the library multiplies at no more than half the processor's speed. MKL uses AVX-512 only on Intel's
+    /// processors, and without instructions for a 16-bit type PyTorch has only plain loops for it.
+    fn library_is_slow(&self, cpu: &CpuTarget) -> bool {
+        match self.site.dtype() {
+            DType::F32 => cpu.isa() == Isa::Avx512 && cpu.cpu.starts_with("znver"),
+            DType::BF16 => cpu.isa() != Isa::Avx512,
+            _ => true,
+        }
+    }
+
+    /// Refuses work that memory bounds, unless there is enough of it on a processor.
+    pub fn repays_streaming(&self, work: &Size) -> Or<()> {
+        SLOWER.unless(self.chosen.map_or(work.hint() >= LEAST_STREAMED, |place| place == 0))
+    }
+
+    pub fn tile_product(&self, problem: &Problem) -> Or<Contraction> {
+        let rounds = matches!(self.target, Target::Gpu(_)) && self.settings.gpu_rounds_factors;
+        let form = Form::Product(if rounds { Precision::Tf32 } else { Precision::Ieee });
+        let ([rows, depth, columns, num_warps, num_stages], most_joined) = match self.target {
+            Target::Cpu(cpu) => {
+                let [rows, depth, columns] = self.cpu_tile(cpu, problem)?;
+                ([rows, depth, columns, 4, 1], 2)
+            }
+            Target::Gpu(gpu) => (self.gpu_tile(gpu, problem)?, 1),
+        };
+        let ones = |sizes: &[Size]| vec![1; sizes.len()];
+        let blocks = [ones(&problem.batch), vec![rows], ones(&problem.taps), vec![depth, columns]].concat().into();
+        Ok(Contraction { form, blocks, num_warps, num_stages, most_joined })
+    }
+
+    fn cpu_tile(&self, cpu: &CpuTarget, problem: &Problem) -> Or<[u32; 3]> {
+        let &(tile, useful) = self.processor(cpu).tiles(problem).get(self.chosen.unwrap_or(0)).ok_or(SLOWER)?;
+        if self.chosen.is_none() {
+            let sides = [&problem.rows, &problem.depth, &problem.columns].map(Size::clone);
+            self.has_a_chance(cpu, layout::hinted_count(&[&problem.batch, &problem.taps, &sides[..]].concat()))?;
+            let is_large = problem.rows.hint().min(problem.columns.hint()) >= LIBRARY_WINS_FROM;
+            SLOWER.unless(if self.library_is_slow(cpu) {
+                useful >= AGAINST_SLOW
+            } else {
+                useful >= AGAINST_TUNED && !is_large
+            })?;
+        }
+        Ok(tile)
+    }
+
+    fn gpu_tile(&self, gpu: &GpuTarget, problem: &Problem) -> Or<[u32; 5]> {
+        let bytes = self.site.dtype().bytes();
+        let fitted = |block: u32, size: &Size| match size.as_constant() {
+            Some(_) => block.min(typical(size).next_power_of_two()).max(GPU_LEAST_BLOCK),
+            None => block,
+        };
+        let mut tiles: Vec<[u32; 5]> = Vec::new();
+        for [rows, depth, columns, warps, stages] in GPU_TILES {
+            let (rows, columns) = (fitted(rows, &problem.rows), fitted(columns, &problem.columns));
+            let depth = fitted(depth * 2 / bytes, &problem.depth);
+            let tile = [rows, depth, columns, if rows * columns < 128 * 128 { 4 } else { warps }, stages];
+            if stages * (rows + columns) * depth * bytes < gpu.shared_bytes && !tiles.contains(&tile) {
+                tiles.push(tile);
+            }
+        }
+        self.chosen.and_then(|place| tiles.get(place).copied()).ok_or(SLOWER)
+    }
+
+    /// The tile of attention over `[batch.., queries, width, keys, columns]`, of which the width and the columns are
+    /// constant. A vector holds the scores of one key for several queries.
+    pub fn tile_attention(&self, sizes: &[Size], scale: f64) -> Or<Contraction> {
+        let (Target::Cpu(cpu), [batch @ .., queries, width, keys, columns]) = (self.target, sizes) else {
+            return Err(SLOWER);
+        };
+        let (processor, count) = (self.processor(cpu), typical(queries));
+        let heads = u64::from(typical(&Size::product(batch)));
+        let useful = |vectors: u32| {
+            let each = f64::from(vectors) + if vectors < processor.panel { NARROW_PANEL } else { 0.0 } + FETCH;
+            let time = processor.time(heads * u64::from(count.div_ceil(vectors * processor.lanes)), each);
+            heads as f64 * f64::from(count) / f64::from(processor.lanes) / processor.threads as f64 / time
+        };
+        let vectors = match queries.as_constant() {
+            Some(_) => (1..=4).max_by(|&a, &b| useful(a).total_cmp(&useful(b))).unwrap_or(1),
+            None => processor.panel,
+        };
+        if self.chosen != Some(0) {
+            let work = layout::hinted_count(&[batch, &[queries.clone(), keys.clone(), width + columns]].concat());
+            self.has_a_chance(cpu, work)?;
+            // The library makes several passes over each block of scores, so even a tuned one is slow.
+            SLOWER.unless(self.chosen.is_none() && useful(vectors) >= AGAINST_SLOW)?;
+        }
+        let keys = if keys.as_constant().is_some() { even_block(typical(keys), OPEN_DEPTH, 2) } else { OPEN_DEPTH };
+        let tile = [vectors * processor.lanes, typical(width), keys, typical(columns)];
+        let (form, blocks) =
+            (Form::Attention { scale: Scalar::float(DType::F32, scale) }, [&vec![1; batch.len()], &tile[..]].concat());
+        Ok(Contraction { form, blocks: blocks.into(), num_warps: 4, num_stages: 1, most_joined: 1 })
+    }
+}
