@@ -5,24 +5,25 @@ use std::ops::RangeInclusive;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rutile_ir::DType;
+use serde::{Deserialize, Serialize};
 
 use crate::{Size, Symbol};
 
 /// An input, a constant or a node's result.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ValueId(u32);
 entity_impl!(ValueId, "v");
 
 /// A place in the list of targets that [`compile`](crate::compile) takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DeviceId(pub usize);
 
 /// An object in a table of the host's. The compiler only hands it back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Handle(pub usize);
 
 /// A strided tensor as it was traced. Strides count elements.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TensorType {
     /// `None` where kernels cannot read the elements (complex, fp8, a lazy negation), so only fallbacks take it.
     pub dtype: Option<DType>,
@@ -34,7 +35,7 @@ pub struct TensorType {
 /// What a value holds.
 ///
 /// A size, stride or integer that is a bare symbol, not met in an earlier input or result, defines that symbol.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ValueType {
     Tensor(TensorType),
     Int(Size),
@@ -45,7 +46,7 @@ pub enum ValueType {
 }
 
 /// An argument of an operator, or an output. `V` names what is computed at run time.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Argument<V = ValueId> {
     Value(V),
     /// An integer, constant or symbolic.
@@ -88,7 +89,7 @@ impl<V> Argument<V> {
 
 /// An operator as PyTorch prints it, with its overload: `aten.add.Tensor`, `aten.relu.default`. The host may give
 /// any other callable a name of its own.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Operator(pub String);
 
 impl fmt::Display for Operator {
@@ -98,7 +99,7 @@ impl fmt::Display for Operator {
 }
 
 /// What a node does besides giving its results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Effect {
     /// Nothing, so it may be dropped if unused.
     Pure,
@@ -108,7 +109,7 @@ pub enum Effect {
     Mutates,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Node {
     pub operator: Operator,
     pub arguments: Vec<Argument>,
@@ -116,10 +117,26 @@ pub(crate) struct Node {
     pub effect: Effect,
 }
 
-/// A graph, which is its own builder.
-#[derive(Clone, Debug, Default)]
+/// A table as the list of its entries.
+mod in_order {
+    use serde::{Deserializer, Serializer};
+
+    use super::*;
+
+    pub fn serialize<S: Serializer>(table: &PrimaryMap<ValueId, ValueType>, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(table.values())
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<PrimaryMap<ValueId, ValueType>, D::Error> {
+        Vec::deserialize(from).map(PrimaryMap::from_iter)
+    }
+}
+
+/// A graph, which is its own builder. It is serialised so that a later process need not trace it again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Graph {
     pub(crate) symbols: usize,
+    #[serde(with = "in_order")]
     pub(crate) values: PrimaryMap<ValueId, ValueType>,
     pub(crate) inputs: Vec<ValueId>,
     pub(crate) constants: Vec<(ValueId, Handle)>,
@@ -128,6 +145,16 @@ pub struct Graph {
 }
 
 impl Graph {
+    /// `None` if the graph holds something that has no saved form.
+    pub fn to_bytes(&self) -> Option<Vec<u8>> {
+        postcard::to_stdvec(self).ok()
+    }
+
+    /// Takes what [`Graph::to_bytes`] gave, in the same build.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Graph> {
+        postcard::from_bytes(bytes).ok()
+    }
+
     /// A new symbol, with the values that it may have (`2..=i64::MAX` for most sizes) and a typical one.
     pub fn symbol(&mut self, range: RangeInclusive<i64>, hint: i64) -> Size {
         self.symbols += 1;

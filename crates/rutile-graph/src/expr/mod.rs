@@ -12,13 +12,14 @@ mod tests;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 /// An expression over symbols alone.
 pub type Size = Expr;
 
 /// An integer that is known only when a plan runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Symbol {
     /// Its place in the values that [`Expr::evaluate`] takes.
     pub index: usize,
@@ -29,7 +30,7 @@ pub struct Symbol {
 }
 
 /// What an index variable counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum VarId {
     /// An axis of the tensor being defined, or of a kernel's domain.
     Axis(usize),
@@ -42,13 +43,13 @@ pub(crate) enum VarId {
 }
 
 /// An index from 0 to below its extent.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Var {
     pub id: VarId,
     pub extent: Size,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Operation {
     FloorDiv,
     Mod,
@@ -56,7 +57,7 @@ pub(crate) enum Operation {
     Max,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Atom {
     Symbol(Symbol),
     Var(Var),
@@ -66,14 +67,27 @@ pub(crate) enum Atom {
 /// A sorted product of atoms.
 pub(crate) type Factors = SmallVec<[Atom; 1]>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "(Vec<Atom>, i64)", into = "(Vec<Atom>, i64)")]
 pub(crate) struct Term {
     pub factors: Factors,
     pub coefficient: i64,
 }
 
+impl From<(Vec<Atom>, i64)> for Term {
+    fn from((factors, coefficient): (Vec<Atom>, i64)) -> Term {
+        Term { factors: factors.into(), coefficient }
+    }
+}
+
+impl From<Term> for (Vec<Atom>, i64) {
+    fn from(term: Term) -> Self {
+        (term.factors.into_vec(), term.coefficient)
+    }
+}
+
 /// A sum of products, built with `+`, `-`, `*` and the methods below.
-#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Expr {
     constant: i64,
     /// By ascending degree, then by their factors. None has a zero coefficient or lacks factors.

@@ -68,7 +68,7 @@ impl GraphBuilder {
     /// Leaves the builder empty. `host` is a `rutile.torch.host.Host`.
     fn compile(&mut self, host: &Bound<'_, PyAny>) -> PyResult<CompiledPlan> {
         let GraphBuilder { graph, objects } = std::mem::take(self);
-        CompiledPlan::new(&graph, objects, host)
+        CompiledPlan::new(graph, objects, host)
     }
 }
 

@@ -1,80 +1,122 @@
 //! A graph to a compiled plan, which Python calls with a list of inputs.
 
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyList;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyList, PyTuple};
 use rutile_graph::{CallKind, Graph, Plan, Step};
 use rutile_ir::FaultKind;
-use rutile_runtime::{Error, Executable};
+use rutile_runtime::{Device, Error, Executable};
 
 use super::pytorch::{Host, PyTorch};
 use crate::devices::executor_for;
 use crate::errors::to_python;
 use crate::runtime::runtime;
 
+/// It is compiled when first needed, and is pickled as its graph.
 #[pyclass(name = "Plan", module = "rutile._rutile", frozen)]
 pub struct CompiledPlan {
-    executable: Executable<Py<PyAny>>,
+    graph: Graph,
     host: Host,
-    /// Each kernel's operators, and how often a run launches it: never, if it only folds constants.
-    #[pyo3(get)]
-    kernels: Vec<(Vec<String>, usize)>,
-    #[pyo3(get)]
-    library_calls: Vec<String>,
-    /// Each operator with its reason.
-    #[pyo3(get)]
-    fallbacks: Vec<(String, String)>,
+    /// The executors that were in force when this was made.
+    devices: Vec<Option<Device>>,
+    compiled: PyOnceLock<Compiled>,
+}
+
+struct Compiled {
+    plan: Plan,
+    executable: Executable<Py<PyAny>>,
 }
 
 impl CompiledPlan {
-    pub fn new(graph: &Graph, objects: Vec<Py<PyAny>>, host: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let py = host.py();
+    pub fn new(graph: Graph, objects: Vec<Py<PyAny>>, host: &Bound<'_, PyAny>) -> PyResult<Self> {
         let devices: Vec<Bound<'_, PyAny>> = host.getattr("devices")?.extract()?;
-        let devices = devices.iter().map(executor_for).collect::<PyResult<Vec<_>>>()?;
-        let (runtime, host) = (runtime(py)?, Host::new(host, objects)?);
-        let target = |device: &Option<_>| device.map(|device| runtime.target(device)).transpose();
-        let targets: Vec<_> = devices.iter().map(target).collect::<Result<_, _>>().map_err(|e| to_python(py, e))?;
-        let plan = py.detach(|| rutile_graph::compile(graph, &targets));
-        let plan = plan.map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
-        let executable = Executable::new(&plan, &devices, runtime, &PyTorch::new(py, &host)?);
-        let executable = executable.map_err(|error| to_python(py, error))?;
+        let devices = devices.iter().map(executor_for).collect::<PyResult<_>>()?;
+        Ok(CompiledPlan { graph, host: Host::new(host, objects)?, devices, compiled: PyOnceLock::new() })
+    }
 
-        let (mut library_calls, mut fallbacks) = (Vec::new(), Vec::new());
-        for step in plan.setup.iter().chain(&plan.steps) {
-            let Step::Call(call) = step else { continue };
-            match &call.kind {
-                CallKind::Library => library_calls.push(call.operator.to_string()),
-                CallKind::Fallback { reason } => fallbacks.push((call.operator.to_string(), reason.clone())),
-            }
-        }
-        Ok(CompiledPlan { executable, host, kernels: list_kernels(&plan), library_calls, fallbacks })
+    /// A thread that finds another at work waits for it, without the GIL.
+    fn compiled(&self, py: Python<'_>) -> PyResult<&Compiled> {
+        self.compiled.get_or_try_init(py, || {
+            let runtime = runtime(py)?;
+            let target = |device: &Option<_>| device.map(|device| runtime.target(device)).transpose();
+            let targets = self.devices.iter().map(target).collect::<Result<Vec<_>, _>>();
+            let targets = targets.map_err(|error| to_python(py, error))?;
+            let plan = py.detach(|| rutile_graph::compile(&self.graph, &targets));
+            let plan = plan.map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
+            let executable = Executable::new(&plan, &self.devices, runtime, &PyTorch::new(py, &self.host)?);
+            Ok(Compiled { executable: executable.map_err(|error| to_python(py, error))?, plan })
+        })
+    }
+
+    fn calls(&self, py: Python<'_>) -> PyResult<impl Iterator<Item = (String, &CallKind)>> {
+        let plan = &self.compiled(py)?.plan;
+        Ok(plan.setup.iter().chain(&plan.steps).filter_map(|step| match step {
+            Step::Call(call) => Some((call.operator.to_string(), &call.kind)),
+            _ => None,
+        }))
     }
 }
 
 #[pymethods]
 impl CompiledPlan {
+    #[new]
+    fn unpickle(graph: &[u8], objects: Vec<Py<PyAny>>, host: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let graph = Graph::from_bytes(graph).ok_or_else(|| PyValueError::new_err("this build did not save the graph"));
+        Self::new(graph?, objects, host)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let graph = self.graph.to_bytes().ok_or_else(|| PyValueError::new_err("the graph has no saved form"))?;
+        (py.get_type::<Self>(), (graph, &self.host.objects, &self.host.host)).into_pyobject(py)
+    }
+
+    /// Compiles now what the first run would.
+    fn prepare(&self, py: Python<'_>) -> PyResult<()> {
+        self.compiled(py).map(drop)
+    }
+
     /// Empties `inputs`, so that each may be freed after its last use.
     fn run(&self, inputs: &Bound<'_, PyList>) -> PyResult<Vec<Py<PyAny>>> {
         let py = inputs.py();
+        let executable = &self.compiled(py)?.executable;
         let arguments = inputs.iter().map(Bound::unbind).collect();
         inputs.del_slice(0, inputs.len())?;
         // SAFETY: the plan is the graph compiler's, and Dynamo's guards keep its symbols within their ranges.
-        let outputs = unsafe { self.executable.run(arguments, &PyTorch::new(py, &self.host)?) };
+        let outputs = unsafe { executable.run(arguments, &PyTorch::new(py, &self.host)?) };
         outputs.map_err(|error| match error {
             // Eager PyTorch raises this for a failed check and for an integer divided by zero alike.
             Error::Fault(fault) if fault.kind != FaultKind::IndexOutOfBounds => PyRuntimeError::new_err(fault.message),
             _ => to_python(py, error),
         })
     }
-}
 
-fn list_kernels(plan: &Plan) -> Vec<(Vec<String>, usize)> {
-    let names = plan.kernels.iter().map(|kernel| kernel.operators.iter().map(ToString::to_string).collect());
-    let mut kernels: Vec<_> = names.map(|names| (names, 0)).collect();
-    for step in &plan.steps {
-        if let Step::Launch(launch) = step {
-            kernels[launch.kernel].1 += 1;
+    /// Each kernel's operators, and how often a run launches it: never, if it only folds constants.
+    #[getter]
+    fn kernels(&self, py: Python<'_>) -> PyResult<Vec<(Vec<String>, usize)>> {
+        let plan = &self.compiled(py)?.plan;
+        let names = plan.kernels.iter().map(|kernel| kernel.operators.iter().map(ToString::to_string).collect());
+        let mut kernels: Vec<_> = names.map(|names| (names, 0)).collect();
+        for step in &plan.steps {
+            if let Step::Launch(launch) = step {
+                kernels[launch.kernel].1 += 1;
+            }
         }
+        Ok(kernels)
     }
-    kernels
+
+    #[getter]
+    fn library_calls(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        Ok(self.calls(py)?.filter(|(_, kind)| **kind == CallKind::Library).map(|(operator, _)| operator).collect())
+    }
+
+    /// Each operator with its reason.
+    #[getter]
+    fn fallbacks(&self, py: Python<'_>) -> PyResult<Vec<(String, String)>> {
+        let fallback = |(operator, kind): (String, &CallKind)| match kind {
+            CallKind::Fallback { reason } => Some((operator, reason.clone())),
+            CallKind::Library => None,
+        };
+        Ok(self.calls(py)?.filter_map(fallback).collect())
+    }
 }

@@ -16,12 +16,12 @@ type Object = Py<PyAny>;
 
 /// Python's half of one plan, with what every run needs of it looked up once.
 pub struct Host {
-    host: Object,
+    pub host: Object,
     /// One for each [`DeviceId`].
     allocators: Vec<Object>,
     view: Object,
     /// The object that each handle names.
-    objects: Vec<Object>,
+    pub objects: Vec<Object>,
 }
 
 impl Host {
