@@ -7,22 +7,33 @@ from typing import TYPE_CHECKING, Any
 from rutile import language, runtime
 from rutile._rutile import __version__ as __version__
 from rutile._stand_in import install
-from rutile.errors import CompilationError, OutOfResources, TritonError
+from rutile.errors import CompilationError, InterpreterError, OutOfResources, TritonError
 from rutile.runtime import Config, JITFunction, KernelInterface, autotune, heuristics
-from rutile.runtime.jit import constexpr_function, jit
+from rutile.runtime._allocation import set_allocator
+from rutile.runtime._async_compile import AsyncCompileMode, FutureKernel
+from rutile.runtime.jit import MockTensor, TensorWrapper, constexpr_function, jit, reinterpret
 
 if TYPE_CHECKING:
+    from rutile import knobs as knobs
+    from rutile import testing as testing
+    from rutile.compiler import CompiledKernel
     from rutile.torch.explain import Report
 
 __all__ = [
+    "AsyncCompileMode",
     "CompilationError",
     "Config",
+    "FutureKernel",
+    "InterpreterError",
     "JITFunction",
     "KernelInterface",
+    "MockTensor",
     "OutOfResources",
+    "TensorWrapper",
     "TritonError",
     "autotune",
     "cdiv",
+    "compile",
     "constexpr_function",
     "explain",
     "heuristics",
@@ -30,6 +41,7 @@ __all__ = [
     "jit",
     "language",
     "next_power_of_2",
+    "reinterpret",
     "runtime",
     "set_allocator",
 ]
@@ -51,8 +63,11 @@ def next_power_of_2(n: int) -> int:
     return power
 
 
-def set_allocator(allocator: Callable[[int, int, int | None], object]) -> None:
-    """Accepted for Triton's sake, and never called: no kernel of Rutile's needs a workspace for its descriptors."""
+def compile(src: Any, target: Any = None, options: dict[str, Any] | None = None, **older: Any) -> "CompiledKernel":
+    """Compiles an `ASTSource` for a `GPUTarget`, which need not be here. See `rutile.compiler.compile`."""
+    from rutile.compiler import compile
+
+    return compile(src, target, options, **older)
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Report":
@@ -64,6 +79,6 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Report":
 
 def __getattr__(name: str) -> object:
     """Imports on first use the modules that `import triton` brings along, some of which import PyTorch."""
-    if name in ("backends", "compiler", "testing", "tools"):
+    if name in ("backends", "compiler", "knobs", "testing", "tools"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -44,9 +44,9 @@ def gpu_capability(newest: int) -> Iterator[None]:
         _rutile.forget_compiled()
 
 
-def run_ir(text: str, grid: tuple[int, ...], arguments: Sequence[torch.Tensor | float]) -> _rutile.CompiledKernel:
+def run_ir(text: str, grid: tuple[int, ...], arguments: Sequence[torch.Tensor | float]) -> None:
     """Compiles the text form of tile IR and runs it. The arguments must bear out the parameters' facts."""
     devices = (argument.device for argument in arguments if isinstance(argument, torch.Tensor))
     kernel = _rutile.compile_ir(text, next(devices, torch.device("cpu")))
-    kernel._launch_unchecked(grid, list(arguments))
-    return kernel
+    if not kernel.try_launch(grid, list(arguments)):
+        raise ValueError("the arguments do not bear out the parameters' facts")

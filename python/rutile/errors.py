@@ -1,6 +1,15 @@
 """The exceptions that Rutile raises, under Triton's names."""
 
-__all__ = ["CompilationError", "CompileTimeAssertionFailure", "OutOfResources", "TritonError"]
+__all__ = [
+    "AutotunerError",
+    "CompilationError",
+    "CompileTimeAssertionFailure",
+    "InterpreterError",
+    "OutOfResources",
+    "PTXASError",
+    "TritonError",
+    "UnsupportedLanguageConstruct",
+]
 
 
 class TritonError(Exception):
@@ -10,9 +19,34 @@ class TritonError(Exception):
 class CompilationError(TritonError):
     """A kernel cannot be compiled. The message shows the source line and the calls that led to it."""
 
+    @property
+    def message(self) -> str:
+        return str(self)
+
+    error_message = message
+
 
 class CompileTimeAssertionFailure(CompilationError):
     """A `tl.static_assert` does not hold."""
+
+
+class UnsupportedLanguageConstruct(CompilationError):
+    """For code that catches it. Rutile raises `CompilationError` itself for syntax that kernels may not use."""
+
+
+class InterpreterError(TritonError):
+    """A kernel went wrong in the interpreter."""
+
+
+class PTXASError(TritonError):
+    """NVIDIA's assembler refused a kernel's PTX."""
+
+
+class AutotunerError(TritonError):
+    """`autotune` has nothing to choose from."""
+
+    def __str__(self) -> str:
+        return f"Autotuner error: {super().__str__()}"
 
 
 class OutOfResources(TritonError):
@@ -23,7 +57,6 @@ class OutOfResources(TritonError):
         self.required, self.limit, self.name = required, limit, name
 
     def __str__(self) -> str:
-        return (
-            f"out of resources: the kernel needs {self.required} {self.name}, and the device has {self.limit}. "
-            "Smaller blocks may fit."
-        )
+        # Programs look for Triton's words in it.
+        needs = f"out of resource: {self.name}, Required: {self.required}, Hardware limit: {self.limit}."
+        return f"{needs} Smaller blocks may fit."

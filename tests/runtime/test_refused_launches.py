@@ -44,7 +44,7 @@ def test_the_error_shows_the_launch_and_the_parameter():
         ({"BLOCK": {}}, TypeError, "`BLOCK` is of type dict"),
         ({"BLOK": 4}, TypeError, r"unknown keyword `BLOK`: expected a parameter \(out, count, BLOCK\)"),
         ({"num_warps": 3}, ValueError, "num_warps must be a power of two"),
-        ({"num_warps": 64}, ValueError, "num_warps must be a power of two"),
+        ({"num_warps": 64}, triton.OutOfResources, "threads, Required: 2048, Hardware limit: 1024"),
     ],
 )
 def test_bad_arguments(change, error, text):

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use rutile_ir::{GpuArch, GpuTarget, Target};
 use rutile_runtime::{Device, Stream};
 
 use crate::errors::to_python;
@@ -70,6 +72,40 @@ pub fn without_tensors(py: Python<'_>) -> PyResult<Device> {
         return Ok(host());
     }
     Ok(Device::Cuda(cuda.call_method0("current_device")?.extract()?))
+}
+
+/// What a kernel is compiled for when all its tensors are mocks: the current GPU, if there is one.
+pub fn preferred(py: Python<'_>) -> PyResult<Device> {
+    let cuda = py.import("torch.cuda")?;
+    if host() != Device::Cpu || !cuda.call_method0("is_available")?.is_truthy()? {
+        return Ok(host());
+    }
+    Ok(Device::Cuda(cuda.call_method0("current_device")?.extract()?))
+}
+
+/// A typical GPU of a `GPUTarget`'s kind, which need not be here.
+pub fn absent_target(backend: &str, arch: &Bound<'_, PyAny>) -> PyResult<Target> {
+    match (backend, arch.extract()) {
+        ("cuda", Ok(capability)) => Ok(Target::Gpu(GpuTarget::nvidia(capability))),
+        _ => Err(PyValueError::new_err(format!(
+            "cannot compile for {backend} {arch}: expected cpu, or cuda with a compute capability such as 90"
+        ))),
+    }
+}
+
+/// The fields of a `GPUTarget`.
+pub fn target_fields<'py>(py: Python<'py>, target: &Target) -> PyResult<Bound<'py, PyTuple>> {
+    match target {
+        // Programs multiply and divide by the size of a warp, so the CPU has the usual one.
+        Target::Cpu(cpu) => ("cpu", &cpu.cpu, 32).into_pyobject(py),
+        Target::Gpu(gpu) => match gpu.arch {
+            GpuArch::Nvidia(capability) => ("cuda", capability, gpu.warp_size).into_pyobject(py),
+        },
+    }
+}
+
+pub fn executor(device: &Bound<'_, PyAny>) -> PyResult<Device> {
+    executor_for(device)?.ok_or_else(|| PyValueError::new_err(format!("expected cpu or cuda, not {device}")))
 }
 
 /// PyTorch's current stream on a device, for this thread.

@@ -1,5 +1,6 @@
 //! The Python bindings.
 
+mod cache;
 mod devices;
 mod errors;
 mod graph;
@@ -18,6 +19,9 @@ fn _rutile(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("BUILD", rutile_runtime::BUILD)?;
     module.add_function(wrap_pyfunction!(devices::limit_capability, module)?)?;
     module.add_function(wrap_pyfunction!(devices::set_host_executor, module)?)?;
+    rutile_runtime::interrupts::watch(|| Ok(Python::attach(|py| py.check_signals())?));
+    rutile_runtime::watch_forks();
+    cache::register(module)?;
     graph::register(module)?;
     host::register(module)?;
     launch::register(module)

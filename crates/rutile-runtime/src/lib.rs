@@ -9,6 +9,7 @@ mod cpu;
 mod cuda;
 mod device;
 mod error;
+pub mod interrupts;
 mod kernel;
 mod libtorch;
 mod listing;
@@ -16,14 +17,16 @@ mod plan;
 mod premised;
 mod runtime;
 
-pub use cache::BUILD;
+pub use cache::{BUILD, Cache, Key, Usage};
 pub use cpu::{Assembler, Linked};
 pub use cuda::Resources;
 pub use device::{Device, Stream};
 pub use error::{Error, HostError, Result};
 pub use kernel::Kernel;
-pub use libtorch::{Extents, Layout, Libtorch, Place, TensorMemory, Tensors, Threads, Unreachable, dtype_name};
-pub use listing::assembly;
+pub use libtorch::{
+    Extents, Layout, Libtorch, Place, TensorMemory, Tensors, Threads, Unreachable, dtype_name, watch_forks,
+};
+pub use listing::{assembly, shared_bytes};
 pub use plan::{Executable, Framework, Literal};
 pub use premised::Premised;
 pub use runtime::Runtime;

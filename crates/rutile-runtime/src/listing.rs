@@ -17,6 +17,12 @@ pub fn assembly(function: &Function, target: &Target) -> Result<(&'static str, S
     listing.map_err(|error| Error::compiling(function, error))
 }
 
+/// The shared memory that one program takes of a GPU.
+pub fn shared_bytes(function: &Function, target: &Target) -> Result<u32> {
+    let Target::Gpu(gpu) = target else { return Ok(0) };
+    rutile_gpu::compile(function, gpu).map(|code| code.shared_bytes).map_err(|error| Error::compiling(function, error))
+}
+
 /// Writes each function's tile IR and assembly into `RUTILE_DUMP_DIR`, if that is set.
 pub(crate) fn dump(functions: &[Function], target: &Target) -> Result<()> {
     let Some(directory) = directory_in("RUTILE_DUMP_DIR") else { return Ok(()) };

@@ -11,7 +11,7 @@ use crate::kernel::Code;
 use crate::{Assembler, Device, Error, Kernel, Result, Threads, cpu, listing};
 
 /// As much as a main thread has, so that what compiles alone compiles on a worker.
-const WORKER_STACK_BYTES: usize = 8 << 20;
+pub(crate) const WORKER_STACK_BYTES: usize = 8 << 20;
 
 pub struct Runtime {
     assembler: Box<dyn Assembler>,

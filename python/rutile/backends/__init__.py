@@ -1,8 +1,18 @@
 """The kinds of device that Rutile compiles for."""
 
-from rutile.backends import compiler
+from typing import NamedTuple
 
-__all__ = ["backends", "compiler"]
+from rutile.backends import compiler, driver
+from rutile.backends.compiler import BaseBackend
+from rutile.backends.driver import DriverBase
 
-backends = {"nvidia": "cuda", "cpu": "cpu"}
-"""From the name that Triton gives each back end to the device type that it serves."""
+__all__ = ["Backend", "BaseBackend", "DriverBase", "backends", "compiler", "driver"]
+
+
+class Backend(NamedTuple):
+    compiler: type[BaseBackend]
+    driver: type[DriverBase]
+
+
+backends = {"nvidia": Backend(BaseBackend, driver.GPUDriver), "cpu": Backend(BaseBackend, driver.CPUDriver)}
+"""By the name that Triton gives each, the preferred one first."""

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-__all__ = ["GPUTarget"]
+from rutile.runtime.cache import triton_key
+
+__all__ = ["BaseBackend", "GPUTarget"]
 
 
 @dataclass(frozen=True)
@@ -12,3 +14,17 @@ class GPUTarget:
     backend: str
     arch: int | str
     warp_size: int
+
+
+class BaseBackend:
+    """Stands for the compiler of one target, in other caches' keys."""
+
+    def __init__(self, target: GPUTarget) -> None:
+        self.target = target
+
+    @staticmethod
+    def supports_target(target: GPUTarget) -> bool:
+        return target.backend in ("cuda", "hip", "cpu")
+
+    def hash(self) -> str:
+        return f"{triton_key()}-{self.target.backend}-{self.target.arch}"

@@ -1,6 +1,8 @@
-"""Compiled kernels and the errors of compiling, where Triton keeps them."""
+"""Compiling without a launch, compiled kernels, and the errors of compiling."""
 
-from rutile.compiler.compiler import CompiledKernel
+from rutile.compiler import compiler as compiler
+from rutile.compiler import errors as errors
+from rutile.compiler.compiler import ASTSource, CompiledKernel, LazyDict, compile, make_backend
 from rutile.compiler.errors import CompilationError
 
-__all__ = ["CompilationError", "CompiledKernel"]
+__all__ = ["ASTSource", "CompilationError", "CompiledKernel", "LazyDict", "compile", "make_backend"]

@@ -1,7 +1,6 @@
 """`@jit`: a Python function as a kernel. Binding, specialising and launching happen in Rust."""
 
 import inspect
-import os
 import re
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
@@ -10,10 +9,25 @@ from typing import Any, Generic, NoReturn, TypeVar, overload
 
 from rutile import _rutile
 from rutile import language as tl
+from rutile._utils import is_on, type_canonicalisation_dict
 from rutile.language.core import constexpr_function
+from rutile.runtime import _async_compile
+from rutile.runtime._compiled import CompiledKernel, hooks_in_use
+from rutile.runtime._foreign import MockTensor, TensorWrapper, reinterpret
 from rutile.runtime.source import find_source
 
-__all__ = ["JITFunction", "KernelInterface", "KernelParam", "constexpr_function", "jit"]
+__all__ = [
+    "JITCallable",
+    "JITFunction",
+    "KernelInterface",
+    "KernelParam",
+    "MockTensor",
+    "TensorWrapper",
+    "constexpr_function",
+    "jit",
+    "reinterpret",
+    "type_canonicalisation_dict",
+]
 
 T = TypeVar("T")
 
@@ -45,6 +59,7 @@ class KernelParam:
         annotation = "" if param.annotation is param.empty else param.annotation
         self.annotation: str = annotation.__name__ if isinstance(annotation, type) else str(annotation)
         self.is_constexpr = "constexpr" in self.annotation
+        self.is_const = not self.is_constexpr and "const" in self.annotation
         self._ir_name = _ANNOTATED_TYPES.get(re.sub(r"^[\w.]*\.", "", self.annotation.strip("'\"")))
 
 
@@ -57,18 +72,17 @@ class KernelInterface(Generic[T]):
 
     def warmup(self, *args: Any, grid: Grid, **kwargs: Any) -> Any:
         """Compiles what a launch with these arguments would run. A dtype may stand for a tensor."""
-        import torch
-
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        device = next((str(arg.device) for arg in args if isinstance(arg, torch.Tensor)), device)
-        tensors = [torch.empty(0, dtype=arg, device=device) if isinstance(arg, torch.dtype) else arg for arg in args]
-        return self.run(*tensors, grid=grid, warmup=True, **kwargs)
+        return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
 
     def __getitem__(self, grid: Grid) -> Callable[..., Any]:
         return partial(self.run, grid=grid, warmup=False)
 
 
-class JITFunction(KernelInterface[T]):
+class JITCallable:
+    """A function that kernels may call."""
+
+
+class JITFunction(JITCallable, KernelInterface[T]):
     """A function in Triton's language. It is compiled at a launch, once for each kind of arguments."""
 
     def __init__(
@@ -87,9 +101,12 @@ class JITFunction(KernelInterface[T]):
         self.fn: FunctionType = fn
         self._source = find_source(fn)
         self._src = self._source.text
-        self.debug = bool(debug) or os.environ.get("TRITON_DEBUG", "").lower() in ("1", "true", "on", "yes", "y")
+        self.debug = bool(debug) or is_on("TRITON_DEBUG")
+        self.version, self.noinline, self.launch_metadata, self._repr = version, noinline, launch_metadata, repr
+        self.do_not_specialize = list(do_not_specialize or ())
+        self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
         self.signature = inspect.signature(fn, follow_wrapped=False)
-        general, unaligned = set(do_not_specialize or ()), set(do_not_specialize_on_alignment or ())
+        general, unaligned = set(self.do_not_specialize), set(self.do_not_specialize_on_alignment)
         self.params = [
             KernelParam(num, param, bool({num, name} & general), bool({num, name} & unaligned))
             for num, (name, param) in enumerate(self.signature.parameters.items())
@@ -98,11 +115,31 @@ class JITFunction(KernelInterface[T]):
         self.constexprs = [param.num for param in self.params if param.is_constexpr]
         self.__name__, self.__qualname__ = fn.__name__, fn.__qualname__
         self.__module__, self.__doc__ = fn.__module__, fn.__doc__
+        self.module, self.__globals__ = fn.__module__, fn.__globals__
 
     @property
     def src(self) -> str:
         """The text that is compiled."""
         return self._src
+
+    def _unsafe_update_src(self, new_src: str) -> None:
+        """Replaces the text, for this kernel and those that call it. The parameters must stay as they are."""
+        self._src = new_src
+        _rutile.forget_compiled()
+
+    @property
+    def cache_key(self) -> str:
+        """A hash of the text, and of the kernels and constants that it names."""
+        from rutile.runtime._dependencies import fingerprint
+
+        return fingerprint(self)
+
+    def repr(self, specialization: object) -> str:
+        """The name under which a compiled kernel shows in a profiler."""
+        return self._repr(specialization) if self._repr else self.__name__
+
+    def is_gluon(self) -> bool:
+        return False
 
     @cached_property
     def _launcher(self) -> _rutile.Launcher:
@@ -111,16 +148,59 @@ class JITFunction(KernelInterface[T]):
                 raise TypeError(f"cannot launch {self.__name__}: only a function that a kernel calls may take {param}")
         return _rutile.Launcher(self.params)
 
-    def run(self, *args: Any, grid: Grid, warmup: bool, **kwargs: Any) -> _rutile.CompiledKernel:
+    def _specialize(self, code: _rutile.Specialization, is_warmup: bool) -> CompiledKernel | None:
+        """What the launcher calls for arguments of a kind that it has not met."""
+        if hooks_in_use():
+            from rutile.runtime._hooks import specialize
+
+            return specialize(self, code, is_warmup)
+        return CompiledKernel(self, code)
+
+    def _translate(self, /, *args: Any, **kwargs: Any) -> CompiledKernel | None:
+        """What a launch would run, before any machine code is made."""
+        return self._launcher.translate(self, None, *args, **kwargs)
+
+    def run(self, /, *args: Any, grid: Grid, warmup: bool, **kwargs: Any) -> Any:
+        for hook in vars(self).get("pre_run_hooks", ()):
+            hook(*args, **kwargs)
         if warmup:
-            return self._launcher.compile(self, *args, **kwargs)
+            return _async_compile.warm_up(self, grid, args, kwargs)
+        if JITFunction._direct_run is None:
+            from rutile.runtime._hooks import launch
+
+            return launch(self, grid, args, kwargs)
         return self._launcher.launch(self, grid, *args, **kwargs)
 
-    def __getitem__(self, grid: Grid) -> Callable[..., _rutile.CompiledKernel]:
-        # Going through `run` costs as much as the rest of a launch, so that is done only if it has been replaced.
-        if getattr(self.run, "__func__", None) is _PLAIN_RUN:
+    # Going through `run` costs as much as the rest of a launch, so that is done only if it has been replaced, or if
+    # hooks have set this to None: on the kernel for its own, and on the class for those that see every launch.
+    _direct_run: object = staticmethod(run)
+
+    def __getitem__(self, grid: Grid) -> Callable[..., CompiledKernel]:
+        if getattr(self.run, "__func__", False) is self._direct_run:
             return self._launcher.over(self, grid)
         return super().__getitem__(grid)
+
+    @cached_property
+    def pre_run_hooks(self) -> list[Callable[..., object]]:
+        self._direct_run = None
+        return []
+
+    def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
+        """Has `hook` called with the arguments of each launch, before it."""
+        self.pre_run_hooks.append(hook)
+
+    @property
+    def device_caches(self) -> Any:
+        """By a device's index, a tuple that starts with a mapping to the kernels compiled for it."""
+        from rutile.runtime._hooks import DeviceCaches
+
+        return DeviceCaches(self._launcher)
+
+    def preload(self, specialization_data: str) -> Any:
+        """Compiles what a `jit_cache_hook` was told of, perhaps in another process."""
+        from rutile.runtime._hooks import preload
+
+        return preload(self, specialization_data)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         name = self.__name__
@@ -133,8 +213,6 @@ class JITFunction(KernelInterface[T]):
         """A kernel is copied as a function is: not at all."""
         return self
 
-
-_PLAIN_RUN = JITFunction.run
 
 # What a launch takes as a constant even where the parameter is not annotated so.
 _COMPILE_TIME_CLASSES = (JITFunction, tl.constexpr, tl.dtype)

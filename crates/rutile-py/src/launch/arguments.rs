@@ -2,18 +2,20 @@
 
 use std::ops::Range;
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString, PyTuple};
-use rutile_ir::{DType, Element, Facts, Padding, Scalar, StorageId};
-use rutile_runtime::{Device, Place};
+use rutile_ir::{DType, Padding, Scalar, StorageId};
+use rutile_runtime::{Device, Place, TensorMemory};
 use smallvec::SmallVec;
 
 use super::descriptor::Descriptor;
+use super::foreign::{self, Foreign};
 use super::refusal::{Refusal, type_name};
 use super::signature::{Parameter, items};
+use crate::devices;
 use crate::tensors::{Torch, inspect};
-use crate::{devices, host};
 
 const MOST_NESTING: usize = 16;
 
@@ -31,6 +33,8 @@ pub enum Trait {
         multiple_of_16: bool,
     },
     Tuple(u32),
+    /// Followed by its class as a constant, and then its items.
+    NamedTuple(u32),
     /// Followed by its base, its extents, its strides but the last, and the block's extents as constants.
     Descriptor {
         rank: u32,
@@ -61,10 +65,14 @@ pub struct Arguments<'a, 'py> {
     pub words: SmallVec<[u64; 24]>,
     pub storages: SmallVec<[Range<u64>; 12]>,
     /// The constant arguments, in order.
-    constants: SmallVec<[Bound<'py, PyAny>; 12]>,
+    pub constants: SmallVec<[Bound<'py, PyAny>; 12]>,
     /// The first tensor on each kind of device, by its parameter.
     first_cuda: Option<(usize, u32)>,
     on_host: SmallVec<[(usize, Bound<'py, PyAny>); 12]>,
+    /// The first parameter that was given a mock, which will do for compiling but not for a launch.
+    pub first_mock: Option<usize>,
+    /// The words that are addresses of memory which must not be written, each with its parameter.
+    pub read_only: Vec<(usize, usize)>,
 }
 
 impl<'a, 'py> Arguments<'a, 'py> {
@@ -79,6 +87,8 @@ impl<'a, 'py> Arguments<'a, 'py> {
             constants: SmallVec::new(),
             first_cuda: None,
             on_host: SmallVec::new(),
+            first_mock: None,
+            read_only: Vec::new(),
         })
     }
 
@@ -91,7 +101,7 @@ impl<'a, 'py> Arguments<'a, 'py> {
         self.device()
     }
 
-    fn mistyped(&self, index: usize, fault: impl std::fmt::Display) -> Refusal {
+    pub fn mistyped(&self, index: usize, fault: impl std::fmt::Display) -> Refusal {
         Refusal::Type(format!("the argument `{}` {fault}", self.parameters[index].name), Some(index))
     }
 
@@ -105,7 +115,12 @@ impl<'a, 'py> Arguments<'a, 'py> {
         } else if let Ok(float) = value.cast::<PyFloat>() {
             self.float(index, float.value())
         } else if let Some(tuple) = value.cast::<PyTuple>().ok().filter(|_| depth < MOST_NESTING) {
-            self.traits.push(Trait::Tuple(tuple.len() as u32));
+            if tuple.is_exact_instance_of::<PyTuple>() || !tuple.hasattr(intern!(value.py(), "_fields"))? {
+                self.traits.push(Trait::Tuple(tuple.len() as u32));
+            } else {
+                self.traits.push(Trait::NamedTuple(tuple.len() as u32));
+                self.constant(index, &tuple.get_type())?;
+            }
             tuple.iter().try_for_each(|item| self.value(index, &item, depth + 1))
         } else if value.is_none() || value.is_instance_of::<PyString>() || is_compile_time_object(value)? {
             self.constant(index, value)
@@ -115,8 +130,10 @@ impl<'a, 'py> Arguments<'a, 'py> {
             self.integer(index, value)
         } else if is_number(value, "Real")? {
             self.float(index, value.extract()?)
+        } else if self.foreign(index, value)?.is_some() {
+            Ok(())
         } else {
-            let expected = "a tensor, int, float, bool, None or tuple, or a parameter annotated tl.constexpr";
+            let expected = "a tensor, array, int, float, bool, None or tuple, or a parameter annotated tl.constexpr";
             Err(self.mistyped(index, format_args!("is of type {}; expected {expected}", type_name(value))))
         }
     }
@@ -157,7 +174,28 @@ impl<'a, 'py> Arguments<'a, 'py> {
     /// Gives the tensor's dtype and address.
     fn tensor(&mut self, index: usize, value: &Bound<'py, PyAny>) -> Result<(DType, u64), Refusal> {
         let tensor = inspect(value)?.map_err(|fault| self.mistyped(index, fault))?;
-        match (tensor.place, self.first_cuda) {
+        self.place(index, value, tensor.place)?;
+        Ok(self.pointer(index, tensor.dtype, tensor.address, tensor.storage))
+    }
+
+    /// As [`Arguments::tensor`], for whatever else holds or stands for memory. Gives none for other objects.
+    #[cold]
+    fn foreign(&mut self, index: usize, value: &Bound<'py, PyAny>) -> Result<Option<(DType, u64)>, Refusal> {
+        let Some(found) = foreign::read(value)?.map_err(|fault| self.mistyped(index, fault))? else { return Ok(None) };
+        let Foreign { owner, memory: TensorMemory { address, dtype, place, storage }, is_mock, is_read_only } = found;
+        if is_mock {
+            self.first_mock.get_or_insert(index);
+        } else {
+            self.place(index, &owner, place)?;
+        }
+        if is_read_only {
+            self.read_only.push((self.words.len(), index));
+        }
+        Ok(Some(self.pointer(index, dtype, address, storage)))
+    }
+
+    fn place(&mut self, index: usize, value: &Bound<'py, PyAny>, place: Place) -> Result<(), Refusal> {
+        match (place, self.first_cuda) {
             (Place::Host, _) => self.on_host.push((index, value.clone())),
             (Place::Cuda(ordinal), None) => self.first_cuda = Some((index, ordinal)),
             (Place::Cuda(ordinal), Some(first)) if ordinal != first.1 => {
@@ -165,19 +203,22 @@ impl<'a, 'py> Arguments<'a, 'py> {
             }
             (Place::Cuda(_), Some(_)) => {}
         }
-        let aligned = self.parameters[index].align && tensor.address.is_multiple_of(16);
-        self.traits.push(Trait::Pointer { dtype: tensor.dtype, aligned, storage: StorageId(0) });
-        self.words.push(tensor.address);
-        self.storages.push(tensor.storage);
-        Ok((tensor.dtype, tensor.address))
+        Ok(())
+    }
+
+    fn pointer(&mut self, index: usize, dtype: DType, address: u64, storage: Range<u64>) -> (DType, u64) {
+        let aligned = self.parameters[index].align && address.is_multiple_of(16);
+        self.traits.push(Trait::Pointer { dtype, aligned, storage: StorageId(0) });
+        self.words.push(address);
+        self.storages.push(storage);
+        (dtype, address)
     }
 
     fn descriptor(&mut self, index: usize, descriptor: &Descriptor<'py>) -> Result<(), Refusal> {
-        if !self.torch.is_tensor(&descriptor.base) {
-            return Err(self.mistyped(index, "is a descriptor whose base is no tensor"));
-        }
-        let first = self.traits.len();
-        let (dtype, address) = self.tensor(index, &descriptor.base)?;
+        let (first, base) = (self.traits.len(), &descriptor.base);
+        let found =
+            if self.torch.is_tensor(base) { Some(self.tensor(index, base)?) } else { self.foreign(index, base)? };
+        let (dtype, address) = found.ok_or_else(|| self.mistyped(index, "is a descriptor whose base is no tensor"))?;
         let padding = descriptor.check(dtype, address).map_err(|expected| {
             Refusal::Value(
                 format!("the descriptor `{}` must have {expected}", self.parameters[index].name),
@@ -260,15 +301,16 @@ impl<'a, 'py> Arguments<'a, 'py> {
 
     fn device(&self) -> Result<Device, Refusal> {
         let Some(first) = self.first_cuda else {
-            return Ok(if self.on_host.is_empty() {
-                devices::without_tensors(self.objects.py())?
-            } else {
-                devices::host()
+            return Ok(match (self.on_host.is_empty(), self.first_mock) {
+                (false, _) => devices::host(),
+                (true, None) => devices::without_tensors(self.objects.py())?,
+                (true, Some(_)) => devices::preferred(self.objects.py())?,
             });
         };
         for (index, tensor) in &self.on_host {
             // An empty tensor often stands for an absent one, and a GPU reaches pinned memory at the host's addresses.
-            if tensor.call_method0("numel")?.is_truthy()? && !tensor.call_method0("is_pinned")?.is_truthy()? {
+            let holds = |method| tensor.call_method0(method)?.is_truthy();
+            if !self.torch.is_tensor(tensor) || holds("numel")? && !holds("is_pinned")? {
                 return Err(self.apart(*index, "cpu", first));
             }
         }
@@ -279,51 +321,6 @@ impl<'a, 'py> Arguments<'a, 'py> {
         let (name, other) = (&self.parameters[index].name, &self.parameters[other].name);
         let found = format!("`{name}` is on {device} and `{other}` is on cuda:{ordinal}");
         Refusal::Value(format!("expected all tensors on one device, but {found}"), Some(index))
-    }
-
-    /// The arguments as the front end takes them.
-    pub fn for_front_end(&self) -> Vec<host::Argument> {
-        let (mut traits, mut constants) = (self.traits.iter(), self.constants.iter());
-        std::iter::from_fn(|| describe(&mut traits, &mut constants)).collect()
-    }
-}
-
-type Iter<'a, T> = std::slice::Iter<'a, T>;
-
-fn describe(traits: &mut Iter<'_, Trait>, constants: &mut Iter<'_, Bound<'_, PyAny>>) -> Option<host::Argument> {
-    let multiple = |of_16| if of_16 { 16 } else { 1 };
-    Some(match *traits.next()? {
-        Trait::Pointer { dtype, aligned, storage } => host::Argument::Value(
-            Element::Pointer(dtype),
-            Facts { multiple_of: multiple(aligned), range: None, storage },
-        ),
-        Trait::Number { dtype, is_one, multiple_of_16 } => {
-            let facts =
-                Facts { multiple_of: multiple(multiple_of_16), range: is_one.then_some(1..=1), ..Facts::default() };
-            host::Argument::Value(dtype.into(), facts)
-        }
-        Trait::Tuple(length) => host::Argument::Tuple((0..length).map_while(|_| describe(traits, constants)).collect()),
-        Trait::Descriptor { rank, padding } => {
-            let scalars = (0..2 * rank).map_while(|_| describe(traits, constants)).collect();
-            let block = traits.take(rank as usize).filter_map(|extent| match *extent {
-                Trait::Constant(Constant::Int(extent)) => u32::try_from(extent).ok(),
-                _ => None,
-            });
-            host::Argument::Descriptor { scalars, block: block.collect(), padding }
-        }
-        Trait::Constant(constant) => {
-            skip_items(constant, traits);
-            host::Argument::Constant(constants.next()?.clone().unbind())
-        }
-    })
-}
-
-fn skip_items(constant: Constant, traits: &mut Iter<'_, Trait>) {
-    let Constant::Sequence(length) = constant else { return };
-    for _ in 0..=length {
-        if let Some(&Trait::Constant(item)) = traits.next() {
-            skip_items(item, traits);
-        }
     }
 }
 

@@ -1,47 +1,149 @@
-//! One compiled variant of a kernel, which a launch returns.
+//! Tile IR, and its machine code for each device, which is made when it is first needed.
 
-use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use rutile_ir::{Element, Function, Grid, Scalar};
-use rutile_runtime::{Device, Error, Premised};
+use rutile_ir::analysis::Effects;
+use rutile_ir::{Element, Function, Grid, Param, Scalar};
+use rutile_runtime::{Device, Error, Premised, Stream, interrupts};
 
-use super::grid;
+use super::arguments::{Arguments, Trait};
 use super::refusal::Refusal;
+use super::signature::Parameter;
 use crate::errors::to_python;
-use crate::tensors::{Torch, inspect};
 use crate::{devices, runtime};
 
-/// A kernel compiled for one device and one kind of arguments.
-#[pyclass(frozen, module = "rutile.compiler")]
-pub struct CompiledKernel(Premised);
+/// In values, each counted again for every 1,024 lanes: about where a compile takes long enough to be interrupted.
+const LONG: u64 = 2000;
 
-impl CompiledKernel {
-    pub(super) fn new(
-        py: Python<'_>,
-        function: &Function,
-        device: Device,
-        launch: Option<(Grid, &[u64])>,
-    ) -> PyResult<CompiledKernel> {
-        let runtime = runtime(py)?;
-        let compiled = py.detach(|| Premised::compile(runtime, function, device, launch));
-        compiled.map(CompiledKernel).map_err(|error| to_python(py, error))
+pub struct Compiled {
+    pub function: Function,
+    /// The code for the device that asked first, which a launch finds without a lock.
+    first: OnceLock<(Device, Arc<Premised>)>,
+    others: Mutex<Vec<(Device, Arc<Premised>)>>,
+    accesses: OnceLock<Vec<(bool, bool)>>,
+    parameters: OnceLock<Vec<Parameter>>,
+}
+
+impl Compiled {
+    pub fn new(function: Function) -> Compiled {
+        let (first, accesses, parameters) = Default::default();
+        Compiled { function, first, others: Mutex::default(), accesses, parameters }
     }
 
+    /// A first call compiles for the launch's grid and arguments, or else for the best case.
+    pub fn code(&self, py: Python<'_>, device: Device, launch: Option<(Grid, &[u64])>) -> PyResult<Arc<Premised>> {
+        let others = || self.others.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, code)) = self.first.get().into_iter().chain(&*others()).find(|(known, _)| *known == device) {
+            return Ok(code.clone());
+        }
+        let (runtime, function) = (runtime(py)?, &self.function);
+        let size: u64 = function.values.values().map(|value| 1 + value.ty.lanes() / 1024).sum();
+        let compiled = py.detach(|| {
+            if size < LONG {
+                return Premised::compile(runtime, function, device, launch);
+            }
+            let (function, launch) = (function.clone(), launch.map(|(grid, words)| (grid, words.to_vec())));
+            interrupts::abandonable(move || {
+                Premised::compile(runtime, &function, device, launch.as_ref().map(|(grid, words)| (*grid, &words[..])))
+            })
+        });
+        let code = Arc::new(compiled.map_err(|error| to_python(py, error))?);
+        if self.first.get_or_init(|| (device, code.clone())).0 != device {
+            others().push((device, code.clone()));
+        }
+        Ok(code)
+    }
+
+    /// For each parameter, whether the kernel may read through it and whether it may write.
+    pub fn accesses(&self) -> &[(bool, bool)] {
+        self.accesses.get_or_init(|| {
+            let effects = Effects::of(&self.function);
+            (0..self.function.params.len()).map(|param| (effects.reads(param), effects.writes(param))).collect()
+        })
+    }
+
+    /// What binds one value to each of the IR's parameters. A pointer also takes an address as an integer.
+    pub fn parameters(&self, py: Python<'_>) -> &[Parameter] {
+        let read = |param: &Param| Parameter {
+            name: pyo3::types::PyString::new(py, &param.name).unbind(),
+            is_constexpr: false,
+            default: None,
+            specialize: false,
+            align: false,
+            dtype: Some(match self.function.ty(param.value).element {
+                Element::Number(dtype) => dtype,
+                Element::Pointer(_) => rutile_ir::DType::U64,
+            }),
+        };
+        self.parameters.get_or_init(|| self.function.params.iter().map(read).collect())
+    }
+
+    /// Whether arguments that were bound to [`Compiled::parameters`] bear out the facts that the code rests on.
+    pub fn suits(&self, arguments: &Arguments<'_, '_>) -> Result<bool, Refusal> {
+        let (params, mut holds) = (&self.function.params, true);
+        if arguments.traits.len() != params.len() {
+            return Err(Refusal::Type(format!("expected {} tensors and numbers", params.len()), None));
+        }
+        let pointers =
+            || params.iter().zip(&arguments.traits).filter(|(param, _)| self.function.ty(param.value).is_pointer());
+        for (index, ((param, &given), &word)) in params.iter().zip(&arguments.traits).zip(&arguments.words).enumerate()
+        {
+            let shares = |(other, _): (&Param, &Trait)| other.facts.storage == param.facts.storage;
+            holds &= word.is_multiple_of(param.facts.multiple_of.into());
+            holds &= match (self.function.ty(param.value).element, given) {
+                (Element::Number(dtype), Trait::Number { .. }) => {
+                    let value = Scalar::from_bits(dtype, word).as_int() as i64;
+                    param.facts.range.as_ref().is_none_or(|range| range.contains(&value))
+                }
+                // As in Triton the signature's type wins, but elements of another size are a mistake, bytes apart.
+                (Element::Pointer(own), Trait::Pointer { dtype, storage, .. })
+                    if [1, own.bytes()].contains(&dtype.bytes()) =>
+                {
+                    let overlaps = |(_, other): &(&Param, &Trait)| matches!(other, Trait::Pointer { storage: its, .. } if *its == storage);
+                    pointers().filter(overlaps).all(shares)
+                }
+                // A bare address may lie in any storage.
+                (Element::Pointer(_), Trait::Number { .. }) => word == 0 || pointers().all(shares),
+                (Element::Number(dtype), _) => {
+                    return Err(mistyped(arguments, index, format!("a number of type {dtype}")));
+                }
+                (Element::Pointer(dtype), _) => return Err(mistyped(arguments, index, format!("a tensor of {dtype}"))),
+            };
+        }
+        Ok(holds)
+    }
+
+    /// Without a stream, it goes on PyTorch's current one.
+    ///
     /// # Safety
     /// As for [`rutile_runtime::Kernel::launch`].
-    pub(super) unsafe fn launch(
+    pub unsafe fn launch(
         &self,
         py: Python<'_>,
+        device: Device,
         grid: Grid,
-        words: &[u64],
-        storages: &[Range<u64>],
+        arguments: &Arguments<'_, '_>,
+        stream: Option<Stream>,
     ) -> Result<(), Refusal> {
-        let (runtime, stream) = (runtime(py)?, devices::current_stream(py, self.0.usual().device())?);
+        if let Some(index) = arguments.first_mock {
+            return Err(arguments.mistyped(index, "is a mock, which will do for warmup but not for a launch"));
+        }
+        if let Some(&(_, index)) = arguments.read_only.iter().find(|&&(word, _)| self.accesses()[word].1) {
+            return Err(arguments.mistyped(index, "is a read-only array, and the kernel may write to it"));
+        }
+        let (words, storages) = (&arguments.words[..], &arguments.storages[..]);
+        let made;
+        let code = match self.first.get() {
+            Some((known, code)) if *known == device => code,
+            _ => {
+                made = self.code(py, device, Some((grid, words)))?;
+                &made
+            }
+        };
+        let (runtime, stream) = (runtime(py)?, stream.map_or_else(|| devices::current_stream(py, device), Ok)?);
         // SAFETY: the caller vouches for it.
-        let launch = || unsafe { self.0.for_launch(runtime, grid, words)?.launch(grid, words, stream, storages) };
+        let launch = || unsafe { code.for_launch(runtime, grid, words)?.launch(grid, words, stream, storages) };
         py.detach(launch).map_err(|error| match error {
             Error::Grid { .. } => Refusal::Value(error.to_string(), None),
             _ => to_python(py, error).into(),
@@ -49,65 +151,6 @@ impl CompiledKernel {
     }
 }
 
-#[pymethods]
-impl CompiledKernel {
-    #[getter]
-    fn name(&self) -> &str {
-        &self.0.usual().function().name
-    }
-
-    /// The registers of one thread on a GPU.
-    #[getter]
-    fn n_regs(&self) -> u32 {
-        self.0.usual().resources().registers_per_thread
-    }
-
-    /// The 32-bit words that one thread keeps in local memory on a GPU.
-    #[getter]
-    fn n_spills(&self) -> u32 {
-        self.0.usual().resources().local_bytes_per_thread / 4
-    }
-
-    /// The code as text: the tile IR under `ttir`, and `ptx` or `llir`.
-    #[getter]
-    fn asm<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let target = runtime(py)?.target(self.0.usual().device());
-        let listing = target.and_then(|target| rutile_runtime::assembly(self.0.usual().function(), &target));
-        let (language, text) = listing.map_err(|error| to_python(py, error))?;
-        let listings = PyDict::new(py);
-        listings.set_item("ttir", self.0.usual().function().to_string())?;
-        listings.set_item(language, text)?;
-        Ok(listings)
-    }
-
-    /// For tests of IR text: launches with one tensor or number for each parameter, which must bear out its facts.
-    fn _launch_unchecked(&self, grid: &Bound<'_, PyAny>, values: Vec<Bound<'_, PyAny>>) -> PyResult<()> {
-        let (py, function) = (grid.py(), self.0.usual().function());
-        let (mut words, mut storages) = (Vec::new(), Vec::new());
-        for (param, value) in function.params.iter().zip(&values) {
-            words.push(match function.ty(param.value).element {
-                Element::Number(dtype) if dtype.is_float() => Scalar::float(dtype, value.extract()?).bits(),
-                Element::Number(dtype) => Scalar::int(dtype, value.extract::<i128>()?).bits(),
-                Element::Pointer(_) if !Torch::get(py)?.is_tensor(value) => {
-                    return Err(PyValueError::new_err("expected a tensor"));
-                }
-                Element::Pointer(_) => {
-                    let tensor = inspect(value)?.map_err(PyValueError::new_err)?;
-                    storages.push(tensor.storage);
-                    tensor.address
-                }
-            });
-        }
-        // SAFETY: `values` keeps the tensors alive, and the test vouches for the rest.
-        let launched = grid::read(grid).and_then(|grid| unsafe { self.launch(py, grid, &words, &storages) });
-        launched.map_err(|refusal| refusal.raise(py, None))
-    }
-}
-
-/// For tests: compiles the text form of tile IR for a `torch.device`.
-#[pyfunction]
-pub fn compile_ir(text: &str, device: &Bound<'_, PyAny>) -> PyResult<CompiledKernel> {
-    let function = rutile_ir::text::parse(text).map_err(|error| PyValueError::new_err(error.to_string()))?;
-    let executor = devices::executor_for(device)?.ok_or_else(|| PyValueError::new_err("expected cpu or cuda"))?;
-    CompiledKernel::new(device.py(), &function, executor, None)
+fn mistyped(arguments: &Arguments<'_, '_>, index: usize, expected: String) -> Refusal {
+    arguments.mistyped(index, format_args!("must be {expected}, as the kernel was compiled"))
 }

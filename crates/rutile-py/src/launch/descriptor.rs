@@ -1,5 +1,6 @@
 //! A `TensorDescriptor` made on the host, read afresh at each launch since an autotuner's hooks change them.
 
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -54,4 +55,12 @@ impl<'py> Descriptor<'py> {
         let padding = self.padding.filter(|&padding| padding == Padding::Zero || dtype.is_float());
         padding.ok_or("the padding \"zero\", or \"nan\" for floats")
     }
+}
+
+/// For the launch of a compiled kernel, which takes a descriptor apart itself.
+#[pyfunction]
+pub fn check_descriptor(value: &Bound<'_, PyAny>, dtype: &str, address: u64) -> PyResult<()> {
+    let descriptor = Descriptor::read(value)?.ok_or_else(|| PyTypeError::new_err("expected a TensorDescriptor"))?;
+    let checked = descriptor.check(super::description::dtype_named(dtype)?, address);
+    checked.map(drop).map_err(|expected| PyValueError::new_err(format!("a descriptor must have {expected}")))
 }

@@ -11,12 +11,11 @@ use rutile_ir::Grid;
 use rutile_runtime::Device;
 
 use super::arguments::{Arguments, Trait};
-use super::compiled::CompiledKernel;
-use super::grid;
 use super::options::Options;
 use super::refusal::Refusal;
 use super::signature::{self, Parameter};
-use crate::host;
+use super::specialization::Specialization;
+use super::{description, grid};
 
 /// Variants compiled before the last change of this are compiled again.
 static EPOCH: AtomicU64 = AtomicU64::new(0);
@@ -36,8 +35,9 @@ struct Setting {
 struct Variant {
     setting: Setting,
     epoch: u64,
-    reads: Vec<host::Read>,
-    compiled: Py<CompiledKernel>,
+    code: Py<Specialization>,
+    /// The `CompiledKernel` that wraps the code.
+    kernel: Py<PyAny>,
 }
 
 type Variants = FxHashMap<Box<[Trait]>, Vec<Arc<Variant>>>;
@@ -66,8 +66,9 @@ impl Launcher {
         grid: &Bound<'_, PyAny>,
         args: &Bound<'_, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
-    ) -> PyResult<Py<CompiledKernel>> {
-        self.run(function, Some(grid), args, kwargs).map_err(|refusal| refusal.raise(function.py(), Some(function)))
+    ) -> PyResult<Py<PyAny>> {
+        self.run(function, Some(grid), args, kwargs, true)
+            .map_err(|refusal| refusal.raise(function.py(), Some(function)))
     }
 
     /// What `function[grid]` gives.
@@ -75,22 +76,37 @@ impl Launcher {
         OverGrid { launcher: this, function, grid }
     }
 
-    /// Compiles what `launch` would run.
-    #[pyo3(signature = (function, /, *args, **kwargs))]
-    fn compile(
+    /// Gives what `launch` would run, over this grid if there is one. Only the front end runs.
+    #[pyo3(signature = (function, grid, /, *args, **kwargs))]
+    fn translate(
         &self,
         function: &Bound<'_, PyAny>,
+        grid: Option<&Bound<'_, PyAny>>,
         args: &Bound<'_, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
-    ) -> PyResult<Py<CompiledKernel>> {
-        self.run(function, None, args, kwargs).map_err(|refusal| refusal.raise(function.py(), Some(function)))
+    ) -> PyResult<Py<PyAny>> {
+        self.run(function, grid, args, kwargs, false).map_err(|refusal| refusal.raise(function.py(), Some(function)))
+    }
+
+    /// Every `CompiledKernel` that a launch would find.
+    fn kernels(&self, py: Python<'_>) -> Vec<Py<PyAny>> {
+        let all: Vec<Arc<Variant>> = self.variants().values().flatten().cloned().collect();
+        all.iter().filter(|variant| variant.is_current(py)).map(|variant| variant.kernel.clone_ref(py)).collect()
+    }
+
+    fn forget(&self) {
+        let forgotten = std::mem::take(&mut *self.variants());
+        drop(forgotten);
     }
 
     /// A kernel's module holds the kernel, whose variants hold the module's globals.
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.objects)?;
         let Ok(variants) = self.variants.try_lock() else { return Ok(()) };
-        variants.values().flatten().flat_map(|variant| &variant.reads).try_for_each(|read| read.traverse(&visit))
+        variants.values().flatten().try_for_each(|variant| {
+            visit.call(&variant.code)?;
+            visit.call(&variant.kernel)
+        })
     }
 }
 
@@ -105,7 +121,7 @@ struct OverGrid {
 #[pymethods]
 impl OverGrid {
     #[pyo3(signature = (*args, **kwargs))]
-    fn __call__(&self, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<Py<CompiledKernel>> {
+    fn __call__(&self, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<Py<PyAny>> {
         let py = args.py();
         self.launcher.get().launch(self.function.bind(py), self.grid.bind(py), args, kwargs)
     }
@@ -124,7 +140,8 @@ impl Launcher {
         grid: Option<&Bound<'_, PyAny>>,
         args: &Bound<'_, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
-    ) -> Result<Py<CompiledKernel>, Refusal> {
+        launches: bool,
+    ) -> Result<Py<PyAny>, Refusal> {
         let py = function.py();
         let (values, options) = signature::bind(&self.parameters, args.iter(), kwargs, py)?;
         // The grid's function is the user's code, so it runs before any address is taken.
@@ -139,14 +156,17 @@ impl Launcher {
         let setting = Setting { device: arguments.take(&values)?, options };
         let variant = match self.find(&arguments.traits, setting).filter(|variant| variant.is_current(py)) {
             Some(variant) => variant,
-            None => self.compile_variant(function, &arguments, setting, grid)?,
+            None => match self.add_variant(function, &arguments, setting, grid, launches)? {
+                Some(variant) => variant,
+                None => return Ok(py.None()),
+            },
         };
-        if let Some(grid) = grid {
+        if let Some(grid) = grid.filter(|_| launches) {
             // SAFETY: the variant was compiled for these arguments' traits, and `values` keeps their tensors alive.
             // That the kernel stays inside them is its author's promise.
-            unsafe { variant.compiled.get().launch(py, grid, &arguments.words, &arguments.storages)? };
+            unsafe { variant.code.get().compiled()?.launch(py, setting.device, grid, &arguments, None)? };
         }
-        Ok(variant.compiled.clone_ref(py))
+        Ok(variant.kernel.clone_ref(py))
     }
 
     fn variants(&self) -> MutexGuard<'_, Variants> {
@@ -157,21 +177,25 @@ impl Launcher {
         self.variants().get(traits)?.iter().find(|variant| variant.setting == setting).cloned()
     }
 
+    /// Gives none if a hook of the user's declines the compile.
     #[cold]
-    fn compile_variant(
+    fn add_variant<'py>(
         &self,
-        function: &Bound<'_, PyAny>,
-        arguments: &Arguments<'_, '_>,
+        function: &Bound<'py, PyAny>,
+        arguments: &Arguments<'_, 'py>,
         setting: Setting,
         grid: Option<Grid>,
-    ) -> PyResult<Arc<Variant>> {
+        launches: bool,
+    ) -> PyResult<Option<Arc<Variant>>> {
         let (py, epoch) = (function.py(), EPOCH.load(Ordering::Relaxed));
-        let mut translation = host::translate(function, &arguments.for_front_end(), setting.options.language)?;
-        translation.function.num_warps = setting.options.num_warps;
-        translation.function.num_stages = setting.options.num_stages;
-        let launch = grid.map(|grid| (grid, &arguments.words[..]));
-        let compiled = Py::new(py, CompiledKernel::new(py, &translation.function, setting.device, launch)?)?;
-        let variant = Arc::new(Variant { setting, epoch, reads: translation.reads, compiled });
+        let launch = grid.map(|grid| (grid, arguments.words.to_vec()));
+        let described = description::of(py, arguments)?;
+        let code = Py::new(py, Specialization::on(setting.device, described, setting.options, launch))?;
+        let kernel = function.call_method1("_specialize", (&code, !launches))?;
+        if kernel.is_none() {
+            return Ok(None);
+        }
+        let variant = Arc::new(Variant { setting, epoch, code, kernel: kernel.unbind() });
         let mut variants = self.variants();
         let alike = variants.entry(arguments.traits[..].into()).or_default();
         let outdated = alike.iter().position(|other| other.setting == setting).map(|at| alike.swap_remove(at));
@@ -179,12 +203,12 @@ impl Launcher {
         // Dropping Python objects may run Python code, so the lock goes first.
         drop(variants);
         drop(outdated);
-        Ok(variant)
+        Ok(Some(variant))
     }
 }
 
 impl Variant {
     fn is_current(&self, py: Python<'_>) -> bool {
-        self.epoch == EPOCH.load(Ordering::Relaxed) && self.reads.iter().all(|read| read.still_holds(py))
+        self.epoch == EPOCH.load(Ordering::Relaxed) && self.code.get().is_current(py)
     }
 }

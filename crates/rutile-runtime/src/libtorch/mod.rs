@@ -12,7 +12,7 @@ use std::ptr;
 
 use libloading::Library;
 pub use tensors::{Extents, Layout, Place, TensorMemory, Tensors, Unreachable, dtype_name};
-pub use threads::Threads;
+pub use threads::{Threads, watch_forks};
 
 use crate::{Error, Result, Stream};
 

@@ -3,6 +3,8 @@
 //! A pool of Rutile's own would compete with OpenMP's workers, which spin between operators.
 
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 
 use rutile_ir::RunError;
 
@@ -12,6 +14,18 @@ use crate::Result;
 type Task = extern "C" fn(begin: i64, end: i64, context: *mut c_void);
 type ParallelFor = unsafe extern "C" fn(begin: i64, end: i64, grain: i64, task: Task, context: *mut c_void) -> i32;
 type GetNumThreads = unsafe extern "C" fn(count: *mut u32) -> i32;
+
+/// GNU OpenMP in a forked child waits for ever for the workers that its parent had.
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+
+/// Has children that are forked from now on keep off PyTorch's pool.
+pub fn watch_forks() {
+    extern "C" fn in_child() {
+        IS_FORKED.store(true, Ordering::Relaxed);
+    }
+    // SAFETY: the handler only stores to an atomic, and this library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+}
 
 #[derive(Clone, Copy)]
 pub struct Threads {
@@ -44,6 +58,14 @@ impl Threads {
         extern "C" fn task(_: i64, _: i64, context: *mut c_void) {
             // SAFETY: the context is the reference below, which outlives the call.
             unsafe { (*context.cast::<&(dyn Fn() + Sync)>())() }
+        }
+        if IS_FORKED.load(Ordering::Relaxed) {
+            thread::scope(|scope| {
+                // A thread that cannot be started leaves its share to the others.
+                (1..threads).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));
+                work();
+            });
+            return Ok(());
         }
         // SAFETY: `task` matches its context, and the function returns only when every task has.
         match unsafe { (self.parallel_for)(0, threads as i64, 1, task, (&raw mut work).cast()) } {

@@ -1,0 +1,153 @@
+"""`compile`, and what can be done with a compiled kernel."""
+
+import pytest
+import rutile as triton
+import rutile.language as tl
+import torch
+from rutile.backends.compiler import GPUTarget
+from rutile.compiler import ASTSource
+from rutile.tools.tensor_descriptor import TensorDescriptor
+
+
+@triton.jit
+def scale(source, target, factor, BLOCK: tl.constexpr = 64):
+    at = tl.arange(0, BLOCK)
+    tl.store(target + at, tl.load(source + at) * factor)
+    tl.store(target + at, tl.load(target + at) + tl.load(source + at))
+
+
+SIGNATURE = {"source": "*fp32", "target": "*fp32", "factor": "i32", "BLOCK": "constexpr"}
+ALIGNED = {(index,): [["tt.divisibility", 16]] for index in (0, 1)}
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+def test_a_gpu_that_is_not_here(capability):
+    target = GPUTarget("cuda", capability, 32)
+    plain, aligned = (
+        triton.compile(ASTSource(scale, SIGNATURE, {"BLOCK": 1024}, attrs), target, {"num_warps": 8})
+        for attrs in (None, ALIGNED)
+    )
+    assert f".target sm_{capability}" in plain.asm["ptx"]
+    assert [".v4" in kernel.asm["ptx"] for kernel in (plain, aligned)] == [False, True]
+    assert (plain.metadata.num_warps, plain.metadata.target, plain.metadata.name) == (8, target, "scale")
+    assert plain.hash != aligned.hash
+    assert plain.asm["cubin"].startswith(b"\x7fELF")
+    assert 0 < plain.n_regs < 64
+    assert plain.n_spills == 0
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: triton.compile(ASTSource(scale, SIGNATURE, {"BLOCK": 64}, ALIGNED)),
+        lambda: triton.compile(ASTSource(scale, SIGNATURE), GPUTarget("cuda", 90, 32)),
+        lambda: triton.compile(ASTSource(scale, {0: "*fp32", 1: "*fp32", 2: "i32"}, constants={3: 64})),
+        lambda: triton.compile(scale, signature="*fp32:16, *fp32, i32", constants={"BLOCK": 64}, num_warps=2),
+        lambda: scale.warmup(torch.float32, torch.float32, 1, grid=(1,)),
+    ],
+)
+def test_a_compiled_kernel_is_right_for_any_alignment_overlap_and_integer(make, device):
+    kernel = make()
+    for first, second, factor in [(0, 128, 1), (0, 128, 3), (1, 130, 1), (0, 0, 2), (0, 128, 1)]:
+        data = torch.arange(256.0, device=device)
+        source, target = data[first : first + 64], data[second : second + 64]
+        source, target = (source, target) if first == second or first else (source.clone(), target.clone())
+        expected = source * factor * 2 if first == second else source * (factor + 1)
+        kernel[(1, 1, 1)](source, target, factor, *[64] * (factor % 2))
+        assert torch.equal(target, expected)
+
+
+def test_a_compiled_kernel_takes_addresses_and_a_stream():
+    source, target = torch.ones(64), torch.zeros(64)
+    kernel = scale[(1,)](source, target, 2)
+    kernel.run(1, 1, 1, 0, kernel.function, kernel.packed_metadata, None, None, None, source.data_ptr(), target, 4, 64)
+    assert target.tolist() == [5] * 64
+
+
+@pytest.mark.parametrize(
+    ("args", "text"),
+    [
+        ((torch.ones(64),), "expected 4 arguments"),
+        ((torch.ones(64).half(), torch.ones(64), 2), "`source` must be a tensor of f32"),
+        ((torch.ones(64), torch.ones(64), torch.ones(1)), "`factor` must be a number"),
+        ((torch.ones(64), torch.ones(64), 2**40), "expects i32"),
+        ((torch.ones(64), torch.ones(64), (1, 2)), "expected 3 tensors and numbers"),
+        ((torch.ones(64), triton.MockTensor(torch.float32), 2), "`target` is a mock"),
+    ],
+)
+def test_a_compiled_kernel_refuses_other_arguments(args, text):
+    with pytest.raises(TypeError, match=text):
+        triton.compile(ASTSource(scale, SIGNATURE))[(1,)](*args)
+
+
+@pytest.mark.parametrize(
+    ("signature", "text"),
+    [
+        (SIGNATURE | {"factor": "int33"}, "`factor` has the type 'int33'"),
+        (SIGNATURE | {"factor": "constexpr"}, "`factor` is a constexpr, and has no value"),
+        (SIGNATURE | {"factor": "i32:3"}, "expected a power of two"),
+        (SIGNATURE | {"factr": "i32"}, "no parameter 'factr'"),
+        ({"source": "*fp32"}, "`target` is missing"),
+        ("*fp32", "has 1 types"),
+    ],
+)
+def test_bad_signatures(signature, text):
+    with pytest.raises(ValueError, match=text):
+        triton.compile(ASTSource(scale, signature))
+
+
+def test_bad_sources_and_targets():
+    with pytest.raises(TypeError, match="does not read"):
+        triton.compile("kernel.ttgir")
+    with pytest.raises(ValueError, match="cannot compile for xpu"):
+        triton.compile(ASTSource(scale, SIGNATURE), GPUTarget("xpu", 1, 16))
+    with pytest.raises(triton.CompilationError, match="sm_80 or later"):
+        triton.compile(ASTSource(scale, SIGNATURE), GPUTarget("cuda", 70, 32))
+
+
+def test_tuples_and_descriptors_in_a_signature(device):
+    @triton.jit
+    def copy(window, rest):
+        tl.store(rest[0] + tl.arange(0, 16), window.load([rest[1][0]]) * rest[1][1])
+
+    signature = {"window": "tensordesc<fp32[16]>", "rest": ("*fp32", ("i32", "constexpr"))}
+    kernel = triton.compile(ASTSource(copy, signature, {(1, 1, 1): 3}))
+    source, target = torch.arange(64.0, device=device), torch.zeros(16, device=device)
+    window = TensorDescriptor.from_tensor(source, [16])
+    kernel[(1,)](window, (target, (32, 3)))
+    assert torch.equal(target, source[32:48] * 3)
+    launched = copy[(1,)](window, (target, (16, tl.constexpr(2))))
+    assert launched.src.signature == signature
+    assert launched._accesses() == [((0,), True, False), ((1, 0), False, True)]
+    with pytest.raises(ValueError, match="block shape"):
+        kernel[(1,)](TensorDescriptor.from_tensor(source, [8]), (target, (32, 3)))
+    with pytest.raises(ValueError, match="multiple of 16 bytes"):
+        kernel[(1,)](TensorDescriptor.from_tensor(source[1:], [16]), (target, (32, 3)))
+
+
+def test_new_source_reaches_the_callers():
+    @triton.jit
+    def value():
+        return 11
+
+    @triton.jit
+    def put(out):
+        tl.store(out, value())
+
+    out, key = torch.zeros(1), put.cache_key
+    put[(1,)](out)
+    value._unsafe_update_src(value.src.replace("11", "12"))
+    put[(1,)](out)
+    assert out.item() == 12
+    assert put.cache_key != key
+
+
+def test_occupancy_can_be_worked_out_on_any_device():
+    active = triton.runtime.driver.active
+    device = active.get_active_torch_device()
+    limits = active.utils.get_device_properties(device.index)
+    kernel = scale.warmup(torch.float32, torch.float32, 2, grid=(1,), num_warps=8)
+    assert kernel.metadata.target == active.get_current_target()
+    assert limits["max_num_regs"] // (kernel.n_regs * limits["warpSize"] * 8) >= 1
+    assert limits["max_shared_mem"] // kernel.metadata.shared >= 1
+    assert limits["multiprocessor_count"] >= 1
