@@ -1,5 +1,7 @@
 """Launches of users' kernels inside compiled functions."""
 
+from collections import namedtuple
+
 import pytest
 import rutile
 import rutile.language as tl
@@ -196,6 +198,35 @@ def test_tuning_heuristics_and_pruning_work_as_in_eager_mode(check, native, plan
     assert accumulate.best_config.kwargs == {"BLOCK": 8} and len(plans) == 2
 
 
+Pair = namedtuple("Pair", ["src", "dst"])
+
+
+@rutile.jit
+def negate(x):
+    return -x
+
+
+@rutile.jit
+def configurable(pair, strides, bias, FN: tl.constexpr, DTYPE: tl.constexpr, HOW: tl.constexpr):
+    at = tl.arange(0, 4)
+    x = FN(tl.load(pair.src + at * strides[0])).to(DTYPE)
+    if bias is not None:
+        x += tl.load(bias + at)
+    tl.store(pair.dst + at * strides[1], x * 2 if HOW == "twice" else x)
+
+
+@pytest.mark.xfail(reason="a named tuple loses its names")
+def test_every_kind_of_argument(check, native):
+    def fn(x, dtype, how):
+        out = torch.zeros_like(x)
+        configurable[(1,)](Pair(x, out), x.stride(), None, negate, dtype, how)
+        configurable[(1,)](Pair(x, out[2]), x.stride(), x, FN=negate, DTYPE=tl.float32, HOW=tl.constexpr("twice"))
+        return out
+
+    x = torch.randn(4, 5, device=native) * 9
+    check(fn, x, tl.int32, "once", then=[(x, tl.float32, "once"), (x, tl.int32, "twice")], dynamic=True)
+
+
 @rutile.jit
 def copy_block(src, dst):
     dst.store([0, 0], src.load([1, 0]) + 1)
@@ -211,6 +242,29 @@ def test_descriptors(check, native, copies):
 
     check(fn, torch.randn(9, 16, device=native), then=[(torch.randn(12, 32, device=native),)], dynamic=True)
     assert not copies
+
+
+def test_a_tensor_under_another_dtype(check, native):
+    def fn(x):
+        scale[(1,)](x, rutile.reinterpret(x, tl.int32), 4, 2)
+        return x.view(torch.int32)
+
+    check(fn, torch.arange(4.0, device=native))
+
+
+def test_a_kernel_that_writes_nothing_still_runs():
+    @rutile.jit(debug=True)
+    def insist(src):
+        tl.device_assert(tl.load(src) > 0, "not positive")
+
+    def fn(x):
+        insist[(1,)](x - 1)
+        return x + 1
+
+    compiled = torch.compile(fn, backend="rutile", fullgraph=True)
+    compiled(torch.full((1,), 2.0))
+    with pytest.raises(Exception, match="not positive"):
+        compiled(torch.ones(1))
 
 
 def test_a_faulty_kernel_raises_as_in_eager_mode():

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch._dynamo.utils import flatten_graph_inputs
 from torch._functorch.aot_autograd import aot_module_simplified
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
 from rutile.torch import attention, triton_kernels, user_kernels, versions
 from rutile.torch.decompositions import DECOMPOSITIONS
 from rutile.torch.importer import Importer
+from rutile.torch.partition import partition
 from rutile.torch.settings import Settings, parse
 
 __all__ = ["compile_graph"]
@@ -76,7 +76,7 @@ def capture(
         fw_compiler=compile_forward,
         bw_compiler=compile_backward,
         decompositions=DECOMPOSITIONS,
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=partition,
         keep_inference_input_mutations=True,
     )
     attention.keep_whole(module)

@@ -1,8 +1,7 @@
 """A described launch of a user's kernel, to an operator that says what the kernel writes; and that operator's run.
 
-A launch is described by a *tree*: a number, a string, `None`, a tensor, `("object", name)`, or
-`("call", name, *trees)`. The names are those that `name_of` gave. In the operator's `spec`, which is JSON, each tensor
-and symbolic number has become `["operand", list, index]`.
+The operator's `spec` is the description as JSON, in which each tensor and symbolic number has become
+`["operand", list, index]`.
 """
 
 import json
@@ -15,39 +14,19 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from rutile.torch import versions
+from rutile.torch.trees import Tree, make_tuple, name_of, named, tensors_in
+from rutile.torch.writes import written_tensors
 
-Tree = Any
 Operands = tuple[Sequence[Any], ...]
 
-NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 _WRITTEN, _READ, _INTS, _FLOATS = range(4)
-# A number of which a launch takes no note, to stand for a symbolic one.
-_ANY_NUMBER = 3
-
-_NAMES: dict[int, str] = {}
-_OBJECTS: dict[str, Any] = {}
-
-
-def name_of(thing: object) -> str:
-    """A name for an object that a graph cannot hold. It serves in this process only."""
-    name = _NAMES.setdefault(id(thing), f"{getattr(thing, '__name__', type(thing).__name__)}#{id(thing):x}")
-    _OBJECTS[name] = thing
-    return name
-
-
-def make_tuple(*items: object) -> tuple[object, ...]:
-    return items
-
-
-def make_list(*items: object) -> list[object]:
-    return list(items)
 
 
 @torch.compiler.allow_in_graph
 def join(described: Tree) -> None:
     """Calls the operator for what `user_kernels.describe` gave."""
     written = written_tensors(described)
-    issue(described, _tensors(described) if written is None else written)
+    issue(described, tensors_in(described) if written is None else written)
 
 
 def issue(described: Tree, written: Sequence[torch.Tensor]) -> None:
@@ -55,7 +34,7 @@ def issue(described: Tree, written: Sequence[torch.Tensor]) -> None:
     operands: tuple[list[Any], ...] = ([], [], [], [])
     bases: dict[int, torch.Tensor] = {}
     for storage in dict.fromkeys(map(_storage, written)):
-        sharing = [tensor for tensor in _tensors(described) if _storage(tensor) == storage]
+        sharing = [tensor for tensor in tensors_in(described) if _storage(tensor) == storage]
         for tensor, base in zip(sharing, _bases(sharing), strict=True):
             bases[id(tensor)] = bases[id(base)] = base
     places: dict[tuple[int, object], int] = {}
@@ -86,10 +65,6 @@ def issue(described: Tree, written: Sequence[torch.Tensor]) -> None:
     for base in operands[_WRITTEN]:
         if versions.is_being_functionalised(base):
             base.mark_mutation_hidden_from_autograd()
-
-
-def _tensors(tree: Tree) -> list[torch.Tensor]:
-    return [leaf for leaf in torch.utils._pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
 def _storage(tensor: torch.Tensor) -> StorageWeakRef:
@@ -130,18 +105,13 @@ def _view(base: torch.Tensor, dtype: torch.dtype, sizes: Any, strides: Any, offs
     return base.new_empty(0, dtype=dtype).set_(base.untyped_storage(), offset, sizes, strides)
 
 
-def written_tensors(described: Tree) -> list[torch.Tensor] | None:
-    """What any candidate may write."""
-    return _tensors(described)
-
-
 def _builder(tree: Tree) -> Callable[[Operands], Any]:
     if not isinstance(tree, list):
         return lambda _: tree
     if tree[0] == "operand":
         _, kind, index = tree
         return lambda operands: operands[kind][index]
-    thing, parts = _OBJECTS[tree[1]], [_builder(part) for part in tree[2:]]
+    thing, parts = named(tree[1]), [_builder(part) for part in tree[2:]]
     return (lambda operands: thing(*[part(operands) for part in parts])) if tree[0] == "call" else lambda _: thing
 
 
@@ -150,7 +120,7 @@ class Launch:
 
     def __init__(self, spec: str) -> None:
         kernel, function, given, positional, candidates = json.loads(spec)
-        self._kernel, self.name = _OBJECTS[kernel], _OBJECTS[function].__name__
+        self._kernel, self.name = named(kernel), named(function).__name__
         self._args = [_builder(tree) for _, tree in given[:positional]]
         self._kwargs = [(name, _builder(tree)) for name, tree in given[positional:]]
         self._grids = [

@@ -101,7 +101,7 @@ def _packet(node: Node) -> object:
     return getattr(node.target, "overloadpacket", None)
 
 
-def _storages(node: Node) -> set[StorageWeakRef]:
+def storages_of(node: Node) -> set[StorageWeakRef]:
     tensors = (leaf for leaf in pytree.tree_leaves(node.meta.get("val")) if isinstance(leaf, torch.Tensor))
     return {StorageWeakRef(tensor.untyped_storage()) for tensor in tensors if tensor.layout == torch.strided}
 
@@ -113,8 +113,8 @@ def _viewed(node: Node) -> Node | None:
         return first if isinstance(first, Node) and _viewed(first) else None
     if _packet(node) in _HIDDEN_VIEWS:
         return first  # type: ignore[no-any-return]
-    own = _storages(node)
-    return next((operand for operand in node.all_input_nodes if own & _storages(operand)), None)
+    own = storages_of(node)
+    return next((operand for operand in node.all_input_nodes if own & storages_of(operand)), None)
 
 
 def _root(node: Node) -> Node:

@@ -16,6 +16,7 @@ from rutile.runtime.autotuner import Autotuner, Config, Heuristics
 from rutile.runtime.jit import JITFunction, constexpr_function
 from rutile.tools.tensor_descriptor import TensorDescriptor
 from rutile.torch import launches, user_kernels
+from rutile.torch.writes import written_tensors
 
 # By the original's id. The original is kept, so that no other object gets that id.
 _TWINS: dict[int, tuple[object, Any]] = {}
@@ -29,7 +30,7 @@ def launch(kernel: Any, grids: Sequence[Any], arguments: dict[str, Any], blocks:
     arguments = {name: _adopt(value) for name, value in arguments.items()}
     arguments |= {name: TensorDescriptor.from_tensor(arguments[name], block) for name, block in blocks.items()}
     described = user_kernels.describe(twin, lambda number, _: grids[number], (), arguments)
-    written = launches.written_tensors(described)
+    written = written_tensors(described)
     if written is not None:
         launches.issue(described, written)
     return written is not None

@@ -15,13 +15,17 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 import rutile
 from rutile.language import constexpr
+from rutile.runtime._foreign import TensorWrapper
 from rutile.runtime.autotuner import Autotuner, Heuristics
 from rutile.runtime.jit import JITFunction, KernelInterface
 from rutile.tools.tensor_descriptor import TensorDescriptor
 from rutile.torch import versions
-from rutile.torch.launches import NUMBERS, Tree, join, make_list, make_tuple, name_of
+from rutile.torch.launches import join
+from rutile.torch.trees import Tree, make_list, make_tuple, name_of
 
 Arguments = dict[str, Any]
+
+_NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 def describe(kernel: Any, grid_for: Callable[[int, Arguments], Any], args: Sequence[Any], kwargs: Arguments) -> Tree:
@@ -64,7 +68,7 @@ def _candidates(kernel: Any, given: Arguments) -> list[tuple[Arguments, Argument
 
 
 def _fixed(value: Any) -> Any:
-    return guard_scalar(value) if isinstance(value, NUMBERS) and not isinstance(value, Enum) else value
+    return guard_scalar(value) if isinstance(value, _NUMBERS) and not isinstance(value, Enum) else value
 
 
 def _encode_all(arguments: Mapping[str, Any], varying: Sequence[str]) -> Tree:
@@ -75,7 +79,7 @@ def _encode(value: Any, fixed: bool) -> Tree:
     """A symbolic number that is `fixed` gets a guard on its value."""
     if isinstance(value, Enum):
         return "object", name_of(value)
-    if isinstance(value, NUMBERS):
+    if isinstance(value, _NUMBERS):
         return guard_scalar(value) if fixed or isinstance(value, (bool, torch.SymBool)) else value
     if value is None or isinstance(value, (str, torch.Tensor)):
         return value
@@ -85,6 +89,8 @@ def _encode(value: Any, fixed: bool) -> Tree:
     elif isinstance(value, TensorDescriptor):
         block = [_fixed(extent) for extent in value.block_shape]
         maker, parts = TensorDescriptor, [value.base, list(value.shape), list(value.strides), block, value.padding]
+    elif isinstance(value, TensorWrapper):
+        maker, parts = TensorWrapper, [value.base, value.dtype]
     elif isinstance(value, tuple):
         maker, parts = make_tuple if type(value) in (tuple, torch.Size) else type(value), list(value)
     elif isinstance(value, list):
@@ -145,6 +151,8 @@ def teach_pytorch() -> None:
         versions.trace_instead(kind.__getitem__, _getitem)
     for kind in (JITFunction, Autotuner, Heuristics):
         versions.trace_instead(kind.run, _run)
+    # No kernel of Rutile's ever calls the allocator.
+    versions.trace_instead(rutile.set_allocator, lambda allocator: None)
     versions.never_compile_frames_of(_launch)
     # Under Triton's names, Dynamo would take these for Triton's.
     versions.trace_as_ordinary(KernelInterface, [TensorDescriptor.from_tensor, rutile.set_allocator], name_of)

@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from types import CodeType
 from typing import Any
 
@@ -15,8 +16,10 @@ from torch._dynamo.backends import registry
 from torch._dynamo.types import FrameAction, FrameExecStrategy
 from torch._dynamo.variables import ConstantVariable, LambdaVariable, UserFunctionVariable, VariableTracker
 from torch._dynamo.variables.builder import VariableBuilder
+from torch._functorch import partitioners
 from torch._higher_order_ops import auto_functionalize, triton_kernel_wrap
 from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.utils._ordered_set import OrderedSet
 from torch.utils._sympy.symbol import SymT, symbol_is_type
 
 _SKIP_GUARDS = "skip_tensor_guards_with_matching_dict_tags"
@@ -48,6 +51,30 @@ def linalg_checks_kept() -> Iterator[None]:
         yield
     finally:
         kept -= added
+
+
+@contextmanager
+def partitioner_told(views: Sequence[Any], fused: Sequence[Any]) -> Iterator[None]:
+    """Adds to the operators that the minimum cut takes for views, and for parts of a fused kernel."""
+    defaults = partitioners.get_default_op_list
+    kinds = defaults()
+    kinds = replace(
+        kinds,
+        view_ops=OrderedSet([*kinds.view_ops, *views]),
+        recomputable_ops=OrderedSet([*kinds.recomputable_ops, *views]),
+        fusible_ops=OrderedSet([*kinds.fusible_ops, *views, *fused]),
+    )
+    partitioners.get_default_op_list = lambda: kinds
+    try:
+        yield
+    finally:
+        partitioners.get_default_op_list = defaults
+
+
+def partitioner_tags(node: torch.fx.Node) -> tuple[object, ...]:
+    """What checkpointing and autograd have said about the side of the cut that a node belongs on."""
+    side = node.meta.get("partitioner_tag", "")
+    return node.meta.get("recompute"), node.meta.get("ac_graph_id"), side if side.startswith("must_be") else None
 
 
 def attention_settings() -> tuple[object, ...]:
@@ -135,7 +162,7 @@ def trace_as_ordinary(kind: type, functions: Sequence[Any], name_of: Callable[[o
         if issubclass(type(value), kind):
             return builder.wrap_user_defined(value)
         if any(value is function for function in functions):
-            return UserFunctionVariable.create_with_source(value, builder.source)
+            return UserFunctionVariable(value)
         return wrap(builder, value)
 
     VariableBuilder._wrap = wrap_own  # type: ignore[assignment,method-assign]

@@ -1,0 +1,62 @@
+"""The joint graph of a function and its derivative in; a forward and a backward graph out.
+
+PyTorch's minimum cut decides what is saved and what is recomputed, since it also knows checkpoints, collectives and
+memory budgets. It is told which operators Rutile fuses, and its search for equal nodes is replaced: that one imports
+most of Inductor, and takes 0.0 for -0.0.
+"""
+
+import operator
+from typing import Any
+
+import torch
+from torch._functorch import config
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._ops import OpOverload
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.node import map_aggregate
+
+from rutile.torch import versions
+from rutile.torch.overwrites import FUNCTIONALISED, bases_of, storages_of
+
+# Inductor decomposes these before the cut, so PyTorch's lists leave them out.
+_VIEWS = "_unsafe_view detach diagonal split_with_sizes transpose unbind unfold"
+_FUSED = """
+    _log_softmax _log_softmax_backward_data _softmax _softmax_backward_data embedding
+    _fused_rms_norm _fused_rms_norm_backward native_group_norm native_group_norm_backward
+    native_layer_norm native_layer_norm_backward _native_batch_norm_legit_functional native_batch_norm_backward
+    constant_pad_nd select_backward slice_backward
+"""
+
+
+def partition(joint: GraphModule, inputs: Any, **counts: Any) -> tuple[GraphModule, GraphModule]:
+    if config.cse:
+        _merge_equal(joint.graph)
+    views, fused = ([getattr(torch.ops.aten, name) for name in names.split()] for names in (_VIEWS, _FUSED))
+    with config.patch(cse=False), versions.partitioner_told(views, fused):
+        return min_cut_rematerialization_partition(joint, inputs, **counts)
+
+
+def _merge_equal(graph: Graph) -> None:
+    """So that what every layer computes alike, such as a mask, is saved once."""
+    calls = graph.find_nodes(op="call_function", target=FUNCTIONALISED)
+    changeable = [*graph.output_node().all_input_nodes, *(base for call in calls for base in bases_of(call) if base)]
+    distinct = set().union(*map(storages_of, changeable))
+    known: dict[object, Node] = {}
+    for node in graph.nodes:
+        if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:
+            known.clear()
+        elif _is_repeatable(node) and not storages_of(node) & distinct:
+            arguments = map_aggregate((node.args, node.kwargs), lambda it: it if isinstance(it, Node) else repr(it))
+            first = known.setdefault((node.target, arguments, *versions.partitioner_tags(node)), node)
+            if first is not node:
+                node.replace_all_uses_with(first)
+                graph.erase_node(node)
+
+
+def _is_repeatable(node: Node) -> bool:
+    """A size that depends on data has a symbol of its own for each node that finds it."""
+    target = node.target
+    if not isinstance(target, OpOverload):
+        return target is operator.getitem
+    is_random = torch.Tag.nondeterministic_seeded in target.tags
+    return target.namespace == "aten" and not (is_random or node.is_impure() or node.meta.get("unbacked_bindings"))
