@@ -29,7 +29,8 @@ use rutile_ir::{CompileError, Target};
 pub use expr::{Expr, Size, Symbol};
 pub use graph::{Argument, DeviceId, Effect, Graph, Handle, Operator, TensorType, ValueId, ValueType};
 pub use plan::{
-    Allocation, Call, CallKind, Kernel, KernelArgument, Launch, Measure, Operand, Plan, Receiver, Slot, Step, View,
+    Allocation, Boundary, Call, CallKind, Kernel, KernelArgument, Launch, Measure, Operand, Plan, Receiver, Slot, Step,
+    View, Work,
 };
 pub use settings::{Choice, Settings};
 

@@ -4,10 +4,12 @@
 //! host's objects. It fills slots from `constants`, from what `setup` left and from its arguments, takes each of
 //! `steps` in order, and returns `outputs`.
 
+use std::collections::BTreeSet;
+
 use cranelift_entity::entity_impl;
 use rutile_ir::{DType, Function};
 
-use crate::{Argument, DeviceId, Handle, Operator, Size, Symbol, TensorType};
+use crate::{Argument, DeviceId, Graph, Handle, Operator, Size, Symbol, TensorType};
 
 /// A place for one tensor or other object during a run. It is filled once.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -87,6 +89,50 @@ pub struct Launch {
     pub programs: Size,
     /// One for each parameter.
     pub arguments: Vec<KernelArgument>,
+    pub work: Work,
+}
+
+/// What a launch does at typical sizes. It is for people, and no run reads it.
+#[derive(Clone, Debug, Default)]
+pub struct Work {
+    /// The places in the graph of the nodes whose work it is.
+    pub nodes: BTreeSet<usize>,
+    /// What it must read and write.
+    pub bytes: u64,
+    /// The multiplications and additions of its products.
+    pub flops: u64,
+    /// The type that they multiply.
+    pub factors: Option<DType>,
+    pub boundaries: Vec<Boundary>,
+}
+
+impl Graph {
+    /// The place that the next node will have in a [`Work`].
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+}
+
+impl Work {
+    /// The work of one launch that stands for several.
+    pub(crate) fn joined<'a>(parts: impl Iterator<Item = &'a Work>) -> Work {
+        parts.fold(Work::default(), |mut whole, part| {
+            whole.nodes.extend(&part.nodes);
+            whole.bytes = whole.bytes.saturating_add(part.bytes);
+            whole.flops = whole.flops.saturating_add(part.flops);
+            whole.factors = whole.factors.or(part.factors);
+            whole.boundaries.extend(part.boundaries.iter().cloned());
+            whole
+        })
+    }
+}
+
+/// An earlier step whose result a kernel reads from memory, and why the two are not one kernel.
+#[derive(Clone, Debug)]
+pub enum Boundary {
+    /// The kernel of these nodes.
+    Kernel(BTreeSet<usize>, String),
+    Call(Operator, String),
 }
 
 #[derive(Clone, Debug)]
@@ -115,6 +161,8 @@ pub struct Call {
     /// One for each leaf of what it returns.
     pub results: Vec<Receiver>,
     pub kind: CallKind,
+    /// The place in the graph of the node that it stands for, if there is one.
+    pub node: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -24,9 +24,10 @@ pub use device::{Device, Stream};
 pub use error::{Error, HostError, Result};
 pub use kernel::Kernel;
 pub use libtorch::{
-    Extents, Layout, Libtorch, Place, TensorMemory, Tensors, Threads, Unreachable, dtype_name, watch_forks,
+    Extents, Layout, Libtorch, Place, Product, Products, Strided, TensorMemory, Tensors, Threads, Unreachable,
+    dtype_name, watch_forks,
 };
 pub use listing::{assembly, shared_bytes};
-pub use plan::{Executable, Framework, Literal};
+pub use plan::{Executable, Framework, Literal, Observer};
 pub use premised::Premised;
 pub use runtime::Runtime;

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from rutile.torch import versions
+from rutile.torch import background, versions
+from rutile.torch.observers import Profiler
 
 aten = torch.ops.aten
 
@@ -26,6 +27,9 @@ class Host:
     """One graph's devices and callables. The graph knows a device by its place here, and a callable by its name."""
 
     view = staticmethod(versions.fast_view)
+    is_profiled = staticmethod(torch._C._autograd._profiler_enabled)
+    profiler = Profiler
+    wait_for = staticmethod(background.wait_for)
 
     def __init__(self) -> None:
         self.devices: list[torch.device] = []
@@ -57,6 +61,11 @@ class Host:
             return lambda *given: callee(*given[:count], **dict(zip(names, given[count:], strict=True))), len(arguments)
         fixed = {parameter.name: argument for parameter, argument in keywords if not _is_default(parameter, argument)}
         return partial(callee, **fixed) if fixed else callee, count
+
+    @staticmethod
+    def is_stock(name: str) -> bool:
+        """Whether no library has replaced this operator's kernel, as those that want repeatable products do."""
+        return all(f"aten/{name.split('.')[1]}/{key}" not in torch.library._impls for key in ("CPU", "CUDA"))
 
     @staticmethod
     def copy(tensor: torch.Tensor, dtype: torch.dtype | None, strides: list[int]) -> torch.Tensor:

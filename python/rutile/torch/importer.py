@@ -25,6 +25,9 @@ _MEASURES = {aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default}
 # The higher-order operators that call their subgraphs on plain tensors. Others call them under `vmap`, or read them.
 _CONTROL_FLOW = {"cond", "while_loop", "while_loop_stack_output", "scan", "map_impl", "invoke_subgraph"}
 
+PLACES = "rutile_places"
+"""The note on a node that says which of the imported graph's nodes it became."""
+
 Compiler = Callable[[GraphModule, Sequence[Any]], Callable[[list[Any]], list[Any]]]
 
 
@@ -51,7 +54,9 @@ class Importer:
             elif node in self._overwrites.needless:
                 self._meanings[node] = self._translate(node.args[1])
             else:
+                first = self.graph.node_count
                 self._meanings[node] = self._call(node)
+                node.meta[PLACES] = range(first, self.graph.node_count)
 
     def _input(self, example: object) -> object:
         traced = self._type(example)

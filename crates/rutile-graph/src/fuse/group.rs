@@ -102,20 +102,38 @@ impl<'a> Group<'a> {
 
     /// The group with all of `stages` in it, if they can share its kernel.
     pub fn joined_by(&self, stages: &[&'a Stage]) -> Option<Group<'a>> {
+        self.join(stages).ok()
+    }
+
+    /// Why a later group that reads this one is a kernel of its own.
+    pub fn why_apart(&self, reader: &Group<'a>) -> &'static str {
+        match reader.join(&self.stages().collect::<Vec<_>>()) {
+            _ if reader.leader().is_some() => "a product reads its factors many times, so they are stored first",
+            Ok(_) => "another kernel needed its result first",
+            Err(reason) => self.join(&reader.stages().collect::<Vec<_>>()).err().unwrap_or(reason),
+        }
+    }
+
+    fn join(&self, stages: &[&'a Stage]) -> Result<Group<'a>, &'static str> {
         let all = || self.stages().chain(stages.iter().copied());
         let first = self.first();
+        let require = |holds: bool, reason: &'static str| holds.then_some(()).ok_or(reason);
         let alike = |stage: &Stage| (stage.device, stage.folded) == (first.device, first.folded);
-        let fits = all().all(|stage| alike(stage) && !stage.stands_alone() && !layout::is_empty(&stage.sizes))
-            && self.suits_contractions(all())
-            && all().count() <= MOST_STAGES
+        require(all().all(alike), "they run on different devices")?;
+        require(all().all(|stage| !stage.stands_alone()), "a scan or a scatter has a kernel to itself")?;
+        require(all().all(|stage| !layout::is_empty(&stage.sizes)), "one of them is empty")?;
+        require(self.suits_contractions(all()), "a product shares its kernel only with element-wise work")?;
+        let fits = all().count() <= MOST_STAGES
             && all().map(|stage| stage.body.nodes.len()).sum::<usize>() <= MOST_NODES
             && all().flat_map(|stage| stage.body.loads()).count() <= MOST_LOADS;
-        let (mut group, mut left) = (fits.then(|| self.clone())?, stages.to_vec());
+        require(fits, "one kernel for both would be too large")?;
+        let (mut group, mut left) = (self.clone(), stages.to_vec());
         while !left.is_empty() {
-            let placed = (0..left.len()).rev().find(|&index| group.place(left[index]).is_some())?;
-            left.remove(placed);
+            let placed = (0..left.len()).rev().find(|&index| group.place(left[index]).is_some());
+            left.remove(placed.ok_or("they loop over different shapes, or reduce along different axes")?);
         }
-        group.reads_agree(stages).then_some(group)
+        require(group.reads_agree(stages), "each element needs results from elsewhere in the other")?;
+        Ok(group)
     }
 
     fn place(&mut self, stage: &'a Stage) -> Option<()> {

@@ -33,7 +33,13 @@ pub struct Write {
 
 /// What keeps its place in the graph's order.
 pub enum Event {
-    Call { operator: Operator, arguments: Vec<Argument<Passed>>, results: Vec<Receiver>, kind: CallKind },
+    Call {
+        operator: Operator,
+        arguments: Vec<Argument<Passed>>,
+        results: Vec<Receiver>,
+        kind: CallKind,
+        node: Option<usize>,
+    },
     Write(Write),
 }
 

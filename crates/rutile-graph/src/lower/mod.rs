@@ -170,7 +170,8 @@ impl<'a> Lowering<'a> {
     fn call(&mut self, node: &Node, arguments: Vec<Argument<Passed>>, kind: CallKind) {
         self.demand(&arguments, if kind == CallKind::Library { Demand::Read } else { Demand::Escapes });
         let results = node.results.iter().map(|&result| self.receive(result)).collect();
-        self.lowered.events.push(Event::Call { operator: node.operator.clone(), arguments, results, kind });
+        let (operator, node) = (node.operator.clone(), self.graph.nodes.element_offset(node));
+        self.lowered.events.push(Event::Call { operator, arguments, results, kind, node });
     }
 
     fn node(&mut self, index: usize, node: &'a Node) {

@@ -43,7 +43,7 @@ impl Lowering<'_> {
             let expected = Some(TensorType { dtype: Some(DType::I64), device, sizes, strides: vec![Size::ONE] });
             let results = vec![Receiver { slot, bindings: Vec::new(), expected }];
             let operator = Operator("aten.randint_like.default".into());
-            self.lowered.events.push(Event::Call { operator, arguments, results, kind: CallKind::Library });
+            self.lowered.events.push(Event::Call { operator, arguments, results, kind: CallKind::Library, node: None });
         }
     }
 }

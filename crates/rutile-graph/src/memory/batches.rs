@@ -8,7 +8,7 @@ use super::Planner;
 use super::launches::{Buffer, Form, Request};
 use crate::expr::Atom;
 use crate::tensor::Clashes;
-use crate::{KernelArgument, Launch, Size, Slot, Step, Symbol, emit};
+use crate::{KernelArgument, Launch, Size, Slot, Step, Symbol, Work, emit};
 
 /// Fewer launches than this gain too little to repay a kernel of their own.
 const FEWEST: usize = 4;
@@ -106,7 +106,7 @@ impl Planner<'_> {
         let sizes = emit::emit("", &form.program, &form.parameters, self.target(form.device)?).sizes.len();
         let joined = (MOST_ARGUMENTS / (first.buffers.len() + sizes + 1)).max(1);
         let joined = batch.len().div_ceil(batch.len().div_ceil(joined));
-        let one = self.kernel_for(form, joined, &first.nodes)?;
+        let one = self.kernel_for(form, joined, &first.work.nodes)?;
         let members: Vec<(&Request, i64)> = batch.iter().zip(extents).collect();
         let launch = |members: &[(&Request, i64)]| {
             let (mut programs, mut arguments) = (Size::ZERO, Vec::new());
@@ -123,7 +123,8 @@ impl Planner<'_> {
                 }));
                 programs = programs + if place < members.len() { own(&one.programs) } else { Size::ZERO };
             }
-            Launch { kernel: one.kernel, programs, arguments }
+            let work = Work::joined(members.iter().map(|(request, _)| &request.work));
+            Launch { kernel: one.kernel, programs, arguments, work }
         };
         Ok(members.chunks(joined).map(launch).collect())
     }

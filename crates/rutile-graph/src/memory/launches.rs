@@ -11,7 +11,7 @@ use rutile_ir::{CompileError, Target};
 use super::Planner;
 use crate::emit::{self, Parameter, Program};
 use crate::tensor::{Def, TensorId};
-use crate::{DeviceId, Kernel, KernelArgument, Launch, Operator, Size, Slot, layout};
+use crate::{DeviceId, Kernel, KernelArgument, Launch, Operator, Size, Slot, Work, layout};
 
 /// The alignment of every allocation, in bytes.
 const ALIGNMENT: i64 = 16;
@@ -31,8 +31,7 @@ pub type Kernels = FxHashMap<(Form, usize), Launch>;
 pub struct Request {
     pub form: Form,
     pub buffers: Vec<Buffer>,
-    /// The nodes of the graph whose work it does.
-    pub nodes: BTreeSet<usize>,
+    pub work: Work,
 }
 
 pub struct Buffer {
@@ -90,9 +89,10 @@ impl Planner<'_> {
         device: DeviceId,
         nodes: BTreeSet<usize>,
     ) -> Result<Request, CompileError> {
+        let work = self.work(program, nodes);
         let (program, buffers) = self.numbered(program, self.target(device)?);
         let parameters = buffers.iter().map(|buffer| buffer.parameter).collect();
-        Ok(Request { form: Form { program, parameters, device }, buffers, nodes })
+        Ok(Request { form: Form { program, parameters, device }, buffers, work })
     }
 
     pub(super) fn target(&self, device: DeviceId) -> Result<&Target, CompileError> {
@@ -119,13 +119,15 @@ impl Planner<'_> {
         let function = if launches > 1 { emit::joined(emitted.function, launches) } else { emitted.function };
         rutile_ir::verify(&function)?;
         let arguments = emitted.sizes.into_iter().map(KernelArgument::Int).collect();
-        let launch = Launch { kernel: self.plan.kernels.len(), programs: emitted.programs, arguments };
+        let launch =
+            Launch { kernel: self.plan.kernels.len(), programs: emitted.programs, arguments, work: Work::default() };
         self.plan.kernels.push(Kernel { function, device: *device, operators });
         Ok(self.kernels.entry(key).or_insert(launch).clone())
     }
 
     pub(super) fn launch(&mut self, request: Request) -> Result<Launch, CompileError> {
-        let mut launch = self.kernel_for(request.form, 1, &request.nodes)?;
+        let launch = self.kernel_for(request.form, 1, &request.work.nodes)?;
+        let mut launch = Launch { work: request.work, ..launch };
         launch.arguments.splice(..0, request.buffers.iter().map(Buffer::argument));
         Ok(launch)
     }

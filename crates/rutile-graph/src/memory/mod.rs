@@ -6,6 +6,7 @@
 mod batches;
 mod launches;
 mod lifetimes;
+mod work;
 
 use std::collections::BTreeSet;
 
@@ -64,13 +65,13 @@ pub fn plan(
             planner.homes[owner] = Some(Home { slot, owner });
         }
     }
-    for (time, task) in tasks.iter().enumerate() {
+    for (time, (task, boundaries)) in tasks.iter().zip(work::boundaries(lowered, tasks)).enumerate() {
         match task {
-            Task::Kernel(group) => planner.kernel(group, time)?,
+            Task::Kernel(group) => planner.kernel(group, time, boundaries)?,
             Task::Event(Event::Write(write)) => planner.write(write)?,
-            Task::Event(Event::Call { operator, arguments, results, kind }) => {
+            Task::Event(Event::Call { operator, arguments, results, kind, node }) => {
                 let (operator, results, kind) = (operator.clone(), results.clone(), kind.clone());
-                let call = Call { operator, arguments: planner.operands(arguments), results, kind };
+                let call = Call { operator, arguments: planner.operands(arguments), results, kind, node: *node };
                 planner.flush()?;
                 planner.plan.steps.push(Step::Call(call));
             }
@@ -185,7 +186,7 @@ impl Planner<'_> {
         self.copy(&old, &new, self.lowered.tensors[id].origin.node.into_iter().collect())
     }
 
-    fn kernel(&mut self, group: &Group, time: usize) -> Result<(), CompileError> {
+    fn kernel(&mut self, group: &Group, time: usize, boundaries: Vec<Boundary>) -> Result<(), CompileError> {
         let first = group.first();
         let is_stored = |tensor: TensorId| self.last_read[tensor].is_some() || self.lowered.demand[tensor].is_some();
         let stored: Vec<TensorId> = group.stages().map(|stage| stage.tensor).filter(|&id| is_stored(id)).collect();
@@ -207,7 +208,8 @@ impl Planner<'_> {
         }
         if let Some(program) = program {
             let nodes = group.stages().flat_map(|stage| &stage.origins).copied().collect();
-            let request = self.request(&program, first.device, nodes)?;
+            let mut request = self.request(&program, first.device, nodes)?;
+            request.work.boundaries = boundaries;
             if first.folded {
                 let launch = self.launch(request)?;
                 steps.extend(self.started(launch));

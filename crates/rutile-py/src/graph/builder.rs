@@ -59,6 +59,11 @@ impl GraphBuilder {
         Ok(self.graph.node(Operator(operator), arguments, results, effect).into_iter().map(Value).collect())
     }
 
+    #[getter]
+    fn node_count(&self) -> usize {
+        self.graph.node_count()
+    }
+
     fn output(&mut self, output: &Bound<'_, PyAny>) -> PyResult<()> {
         let output = self.argument(output)?;
         self.graph.output(output);

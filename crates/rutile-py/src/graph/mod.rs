@@ -4,6 +4,7 @@ mod builder;
 mod plan;
 mod pytorch;
 mod size;
+mod steps;
 
 use pyo3::prelude::*;
 
@@ -11,5 +12,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<builder::GraphBuilder>()?;
     module.add_class::<builder::Value>()?;
     module.add_class::<plan::CompiledPlan>()?;
+    module.add_class::<steps::Described>()?;
     module.add_class::<size::SymbolicSize>()
 }

@@ -1,14 +1,17 @@
 //! A graph to a compiled plan, which Python calls with a list of inputs.
 
+use std::time::Instant;
+
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyTuple};
 use rutile_graph::{CallKind, Graph, Plan, Step};
 use rutile_ir::FaultKind;
-use rutile_runtime::{Device, Error, Executable};
+use rutile_runtime::{Device, Error, Executable, Observer};
 
-use super::pytorch::{Host, PyTorch};
+use super::pytorch::{Host, Object, PyTorch, PythonObserver};
+use super::steps::{Described, describe};
 use crate::devices::executor_for;
 use crate::errors::to_python;
 use crate::runtime::runtime;
@@ -25,7 +28,9 @@ pub struct CompiledPlan {
 
 struct Compiled {
     plan: Plan,
-    executable: Executable<Py<PyAny>>,
+    executable: Executable<Object>,
+    /// What the plan took to make, and then its machine code.
+    seconds: (f64, f64),
 }
 
 impl CompiledPlan {
@@ -38,14 +43,17 @@ impl CompiledPlan {
     /// A thread that finds another at work waits for it, without the GIL.
     fn compiled(&self, py: Python<'_>) -> PyResult<&Compiled> {
         self.compiled.get_or_try_init(py, || {
-            let runtime = runtime(py)?;
+            let (runtime, start) = (runtime(py)?, Instant::now());
             let target = |device: &Option<_>| device.map(|device| runtime.target(device)).transpose();
             let targets = self.devices.iter().map(target).collect::<Result<Vec<_>, _>>();
             let targets = targets.map_err(|error| to_python(py, error))?;
+            let loading = start.elapsed();
             let plan = py.detach(|| rutile_graph::compile(&self.graph, &targets));
             let plan = plan.map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
+            let planning = start.elapsed() - loading;
             let executable = Executable::new(&plan, &self.devices, runtime, &PyTorch::new(py, &self.host)?);
-            Ok(Compiled { executable: executable.map_err(|error| to_python(py, error))?, plan })
+            let seconds = (planning.as_secs_f64(), (start.elapsed() - planning).as_secs_f64());
+            Ok(Compiled { executable: executable.map_err(|error| to_python(py, error))?, plan, seconds })
         })
     }
 
@@ -77,18 +85,60 @@ impl CompiledPlan {
     }
 
     /// Empties `inputs`, so that each may be freed after its last use.
-    fn run(&self, inputs: &Bound<'_, PyList>) -> PyResult<Vec<Py<PyAny>>> {
-        let py = inputs.py();
-        let executable = &self.compiled(py)?.executable;
-        let arguments = inputs.iter().map(Bound::unbind).collect();
+    #[pyo3(signature = (inputs, observer=None))]
+    fn run<'py>(
+        this: &Bound<'py, Self>,
+        inputs: &Bound<'py, PyList>,
+        mut observer: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let (py, plan) = (this.py(), this.get());
+        if plan.compiled.get(py).is_none() {
+            plan.host.host.call_method1(py, "wait_for", (this,))?;
+        }
+        let executable = &plan.compiled(py)?.executable;
+        if observer.is_none() && plan.host.is_profiled.call0(py)?.is_truthy(py)? {
+            observer = Some(plan.host.host.bind(py).call_method1("profiler", (this,))?);
+        }
+        let observer = observer.map(PythonObserver);
+        let observer = observer.as_ref().map(|observer| observer as &dyn Observer<Object>);
+        let arguments = inputs.iter().map(|input| input.unbind().into()).collect();
         inputs.del_slice(0, inputs.len())?;
         // SAFETY: the plan is the graph compiler's, and Dynamo's guards keep its symbols within their ranges.
-        let outputs = unsafe { executable.run(arguments, &PyTorch::new(py, &self.host)?) };
-        outputs.map_err(|error| match error {
+        let outputs = unsafe { executable.run(arguments, &PyTorch::new(py, &plan.host)?, observer) };
+        let outputs = outputs.map_err(|error| match error {
             // Eager PyTorch raises this for a failed check and for an integer divided by zero alike.
             Error::Fault(fault) if fault.kind != FaultKind::IndexOutOfBounds => PyRuntimeError::new_err(fault.message),
             _ => to_python(py, error),
-        })
+        })?;
+        PyList::new(py, outputs.into_iter().map(|output| output.python))
+    }
+
+    #[getter]
+    fn compile_seconds(&self, py: Python<'_>) -> PyResult<(f64, f64)> {
+        Ok(self.compiled(py)?.seconds)
+    }
+
+    /// In the places by which an observer knows them, with `None` for what is neither a launch nor a call.
+    #[getter]
+    fn steps(&self, py: Python<'_>) -> PyResult<Vec<Option<Described>>> {
+        let plan = &self.compiled(py)?.plan;
+        Ok(plan.steps.iter().map(|step| describe(plan, step)).collect())
+    }
+
+    #[getter]
+    fn host(&self) -> &Py<PyAny> {
+        &self.host.host
+    }
+
+    /// The name of the kernel that each step launches, if it does.
+    #[getter]
+    fn launched(&self, py: Python<'_>) -> PyResult<Vec<Option<&str>>> {
+        let plan = &self.compiled(py)?.plan;
+        let name = |step: &Step| match step {
+            Step::Launch(launch) => Some(plan.kernels[launch.kernel].function.name.as_str()),
+            _ => None,
+        };
+        Ok(plan.steps.iter().map(name).collect())
     }
 
     /// Each kernel's operators, and how often a run launches it: never, if it only folds constants.

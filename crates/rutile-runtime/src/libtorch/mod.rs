@@ -3,6 +3,7 @@
 //! The declarations are those of `torch/csrc/stable/c/shim.h` and `torch/csrc/inductor/aoti_torch/c/shim.h`. Each
 //! function that can fail gives 0 on success.
 
+mod products;
 mod tensors;
 mod threads;
 
@@ -11,6 +12,7 @@ use std::path::Path;
 use std::ptr;
 
 use libloading::Library;
+pub use products::{Product, Products, Strided};
 pub use tensors::{Extents, Layout, Place, TensorMemory, Tensors, Unreachable, dtype_name};
 pub use threads::{Threads, watch_forks};
 
@@ -21,6 +23,7 @@ type GetCurrentStream = unsafe extern "C" fn(ordinal: i32, stream: *mut *mut c_v
 pub struct Libtorch {
     pub threads: Threads,
     pub tensors: Tensors,
+    pub products: Products,
     /// A build without CUDA lacks it.
     get_current_stream: Option<GetCurrentStream>,
 }
@@ -51,6 +54,7 @@ impl Libtorch {
             Ok(Libtorch {
                 threads: Threads::find(&symbols)?,
                 tensors: Tensors::find(&symbols)?,
+                products: Products::find(&symbols)?,
                 get_current_stream: symbols.get("aoti_torch_get_current_cuda_stream").ok(),
             })
         }

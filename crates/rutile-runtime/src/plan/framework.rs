@@ -3,7 +3,7 @@
 use rutile_graph::{DeviceId, Handle, Operator};
 use rutile_ir::DType;
 
-use crate::{Device, Layout, Result, Stream, TensorMemory};
+use crate::{Device, Layout, Place, Product, Result, Stream, Strided, TensorMemory};
 
 /// What the framework can make an object of.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,13 @@ pub enum Literal<'a> {
     /// Sizes or strides.
     Extents(&'a [i64]),
     Handle(Handle),
+}
+
+/// Told of each launch and call of a run, by its place in the plan's steps.
+pub trait Observer<O> {
+    fn begin(&self, step: usize) -> Result<()>;
+    /// `call` has a call's arguments and what it returned.
+    fn end(&self, step: usize, call: Option<(&[O], &O)>) -> Result<()>;
 }
 
 pub trait Framework {
@@ -57,7 +64,19 @@ pub trait Framework {
     /// Gives a callee for an operator and the count of leading arguments that it takes. It has absorbed the rest.
     /// `arguments` has those that are the same on every run.
     fn bind(&self, operator: &Operator, arguments: &[Option<&Self::Object>]) -> Result<(Self::Object, usize)>;
-    fn call(&self, callee: &Self::Object, arguments: Vec<Self::Object>) -> Result<Self::Object>;
+    fn call(&self, callee: &Self::Object, arguments: &[Self::Object]) -> Result<Self::Object>;
+    /// Whether a product is still the framework's own, so that [`Framework::multiply`] may stand in for its call.
+    fn is_stock(&self, operator: &Operator) -> Result<bool>;
+    /// Writes the product of the other tensors to the first. Gives false if only a call can do it, or say what failed.
+    ///
+    /// # Safety
+    /// The tensors must lie at `place`, and each view within its tensor's storage.
+    unsafe fn multiply(
+        &self,
+        product: Product,
+        place: Place,
+        tensors: &[(&Self::Object, Option<Strided>)],
+    ) -> Result<bool>;
     /// Appends what is in nested tuples and lists, or else the object itself.
     fn flatten(&self, object: Self::Object, leaves: &mut Vec<Self::Object>);
 

@@ -7,10 +7,12 @@ mod framework;
 mod overlap;
 mod prepare;
 mod run;
+mod spares;
+mod uses;
 
 use std::sync::OnceLock;
 
-pub use framework::{Framework, Literal};
+pub use framework::{Framework, Literal, Observer};
 use prepare::{Inlet, Prepared, Preparer, Template};
 use run::Run;
 use rutile_graph::{DeviceId, Plan, Slot};
@@ -65,7 +67,12 @@ impl<O: Send + Sync> Executable<O> {
     ///
     /// # Safety
     /// The plan must be the graph compiler's, and its symbols must keep within their ranges.
-    pub unsafe fn run(&self, arguments: Vec<O>, framework: &impl Framework<Object = O>) -> Result<Vec<O>> {
+    pub unsafe fn run(
+        &self,
+        arguments: Vec<O>,
+        framework: &impl Framework<Object = O>,
+        observer: Option<&dyn Observer<O>>,
+    ) -> Result<Vec<O>> {
         if arguments.len() != self.inputs.len() {
             return Err(Error::Bug(format!("a plan of {} inputs was given {}", self.inputs.len(), arguments.len())));
         }
@@ -74,7 +81,7 @@ impl<O: Send + Sync> Executable<O> {
         if let Some(folded) = self.folded.get() {
             run.fill(folded);
         } else if !self.setup.is_empty() {
-            run.take(&self.setup)?;
+            run.take(&self.setup, None)?;
             if framework.finish_queued_work()? {
                 // Threads that raced here made equal tensors, and any one's will do.
                 let _ = self.folded.set(run.filled());
@@ -85,7 +92,7 @@ impl<O: Send + Sync> Executable<O> {
             run.receive(inlet, argument, &"the caller")?;
         }
         let set_aside = run.separate_inputs()?;
-        run.take(&self.steps)?;
+        run.take(&self.steps, observer)?;
         run.write_back(set_aside)?;
         self.outputs.iter().map(|output| run.build(output)).collect()
     }

@@ -1,13 +1,13 @@
 //! A plan's steps to steps whose constant arguments are already the framework's objects.
 
 use rutile_graph::{
-    Argument, Call, DeviceId, KernelArgument, Launch, Measure, Operand, Operator, Plan, Receiver, Size, Slot, Step,
-    Symbol, TensorType,
+    Allocation, Argument, Call, CallKind, Launch, Measure, Operand, Operator, Plan, Receiver, Size, Slot, Step, Symbol,
+    TensorType,
 };
-use rutile_ir::DType;
 
+use super::uses::{Uses, uses};
 use super::{Framework, Literal};
-use crate::{Extents, Result};
+use crate::{Extents, Product, Result};
 
 /// How a run makes an object.
 pub(super) enum Template<O> {
@@ -20,10 +20,33 @@ pub(super) enum Template<O> {
 }
 
 pub(super) enum Prepared<O> {
-    Allocate { slot: Slot, device: DeviceId, dtype: DType, sizes: Template<O>, strides: Template<O> },
+    Allocate(Buffer<O>),
     Launch(Launch),
-    Call { operator: Operator, callee: O, arguments: Vec<Template<O>>, results: Vec<Inlet>, returns: Returns },
+    Call(Callee<O>),
     Free(Slot),
+}
+
+pub(super) struct Buffer<O> {
+    pub allocation: Allocation,
+    pub sizes: Template<O>,
+    pub strides: Template<O>,
+    pub uses: Uses,
+}
+
+pub(super) struct Callee<O> {
+    pub operator: Operator,
+    pub callee: O,
+    pub arguments: Vec<Template<O>>,
+    pub results: Vec<Inlet>,
+    pub returns: Returns,
+    pub shortcut: Option<Box<Shortcut<O>>>,
+}
+
+/// A matrix product that needs no object but its result's.
+pub(super) struct Shortcut<O> {
+    pub product: Product,
+    pub operands: Vec<Operand>,
+    pub result: Buffer<O>,
 }
 
 /// What a call's results are of the object that it returns.
@@ -34,23 +57,13 @@ pub(super) enum Returns {
     Leaves,
 }
 
-/// The most that any step assumes of a slot's object.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Use {
-    Unused,
-    /// It is only handed to the framework, which sees for itself what it is.
-    Whole,
-    /// A kernel or a view reaches into its memory by the traced type.
-    Addressed,
-}
-
 /// Where an object from outside enters a run.
 pub(super) struct Inlet {
     pub slot: Slot,
     pub bindings: Vec<(Symbol, Measure)>,
     /// `None` where there is nothing to check.
     pub expected: Option<TensorType>,
-    pub usage: Use,
+    pub uses: Uses,
     /// Whether another dtype than the traced one is converted rather than refused. PyTorch traces a few of its own
     /// results, such as a batch norm's running statistics, wider than it computes them.
     pub may_convert: bool,
@@ -58,7 +71,7 @@ pub(super) struct Inlet {
 
 pub(super) struct Preparer<'a, F> {
     framework: &'a F,
-    uses: Vec<Use>,
+    uses: Vec<Uses>,
 }
 
 impl<'a, F: Framework> Preparer<'a, F> {
@@ -67,20 +80,14 @@ impl<'a, F: Framework> Preparer<'a, F> {
     }
 
     pub fn inlet(&self, receiver: &Receiver) -> Inlet {
-        let usage = self.uses[receiver.slot.as_u32() as usize];
-        let expected = receiver.expected.clone().filter(|_| usage != Use::Unused);
-        Inlet { slot: receiver.slot, bindings: receiver.bindings.clone(), expected, usage, may_convert: false }
+        let uses = self.uses[receiver.slot.as_u32() as usize];
+        let expected = receiver.expected.clone().filter(|_| uses.any());
+        Inlet { slot: receiver.slot, bindings: receiver.bindings.clone(), expected, uses, may_convert: false }
     }
 
     pub fn step(&self, step: &Step) -> Result<Prepared<F::Object>> {
         Ok(match step {
-            Step::Allocate(allocation) => Prepared::Allocate {
-                slot: allocation.slot,
-                device: allocation.device,
-                dtype: allocation.dtype,
-                sizes: self.extents(&allocation.sizes)?,
-                strides: self.extents(&allocation.strides)?,
-            },
+            Step::Allocate(allocation) => Prepared::Allocate(self.buffer(allocation.clone())?),
             Step::Launch(launch) => Prepared::Launch(launch.clone()),
             Step::Call(call) => self.call(call)?,
             Step::Free(slot) => Prepared::Free(*slot),
@@ -100,7 +107,19 @@ impl<'a, F: Framework> Preparer<'a, F> {
         };
         let may_convert = call.operator.0.starts_with("aten.");
         let results = call.results.iter().map(|receiver| Inlet { may_convert, ..self.inlet(receiver) }).collect();
-        Ok(Prepared::Call { operator: call.operator.clone(), callee, arguments, results, returns })
+        let (operator, shortcut) = (call.operator.clone(), self.shortcut(call)?);
+        Ok(Prepared::Call(Callee { operator, callee, arguments, results, returns, shortcut }))
+    }
+
+    fn buffer(&self, allocation: Allocation) -> Result<Buffer<F::Object>> {
+        let (sizes, strides) = (self.extents(&allocation.sizes)?, self.extents(&allocation.strides)?);
+        Ok(Buffer { sizes, strides, uses: self.uses[allocation.slot.as_u32() as usize], allocation })
+    }
+
+    fn shortcut(&self, call: &Call) -> Result<Option<Box<Shortcut<F::Object>>>> {
+        let Some((product, operands, allocation)) = as_product(call) else { return Ok(None) };
+        let shortcut = Shortcut { product, operands, result: self.buffer(allocation)? };
+        Ok(self.framework.is_stock(&call.operator)?.then(|| shortcut.into()))
     }
 
     pub fn template(&self, argument: &Argument<Operand>) -> Result<Template<F::Object>> {
@@ -149,28 +168,24 @@ impl<O> Template<O> {
     }
 }
 
-fn uses(plan: &Plan) -> Vec<Use> {
-    let mut uses = vec![Use::Unused; plan.slots];
-    let mut note = |slot: Slot, usage: Use| {
-        let known = &mut uses[slot.as_u32() as usize];
-        *known = usage.max(*known);
+/// The product of floats that a call is, with its operands and its result.
+pub(super) fn as_product(call: &Call) -> Option<(Product, Vec<Operand>, Allocation)> {
+    let number = |argument: &Argument<Operand>| match argument {
+        Argument::Int(size) => Some(size.as_constant()? as f64),
+        Argument::Float(number) => Some(*number),
+        _ => None,
     };
-    let mut passed: Vec<&Argument<Operand>> = plan.outputs.iter().collect();
-    for step in plan.setup.iter().chain(&plan.steps) {
-        match step {
-            Step::Launch(launch) => launch.arguments.iter().for_each(|argument| match *argument {
-                KernelArgument::Pointer { slot, .. } => note(slot, Use::Addressed),
-                KernelArgument::Float(slot) => note(slot, Use::Whole),
-                KernelArgument::Int(_) => {}
-            }),
-            Step::Call(call) => passed.extend(&call.arguments),
-            Step::Allocate(_) | Step::Free(_) => {}
-        }
-    }
-    for argument in passed {
-        argument.each_value(&mut |operand| {
-            note(operand.slot, if operand.view.is_some() { Use::Addressed } else { Use::Whole });
-        });
-    }
-    uses
+    let name = call.operator.0.strip_prefix("aten.")?.strip_suffix(".default")?;
+    let (operands, scales) = match (name, &call.arguments[..]) {
+        ("mm" | "bmm", operands) => (operands, None),
+        ("addmm" | "baddbmm", [operands @ .., beta, alpha]) => (operands, Some([number(beta)?, number(alpha)?])),
+        _ => return None,
+    };
+    let operand =
+        |argument: &Argument<Operand>| if let Argument::Value(it) = argument { Some(it.clone()) } else { None };
+    let [Receiver { slot, bindings, expected: Some(ty) }] = &call.results[..] else { return None };
+    let TensorType { dtype, device, sizes, strides } = ty.clone();
+    let dtype = dtype.filter(|dtype| dtype.is_float() && call.kind == CallKind::Library && bindings.is_empty())?;
+    let (product, operands) = (Product { batched: sizes.len() == 3, scales }, operands.iter().map(operand));
+    Some((product, operands.collect::<Option<_>>()?, Allocation { slot: *slot, dtype, device, sizes, strides }))
 }

@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 
-use rutile_graph::{KernelArgument, Launch, Measure, Size, Slot, TensorType};
+use rutile_graph::{Allocation, KernelArgument, Launch, Measure, Operand, Size, Slot, TensorType};
 use rutile_ir::Grid;
 use smallvec::SmallVec;
 
-use super::prepare::{Inlet, Prepared, Returns, Template, Use};
-use super::{Executable, Framework, Literal, overlap};
-use crate::{Device, Error, Extents, Layout, Place, Result, dtype_name};
+use super::prepare::{Buffer, Callee, Inlet, Prepared, Returns, Shortcut, Template};
+use super::spares::{Shape, Spares};
+use super::{Executable, Framework, Literal, Observer, overlap};
+use crate::{Device, Error, Extents, Layout, Place, Result, Strided, dtype_name};
 
 const ALIGNMENT_BYTES: u64 = 16;
 
@@ -24,13 +25,17 @@ pub(super) struct Run<'a, F: Framework> {
     plan: &'a Executable<F::Object>,
     symbols: Vec<i64>,
     slots: Vec<Option<F::Object>>,
+    /// The filled slots whose buffers the run made, and nothing else can keep.
+    reusable: Vec<(Slot, Shape)>,
+    spares: Spares<F::Object>,
 }
 
 impl<'a, F: Framework> Run<'a, F> {
     /// # Safety
     /// Every launch that this run takes must stay within its tensors, if they have their traced types.
     pub unsafe fn new(plan: &'a Executable<F::Object>, framework: &'a F) -> Self {
-        Run { framework, plan, symbols: vec![0; plan.symbols], slots: (0..plan.slots).map(|_| None).collect() }
+        let (symbols, slots) = (vec![0; plan.symbols], (0..plan.slots).map(|_| None).collect());
+        Run { framework, plan, symbols, slots, reusable: Vec::new(), spares: Spares::new() }
     }
 
     pub fn fill(&mut self, objects: &[(Slot, F::Object)]) {
@@ -72,22 +77,81 @@ impl<'a, F: Framework> Run<'a, F> {
         self.framework.copy(tensor, None, &strides)
     }
 
-    pub fn take(&mut self, steps: &[Prepared<F::Object>]) -> Result<()> {
-        for step in steps {
-            match step {
-                Prepared::Allocate { slot, device, dtype, sizes, strides } => {
-                    let tensor = self.framework.allocate(*device, *dtype, self.build(sizes)?, self.build(strides)?)?;
-                    self.set(*slot, Some(tensor));
+    pub fn take(&mut self, steps: &[Prepared<F::Object>], observer: Option<&dyn Observer<F::Object>>) -> Result<()> {
+        for (index, step) in steps.iter().enumerate() {
+            match (step, observer) {
+                (Prepared::Allocate(buffer), _) => {
+                    let (shape, tensor) = self.allocate(buffer)?;
+                    self.own(buffer, shape, tensor);
                 }
-                Prepared::Launch(launch) => self.launch(launch)?,
-                Prepared::Call { operator, callee, arguments, results, returns } => {
-                    let returned = self.framework.call(callee, self.build_all(arguments)?)?;
-                    self.receive_all(results, *returns, returned, operator)?;
+                (Prepared::Launch(launch), None) => self.launch(launch)?,
+                (Prepared::Launch(launch), Some(observer)) => {
+                    observer.begin(index)?;
+                    self.launch(launch)?;
+                    observer.end(index, None)?;
                 }
-                Prepared::Free(slot) => self.set(*slot, None),
+                // Who observes a run expects to see its operators.
+                (Prepared::Call(Callee { shortcut: Some(shortcut), .. }), None) if self.multiply(shortcut)? => {}
+                (Prepared::Call(callee), _) => self.call(callee, observer.map(|observer| (observer, index)))?,
+                (Prepared::Free(slot), _) => self.free(*slot),
             }
         }
+        self.spares.clear();
         Ok(())
+    }
+
+    /// Gives the shape that the tensor has, which may differ from the buffer's if no step will see it.
+    fn allocate(&mut self, buffer: &Buffer<F::Object>) -> Result<(Shape, F::Object)> {
+        let Allocation { dtype, device, ref sizes, ref strides, .. } = buffer.allocation;
+        let shape = Shape { device, dtype, sizes: self.evaluate(sizes), strides: self.evaluate(strides) };
+        if let Some(spare) = self.spares.take(&shape, buffer.uses.whole) {
+            return Ok(spare);
+        }
+        Ok((shape, self.framework.allocate(device, dtype, self.build(&buffer.sizes)?, self.build(&buffer.strides)?)?))
+    }
+
+    fn own(&mut self, buffer: &Buffer<F::Object>, shape: Shape, tensor: F::Object) {
+        self.set(buffer.allocation.slot, Some(tensor));
+        self.reusable.extend((!buffer.uses.escapes).then_some((buffer.allocation.slot, shape)));
+    }
+
+    fn free(&mut self, slot: Slot) {
+        let tensor = self.slots[slot.as_u32() as usize].take();
+        if let (Some(tensor), Some(place)) = (tensor, self.reusable.iter().rposition(|(own, _)| *own == slot)) {
+            self.spares.keep(self.reusable.swap_remove(place).1, tensor);
+        }
+    }
+
+    /// Gives false if the product is still to be done, by its call.
+    fn multiply(&mut self, Shortcut { product, operands, result }: &Shortcut<F::Object>) -> Result<bool> {
+        let Allocation { device, sizes, strides, .. } = &result.allocation;
+        let Some(place) = self.plan.places[device.0] else { return Ok(false) };
+        let (shape, out) = self.allocate(result)?;
+        let whole = self.strided(&Size::ZERO, sizes, strides);
+        let mut tensors = SmallVec::<[_; 4]>::new();
+        tensors.push((&out, (whole.sizes != shape.sizes || whole.strides != shape.strides).then_some(whole)));
+        for Operand { slot, view } in operands {
+            let view = view.as_ref().map(|view| self.strided(&view.offset, &view.sizes, &view.strides));
+            tensors.push((self.get(*slot)?, view));
+        }
+        // SAFETY: each tensor was allocated with its traced type or checked for it, and the plan's views lie within.
+        let done = unsafe { self.framework.multiply(*product, place, &tensors) }?;
+        drop(tensors);
+        if done {
+            self.own(result, shape, out);
+        }
+        Ok(done)
+    }
+
+    fn call(&mut self, call: &Callee<F::Object>, observer: Option<(&dyn Observer<F::Object>, usize)>) -> Result<()> {
+        // What the call allocates is unknown, so a spare might raise the peak.
+        self.spares.clear();
+        let arguments = self.build_all(&call.arguments)?;
+        observer.map(|(observer, step)| observer.begin(step)).transpose()?;
+        let returned = self.framework.call(&call.callee, &arguments)?;
+        observer.map(|(observer, step)| observer.end(step, Some((&arguments, &returned)))).transpose()?;
+        drop(arguments);
+        self.receive_all(&call.results, call.returns, returned, &call.operator)
     }
 
     pub fn build(&self, template: &Template<F::Object>) -> Result<F::Object> {
@@ -140,7 +204,7 @@ impl<'a, F: Framework> Run<'a, F> {
                 .ok_or_else(|| Error::Untraced(format!("{from} gave {}, which is not", describe(layout.as_ref()))))?;
         }
         if let Some(traced) = inlet.expected.as_ref().map(|ty| self.layout_of(ty)) {
-            let addressed = inlet.usage == Use::Addressed;
+            let addressed = inlet.uses.addressed;
             let has_dtype = |real: &Layout| traced.dtype.is_none() || real.dtype == traced.dtype;
             match layout.as_ref().filter(|real| real.sizes == traced.sizes && real.place == traced.place) {
                 Some(real) if has_dtype(real) && has_same_strides(real, &traced) => {}
@@ -156,7 +220,7 @@ impl<'a, F: Framework> Run<'a, F> {
                 _ => {}
             }
         }
-        self.set(inlet.slot, (inlet.usage != Use::Unused).then_some(object));
+        self.set(inlet.slot, inlet.uses.any().then_some(object));
         Ok(())
     }
 
@@ -195,6 +259,10 @@ impl<'a, F: Framework> Run<'a, F> {
 
     fn evaluate(&self, sizes: &[Size]) -> Extents {
         sizes.iter().map(|size| size.evaluate(&self.symbols)).collect()
+    }
+
+    fn strided(&self, offset: &Size, sizes: &[Size], strides: &[Size]) -> Strided {
+        Strided { offset: offset.evaluate(&self.symbols), sizes: self.evaluate(sizes), strides: self.evaluate(strides) }
     }
 
     fn layout_of(&self, ty: &TensorType) -> Layout {
