@@ -7,7 +7,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rutile_ir::DType;
 use serde::{Deserialize, Serialize};
 
-use crate::{Size, Symbol};
+use crate::{Settings, Size, Symbol};
 
 /// An input, a constant or a node's result.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -142,6 +142,7 @@ pub struct Graph {
     pub(crate) constants: Vec<(ValueId, Handle)>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) outputs: Vec<Argument>,
+    pub settings: Settings,
 }
 
 impl Graph {
@@ -191,6 +192,16 @@ impl Graph {
         let value = self.value(ty);
         self.constants.push((value, handle));
         value
+    }
+
+    /// Has an object of the host's stand for the tensor that is given at `place`, unless that defines a symbol.
+    pub fn make_constant(&mut self, place: usize, handle: Handle) {
+        let Some(&value) = self.inputs.get(place) else { return };
+        let ValueType::Tensor(TensorType { sizes, strides, .. }) = &self.values[value] else { return };
+        if !sizes.iter().chain(strides).any(Size::has_symbols) {
+            self.constants.push((value, handle));
+            self.inputs[place] = self.values.push(ValueType::Opaque);
+        }
     }
 
     /// Adds a call. `arguments` holds every argument of the schema in its order, keyword-only ones and defaults

@@ -6,7 +6,7 @@
 
 use rutile_ir::{BinaryOp, Target};
 
-use super::tiles::Problem;
+use super::tiles::{Packing, Problem};
 use super::{Attempt, SLOWER};
 use crate::lower::rules::padded;
 use crate::lower::site::{Or, Refusal, Site};
@@ -24,7 +24,22 @@ const GROUPS: usize = 8;
 /// Fewer channels than this make too short a depth.
 const FEW_CHANNELS: i64 = 16;
 /// The most taps of a depthwise window that are written out one by one.
-const MOST_WRITTEN_OUT: i64 = 9;
+const MOST_WRITTEN_OUT: i64 = 49;
+/// The most that are cheaper to mask than to read from a padded copy, and that make one chain of additions.
+const FEW_TAPS: i64 = 9;
+
+/// Copying the pixels under each window is cheaper than copying the filters, if there are this many times fewer.
+const UNFOLDING: i64 = 4;
+
+/// What the depth of the product runs along. The other taps are looped over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    Channels,
+    /// The channels of the pixels under one row of the window, which are adjacent.
+    RowsOfPixels,
+    /// A filter in the order in which it lies.
+    WholeFilters,
+}
 
 /// How the window moves along one axis of the image.
 struct Slide {
@@ -70,7 +85,7 @@ pub fn convolution<'a>(attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
     let convolution = Convolution { input, weight, slides, groups, channels: *channels, filters: filters / groups };
     let sums = match (convolution.channels, convolution.filters) {
         (1, 1) if groups >= FEW_CHANNELS / 2 => convolution.depthwise(attempt)?,
-        _ => convolution.as_product(attempt)?,
+        _ => convolution.product(attempt)?,
     };
     attempt.channels_last.push(sums.id);
     Ok(bias.map_or(sums, |bias| sums + bias.widen().along(1, sums.rank())))
@@ -102,13 +117,17 @@ impl<'a> Convolution<'a> {
         self.slides.iter().map(|slide| slide.taps.into()).collect()
     }
 
-    /// A large window is a reduction over its rows, each of which is written out.
-    fn depthwise(&self, attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
+    /// The taps are written out, so that the sum stays element-wise. A very large window is a reduction over its rows.
+    fn depthwise(mut self, attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
         let (result, window) = (attempt.site.sizes(), self.window());
         attempt.repays_streaming(&Size::product(result.iter().chain(&window)))?;
         let fits = |first: &usize| Size::product(&window[*first..]).hint() <= MOST_WRITTEN_OUT;
         let (looped, written) = window.split_at((0..window.len()).find(fits).unwrap_or(window.len()));
-        let input = self.stored_input(attempt)?;
+        let input = if Size::product(&window).hint() <= FEW_TAPS {
+            self.stored_input(attempt)?
+        } else {
+            self.padded_input(attempt)
+        };
         let weight = attempt.laid_out(self.weight, &Vec::from_iter((1..result.len()).chain([0])));
         let sizes = [result, looped].concat();
         let indices = Expr::axes(&sizes);
@@ -118,47 +137,58 @@ impl<'a> Convolution<'a> {
             let weight = weight.reindex(&sizes, [&[place[1].clone(), Expr::ZERO], &taps[..]].concat());
             [self.under(input, &sizes, place, &taps), weight].map(Formula::widen)
         };
-        let [first, weight] = factors(0);
-        let terms = (1..Size::product(written).hint()).map(factors);
-        let sums = terms.fold(first * weight, |sum, [input, weight]| input.fma(weight, sum));
+        let count = Size::product(written).hint();
+        let chain = |start: i64| {
+            let ([first, weight], rest) = (factors(start), (start + 1..count.min(start + FEW_TAPS)).map(factors));
+            rest.fold(first * weight, |sum, [input, weight]| input.fma(weight, sum))
+        };
+        let sums = (FEW_TAPS..count).step_by(FEW_TAPS as usize).map(chain).fold(chain(0), |sum, chain| sum + chain);
         Ok(sums.reduce(BinaryOp::Add, &Vec::from_iter(result.len()..sizes.len())).reshape(result))
     }
 
-    fn as_product(mut self, attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
-        let (result, rank) = (attempt.site.sizes(), self.input.rank());
-        let (mut taps, mut depth) = (self.window(), Size::from(self.channels));
-        // The pixels under a row of the window are adjacent, so with few channels they make one depth.
-        let last = &self.slides[rank - 3];
-        let joins = self.channels < FEW_CHANNELS && self.groups == 1 && last.dilation == 1 && last.taps > 1;
-        if joins {
-            depth = depth * taps.pop().unwrap_or(Size::ONE);
-        }
+    fn product(mut self, attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
+        let (result, rank, window) = (attempt.site.sizes(), self.input.rank(), self.window());
         let pixels: Vec<Size> = result[..1].iter().chain(&result[2..]).cloned().collect();
-        let (batch, rows, columns) = (vec![self.groups.into()], Size::product(&pixels), self.filters.into());
-        let is_pointwise = Size::product(&self.window()).is(1);
-        let reads_weight = is_pointwise || (attempt.site.typed(WEIGHT)?.1.strides[1].is(1) && !joins);
-        let problem = Problem { batch, rows, taps, depth, columns, turns_right: reads_weight };
-        Refusal::FORM.unless(![&problem.rows, &problem.depth, &problem.columns].iter().any(|size| size.is(1)))?;
-        let how = attempt.tile_product(&problem)?;
-
-        let input = if joins { self.padded_input(attempt) } else { self.stored_input(attempt)? };
-        let weight = match () {
-            () if reads_weight => attempt.store(WEIGHT).map(|_| self.weight)?,
-            () if joins => attempt.laid_out(self.weight, &Vec::from_iter((2..rank).chain([1, 0]))),
-            () => attempt.laid_out(self.weight, &Vec::from_iter((1..rank).chain([0]))),
+        let (rows, order) = (Size::product(&pixels), self.depth_order(attempt, &pixels)?);
+        // The indices into one filter, as its sizes are: the channel, then the taps.
+        let filter = &self.weight.sizes()[1..];
+        let (taps, deep): (Vec<usize>, Vec<usize>) = match order {
+            Depth::Channels => ((1..rank - 1).collect(), vec![0]),
+            Depth::RowsOfPixels => ((1..rank - 2).collect(), vec![rank - 2, 0]),
+            Depth::WholeFilters => (Vec::new(), (0..rank - 1).collect()),
         };
-        let Problem { batch, rows, taps, depth, columns, .. } = problem;
-        let sizes = [batch, vec![rows], taps, vec![depth, columns]].concat();
+        let sizes_of = |axes: &[usize]| Vec::from_iter(axes.iter().map(|&axis| filter[axis].clone()));
+        let (depth, columns) = (Size::product(&sizes_of(&deep)), Size::from(self.filters));
+        Refusal::FORM.unless(![&rows, &depth, &columns].iter().any(|size| size.is(1)))?;
+        let sizes =
+            [vec![self.groups.into(), rows.clone()], sizes_of(&taps), vec![depth.clone(), columns.clone()]].concat();
         let indices = Expr::axes(&sizes);
-        let [group, row, taps @ .., depth, column] = &indices[..] else { return Err(Refusal::FORM) };
-        let (mut taps, channels) = (taps.to_vec(), Size::from(self.channels));
-        taps.extend(joins.then(|| depth.floor_div(&channels)));
-        let channel = depth.modulo(&channels);
+        let [group, row, looped @ .., step, column] = &indices[..] else { return Err(Refusal::FORM) };
+        let mut within = vec![Expr::ZERO; filter.len()];
+        let digits = layout::indices_at(step, &sizes_of(&deep), &layout::row_major(&sizes_of(&deep)));
+        taps.iter()
+            .chain(&deep)
+            .zip(looped.iter().chain(&digits))
+            .for_each(|(&axis, index)| within[axis] = index.clone());
+
         let mut place = layout::indices_at(row, &pixels, &layout::row_major(&pixels));
-        place.insert(1, group * &channels + &channel);
-        let left = self.under(input, &sizes, &place, &taps);
-        let right = weight.reindex(&sizes, [vec![group * self.filters + column, channel], taps].concat());
-        let sums = attempt.contract(how, &[left, right], (2..sizes.len() - 1).collect());
+        place.insert(1, group * self.channels + &within[0]);
+        let input = if order == Depth::RowsOfPixels { self.padded_input(attempt) } else { self.stored_input(attempt)? };
+        let left = if order == Depth::WholeFilters {
+            let indices = [&place[1..2], &within[1..], &place[..1], &place[2..]].concat();
+            self.unfolded(attempt, input, &pixels).reindex(&sizes, indices)
+        } else {
+            self.under(input, &sizes, &place, &within[1..])
+        };
+        let (weight, right) = self.stored_weight(attempt, order)?;
+        let weight = weight.reindex(&sizes, [&[group * self.filters + column], &within[..]].concat());
+        let left_as_right = match order {
+            Depth::WholeFilters => Some(Packing::Copied),
+            _ => Size::product(&window).is(1).then_some(Packing::Turned),
+        };
+        let (batch, taps) = (vec![self.groups.into()], sizes_of(&taps));
+        let sums =
+            attempt.multiply(&Problem { batch, rows, taps, depth, columns, right, left_as_right }, left, weight)?;
 
         let (mut place, filters) = (Expr::axes(result), Size::from(self.filters));
         let filter = place.remove(1);
@@ -169,7 +199,42 @@ impl<'a> Convolution<'a> {
         Ok(sums.reindex(result, indices))
     }
 
-    /// A copy of the input with its padding in it, so that no mask need vary along the depth.
+    fn depth_order(&self, attempt: &Attempt<'a>, pixels: &[Size]) -> Or<Depth> {
+        let (last, strides) = (&self.slides[self.slides.len() - 1], &attempt.site.typed(WEIGHT)?.1.strides);
+        let few_pixels = Size::product(pixels).as_constant().is_some_and(|pixels| UNFOLDING * pixels <= self.filters);
+        Ok(match () {
+            () if Size::product(&self.window()).is(1) => Depth::Channels,
+            () if self.channels < FEW_CHANNELS && self.groups == 1 && last.dilation == 1 => Depth::RowsOfPixels,
+            () if few_pixels && *strides == layout::row_major(&self.weight.sizes()) && !attempt.prepacks(WEIGHT) => {
+                Depth::WholeFilters
+            }
+            () => Depth::Channels,
+        })
+    }
+
+    /// The weight in a layout in which its depth or its columns are adjacent.
+    fn stored_weight(&self, attempt: &mut Attempt<'a>, order: Depth) -> Or<(Formula<'a>, Packing)> {
+        let rank = self.weight.rank();
+        let is_deep = attempt.site.typed(WEIGHT)?.1.strides[1].is(1) || Size::product(&self.window()).is(1);
+        let filters_last: Vec<usize> = match order {
+            _ if attempt.prepacks(WEIGHT) => return Ok((self.weight, Packing::Once)),
+            Depth::RowsOfPixels => (2..rank).chain([1, 0]).collect(),
+            Depth::Channels if !is_deep => (1..rank).chain([0]).collect(),
+            _ => return attempt.store(WEIGHT).map(|_| (self.weight, Packing::Turned)),
+        };
+        Ok((attempt.laid_out(self.weight, &filters_last), Packing::Copied))
+    }
+
+    /// A copy of what lies under the windows, with the axes `[channels, taps.., pixels..]`.
+    fn unfolded(&self, attempt: &mut Attempt<'a>, input: Formula<'a>, pixels: &[Size]) -> Formula<'a> {
+        let sizes = [&input.sizes()[1..2], &self.window(), pixels].concat();
+        let indices = Expr::axes(&sizes);
+        let (taps, pixel) = indices[1..].split_at(self.slides.len());
+        let place = [&pixel[..1], &indices[..1], &pixel[1..]].concat();
+        attempt.laid_out(self.under(input, &sizes, &place, taps), &Vec::from_iter(0..sizes.len()))
+    }
+
+    /// A copy of the input with its padding in it, so that no tap needs a mask.
     fn padded_input(&mut self, attempt: &mut Attempt<'a>) -> Formula<'a> {
         let mut sizes = self.input.sizes().to_vec();
         sizes[2..].iter_mut().zip(&self.slides).for_each(|(size, slide)| *size = &*size + 2 * slide.padding);

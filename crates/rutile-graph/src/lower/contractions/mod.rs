@@ -29,13 +29,6 @@ const RULES: &[(&str, Rule)] = &[
     ("scaled_dot_product_attention.default", attention::attention),
 ];
 
-static UNSET: Settings = Settings {
-    threads: 0,
-    gpu_rounds_factors: false,
-    cpu_rounds_factors: false,
-    choices: std::collections::BTreeMap::new(),
-};
-
 const SLOWER: Refusal = Refusal("the library is likely to be faster");
 
 /// A node, with what its rule will need if it does not refuse.
@@ -55,7 +48,7 @@ struct Attempt<'a> {
 impl<'a> Lowering<'a> {
     pub(super) fn contraction(&mut self, index: usize, node: &'a Node) -> Or<()> {
         let (_, rule) = RULES.iter().find(|(name, _)| *name == node.name()).ok_or(Refusal::FORM)?;
-        let (site, settings) = (Site::new(self, node)?, &UNSET);
+        let (site, settings) = (Site::new(self, node)?, &self.graph.settings);
         let (target, ty) = (site.target()?, self.result_types(node)?[0]);
         let chosen = match (settings.choices.get(&node.results[0]), target) {
             (Some(&Choice::Tile(place)), _) => Some(place),
@@ -92,6 +85,19 @@ impl<'a> Attempt<'a> {
         let Passed::Tensor { root, .. } = self.lowering.held(value).passed else { return Err(Refusal::DTYPE) };
         self.stored.push(root);
         Ok(&ty.strides)
+    }
+
+    /// Whether an argument follows from frozen weights alone, by element-wise steps such as autocast's.
+    fn is_frozen(&self, place: usize) -> bool {
+        let (lowered, mut tensor) = (&self.lowering.lowered, self.site.tensor(place).ok());
+        while let Some(def) = tensor.filter(|_| self.settings.frozen).map(Formula::def) {
+            tensor = match (&def, &def.operands()[..]) {
+                (&Def::Buffer(slot), _) => return lowered.constants.iter().any(|&(constant, _)| constant == slot),
+                (Def::View { .. } | Def::Map(..), &[source]) => Some(self.site.arena.formula(source)),
+                _ => None,
+            };
+        }
+        false
     }
 
     /// A copy that lies in memory with its axes in `order`, outermost first.

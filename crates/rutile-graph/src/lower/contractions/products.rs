@@ -1,12 +1,13 @@
-//! `mm`, `bmm`, `addmm` and `baddbmm`.
+//! `mm`, `bmm`, `addmm` and `baddbmm`, and the product that convolutions share with them.
 
-use rutile_ir::BinaryOp;
+use rutile_ir::{BinaryOp, Target};
 
 use super::Attempt;
-use super::tiles::Problem;
+use super::tiles::{Packing, Problem};
+use crate::lower::rules::padded;
 use crate::lower::site::{Or, Refusal};
 use crate::tensor::Formula;
-use crate::{Expr, Size};
+use crate::{Expr, Size, layout};
 
 pub fn plain<'a>(attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
     product(attempt, 0)
@@ -28,26 +29,66 @@ fn product<'a>(attempt: &mut Attempt<'a>, first: usize) -> Or<Formula<'a>> {
     let [batch @ .., rows, columns] = result else { return Err(Refusal::FORM) };
     Refusal::FORM.unless(left.rank() == result.len() && right.rank() == result.len())?;
     let (depth, axis) = (left.sizes()[batch.len() + 1].clone(), batch.len() + 1);
-    let (_, strides) = (attempt.store(first)?, attempt.store(first + 1)?);
 
     let sizes = [batch, &[rows.clone(), depth.clone(), columns.clone()]].concat();
     let indices = Expr::axes(&sizes);
     let left = left.reindex(&sizes, indices[..=axis].to_vec());
     let right = right.reindex(&sizes, [&indices[..batch.len()], &indices[axis..]].concat());
-    let problem = Problem {
-        batch: batch.to_vec(),
-        rows: rows.clone(),
-        taps: Vec::new(),
-        depth,
-        columns: columns.clone(),
-        turns_right: !strides[axis].is(1),
-    };
-    let sums = if [rows, &problem.depth, columns].into_iter().any(|size| size.is(1)) {
+    let is_along = |strides: &[Size], axis: usize| if strides[axis].is(1) { Packing::Copied } else { Packing::Turned };
+    let as_right = Some(is_along(attempt.store(first)?, axis - 1));
+    if sizes[batch.len()..].iter().any(|size| size.is(1)) {
         // No element of one factor is used twice, so memory sets the pace and a plain reduction keeps up with it.
-        attempt.repays_streaming(&Size::product(&sizes))?;
-        (left.widen_exactly() * right.widen_exactly()).reduce(BinaryOp::Add, &[axis])
-    } else {
-        attempt.contract(attempt.tile_product(&problem)?, &[left, right], vec![axis])
-    };
-    Ok(sums.reshape(result))
+        attempt.repays_streaming(&Size::product(&sizes)).and(attempt.store(first + 1))?;
+        return Ok((left.widen_exactly() * right.widen_exactly()).reduce(BinaryOp::Add, &[axis]).reshape(result));
+    }
+    let packing = if attempt.prepacks(first + 1) { Packing::Once } else { is_along(attempt.store(first + 1)?, axis) };
+    let (batch, rows, columns) = (batch.to_vec(), rows.clone(), columns.clone());
+    let problem = Problem { batch, rows, taps: Vec::new(), depth, columns, right: packing, left_as_right: as_right };
+    Ok(attempt.multiply(&problem, left, right)?.reshape(result))
+}
+
+impl<'a> Attempt<'a> {
+    /// Whether the right factor at `place` is packed when the plan is set up.
+    pub(super) fn prepacks(&self, place: usize) -> bool {
+        matches!(self.target, Target::Cpu(_)) && self.is_frozen(place)
+    }
+
+    /// The factors and the result have the axes `[batch.., rows, taps.., depth, columns]`.
+    pub(super) fn multiply(&mut self, problem: &Problem, left: Formula<'a>, mut right: Formula<'a>) -> Or<Formula<'a>> {
+        let (how, is_swapped) = self.tile_product(problem)?;
+        let (rows, columns) = (problem.batch.len(), left.rank() - 1);
+        let reduced = (rows + 1..columns).collect();
+        if problem.right == Packing::Once {
+            right = self.prepacked(right, rows, i64::from(how.blocks[columns]).into());
+        }
+        if !is_swapped {
+            return Ok(self.contract(how, &[left, right], reduced));
+        }
+        let swapped = |tensor: Formula<'a>| {
+            let mut sizes = tensor.sizes().to_vec();
+            sizes.swap(rows, columns);
+            let mut indices = Expr::axes(&sizes);
+            indices.swap(rows, columns);
+            tensor.reindex(&sizes, indices)
+        };
+        let sums = self.contract(how, &[swapped(right), swapped(left)], reduced);
+        let mut order = Vec::from_iter(0..=columns);
+        order.swap(rows, columns);
+        sums.arena.set_strides(sums.id, &layout::in_order(&sums.sizes(), &order));
+        Ok(swapped(sums))
+    }
+
+    /// The right factor, read from a copy in which each program's columns lie together. The copy has the blocks of
+    /// columns where the domain has the rows.
+    fn prepacked(&mut self, right: Formula<'a>, rows: usize, block: Size) -> Formula<'a> {
+        let (domain, columns) = (right.sizes(), right.rank() - 1);
+        let mut sizes = domain.to_vec();
+        (sizes[rows], sizes[columns]) = (domain[columns].ceil_div(&block), block.clone());
+        let mut indices = Expr::axes(&sizes);
+        indices[columns] = std::mem::take(&mut indices[rows]) * &block + &indices[columns];
+        let packed = self.laid_out(padded(right, &sizes, indices, right.number(0.0)), &Vec::from_iter(0..=columns));
+        let mut indices = Expr::axes(&domain);
+        (indices[rows], indices[columns]) = (indices[columns].floor_div(&block), indices[columns].modulo(&block));
+        packed.reindex(&domain, indices)
+    }
 }

@@ -16,8 +16,26 @@ pub struct Problem {
     pub taps: Vec<Size>,
     pub depth: Size,
     pub columns: Size,
-    /// Whether the right factor's rows are not contiguous, so that packing transposes it.
-    pub turns_right: bool,
+    pub right: Packing,
+    /// How the left factor would be packed if the transposes were multiplied in the other order, where they may be.
+    pub left_as_right: Option<Packing>,
+}
+
+/// How a right factor reaches the vectors that run along its columns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Packing {
+    Copied,
+    Turned,
+    /// It is frozen, so it is laid out for the tile before the first run.
+    Once,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Estimate {
+    /// Of the rows, the depth and the columns, after any swap.
+    blocks: [u32; 3],
+    is_swapped: bool,
+    time: f64,
 }
 
 /// The fewest multiplications that repay compiling a kernel: with `dot`, and where each reads an element of memory.
@@ -28,10 +46,10 @@ const LEAST_STREAMED: i64 = 1 << 16;
 const CANDIDATES: usize = 4;
 
 /// A panel of the right factor of this size stays in the first-level cache.
-const PANEL_BYTES: u32 = 32 << 10;
+const PANEL_BYTES: u32 = 16 << 10;
 /// The sums of a tile this large, its factors and those that are being fetched stay in the second-level cache.
 const MOST_ROWS: u32 = 256;
-const MOST_PANELS: u32 = 2;
+const MOST_VECTORS: u32 = 8;
 /// The blocks of axes whose sizes may change. Dead rows are skipped, but dead depth is multiplied.
 const OPEN_ROWS: u32 = 126;
 const OPEN_DEPTH: u32 = 64;
@@ -39,7 +57,7 @@ const OPEN_DEPTH: u32 = 64;
 /// Times, in multiply-adds of one vector: to pack a vector of the right factor, to fetch an element of the left, and
 /// what a row loses in a panel that is not full.
 const PACK: f64 = 4.0;
-const PACK_TURNED: f64 = 10.0;
+const PACK_TURNED: f64 = 16.0;
 const FETCH: f64 = 0.15;
 const NARROW_PANEL: f64 = 0.3;
 
@@ -61,10 +79,10 @@ fn typical(size: &Size) -> u32 {
     size.hint().clamp(1, 1 << 30) as u32
 }
 
-/// A block of at most `most` that covers a constant extent evenly, and leaves no remainder if it can.
+/// A block of about `most` that covers a constant extent evenly, and leaves no remainder if it can.
 fn even_block(extent: u32, most: u32, step: u32) -> u32 {
     let divides = |block: &u32| extent.is_multiple_of(*block) && block.is_multiple_of(step);
-    let whole = (most / 2..=most + most / 4).rev().filter(divides).min_by_key(|block| block.abs_diff(most));
+    let whole = (most * 3 / 4..=most * 3 / 2).rev().filter(divides).min_by_key(|block| block.abs_diff(most));
     whole.unwrap_or_else(|| extent.div_ceil(extent.div_ceil(most)).next_multiple_of(step)).max(2)
 }
 
@@ -73,6 +91,8 @@ struct Processor {
     lanes: u32,
     /// The vectors across a microkernel.
     panel: u32,
+    /// Of the factors as they are multiplied.
+    element_bytes: u32,
     threads: u64,
 }
 
@@ -82,38 +102,55 @@ impl Processor {
         programs.div_ceil(self.threads) as f64 * each
     }
 
-    /// Each tile as rows, depth and columns, with the share of its time that no kernel could save. The best is first.
-    fn tiles(&self, problem: &Problem) -> Vec<([u32; 3], f64)> {
-        let [rows, columns] = [&problem.rows, &problem.columns].map(typical);
-        let (batch, pack) =
-            (typical(&Size::product(&problem.batch)), if problem.turns_right { PACK_TURNED } else { PACK });
-        let heights: Vec<u32> = match problem.rows.as_constant() {
-            Some(_) => (0..8).map(|more| rows.div_ceil(rows.div_ceil(MOST_ROWS) + more).max(2)).collect(),
+    /// The tiles of a product whose right factor takes `pack` for each vector.
+    fn tiles(&self, problem: &Problem, is_swapped: bool, pack: f64) -> Vec<Estimate> {
+        let sides = if is_swapped { [&problem.columns, &problem.rows] } else { [&problem.rows, &problem.columns] };
+        let ([rows, columns], batch) = (sides.map(typical), typical(&Size::product(&problem.batch)));
+        let heights: Vec<u32> = match sides[0].as_constant() {
+            Some(_) => (0..8).map(|more| even_block(rows, rows.div_ceil(rows.div_ceil(MOST_ROWS) + more), 1)).collect(),
             None => vec![OPEN_ROWS],
         };
-        let widths = match problem.columns.as_constant() {
-            Some(_) => 1..=columns.div_ceil(self.lanes).min(MOST_PANELS * self.panel),
+        let widths = match sides[1].as_constant() {
+            Some(_) => 1..=columns.div_ceil(self.lanes).min(MOST_VECTORS),
             None => self.panel..=self.panel,
         };
-        let depth = match problem.depth.as_constant() {
-            Some(_) => even_block(typical(&problem.depth), PANEL_BYTES / (4 * self.lanes * self.panel), 1),
-            None => OPEN_DEPTH,
-        };
-        let least = f64::from(batch) * (f64::from(rows) + pack) * f64::from(columns) / f64::from(self.lanes);
         let estimate = |height: u32, vectors: u32| {
             let (down, across) = (rows.div_ceil(height), columns.div_ceil(vectors * self.lanes));
             let narrow = if vectors.is_multiple_of(self.panel) { 0.0 } else { NARROW_PANEL };
-            let each = f64::from(rows) / f64::from(down) * (f64::from(vectors) + narrow + FETCH);
+            let live = if sides[0].as_constant().is_some() { height } else { rows.div_ceil(down) };
+            let each = f64::from(live) * (f64::from(vectors) + narrow + FETCH) + pack * f64::from(vectors);
             let programs = u64::from(batch).saturating_mul(u64::from(down) * u64::from(across));
-            let time = self.time(programs, each + pack * f64::from(vectors));
-            ([height, depth, vectors * self.lanes], least / self.threads as f64 / time)
+            let deepest = PANEL_BYTES / (self.lanes * vectors.min(self.panel) * self.element_bytes);
+            let depth = match problem.depth.as_constant() {
+                Some(_) => even_block(typical(&problem.depth), deepest, 4 / self.element_bytes),
+                None => OPEN_DEPTH,
+            };
+            Estimate { blocks: [height, depth, vectors * self.lanes], is_swapped, time: self.time(programs, each) }
         };
-        let mut tiles: Vec<_> =
-            widths.flat_map(|vectors| heights.iter().map(move |&height| estimate(height, vectors))).collect();
-        tiles.sort_by(|a, b| b.1.total_cmp(&a.1));
+        widths.flat_map(|vectors| heights.iter().map(move |&height| estimate(height, vectors))).collect()
+    }
+
+    fn pack(&self, packing: Packing) -> f64 {
+        // Where a lane holds two elements, a multiply-add does twice the work and packing does not.
+        f64::from(4 / self.element_bytes) * if packing == Packing::Turned { PACK_TURNED } else { PACK }
+    }
+
+    /// The best tiles in order, and the time that a kernel would take if it lost none to padding or idle threads.
+    fn candidates(&self, problem: &Problem) -> (Vec<Estimate>, f64) {
+        let mut tiles = self.tiles(problem, false, self.pack(problem.right));
+        let is_fixed = [&problem.rows, &problem.columns].iter().all(|size| size.as_constant().is_some());
+        if let Some(packing) = problem.left_as_right.filter(|_| is_fixed && problem.right != Packing::Once) {
+            // The result must then be transposed, which is as much work as packing that many more steps of depth.
+            let turning = PACK_TURNED / f64::from(typical(&problem.depth));
+            let swapped = self.tiles(problem, true, self.pack(packing)).into_iter();
+            tiles.extend(swapped.map(|tile| Estimate { time: tile.time * (1.0 + turning), ..tile }));
+        }
+        tiles.sort_by(|a, b| a.time.total_cmp(&b.time));
         tiles.dedup();
         tiles.truncate(CANDIDATES);
-        tiles
+        let [batch, rows, columns] =
+            [&Size::product(&problem.batch), &problem.rows, &problem.columns].map(|size| f64::from(typical(size)));
+        (tiles, batch * (rows + self.pack(problem.right)) * columns / f64::from(self.lanes) / self.threads as f64)
     }
 }
 
@@ -121,7 +158,8 @@ impl Attempt<'_> {
     fn processor(&self, cpu: &CpuTarget) -> Processor {
         let (isa, threads) = (cpu.isa(), self.settings.threads.max(1).into());
         let panel = if matches!(isa, Isa::Avx512 | Isa::Neon) { 4 } else { 2 };
-        Processor { lanes: isa.vector_bytes() / 4, panel, threads }
+        let element_bytes = if self.site.dtype() == DType::BF16 && cpu.has("avx512bf16") { 2 } else { 4 };
+        Processor { lanes: isa.vector_bytes() / 4, panel, element_bytes, threads }
     }
 
     /// Refuses on processors whose speed with `dot` is not known, and where the library has a matrix unit.
@@ -149,26 +187,29 @@ impl Attempt<'_> {
         SLOWER.unless(self.chosen.map_or(work.hint() >= LEAST_STREAMED, |place| place == 0))
     }
 
-    pub fn tile_product(&self, problem: &Problem) -> Or<Contraction> {
+    /// The tile, and whether it is one of the transposed product.
+    pub fn tile_product(&self, problem: &Problem) -> Or<(Contraction, bool)> {
         let rounds = matches!(self.target, Target::Gpu(_)) && self.settings.gpu_rounds_factors;
         let form = Form::Product(if rounds { Precision::Tf32 } else { Precision::Ieee });
-        let ([rows, depth, columns, num_warps, num_stages], most_joined) = match self.target {
+        let ([rows, depth, columns, num_warps, num_stages], most_joined, is_swapped) = match self.target {
             Target::Cpu(cpu) => {
-                let [rows, depth, columns] = self.cpu_tile(cpu, problem)?;
-                ([rows, depth, columns, 4, 1], 2)
+                let Estimate { blocks: [rows, depth, columns], is_swapped, .. } = self.cpu_tile(cpu, problem)?;
+                ([rows, depth, columns, 4, 1], 2, is_swapped)
             }
-            Target::Gpu(gpu) => (self.gpu_tile(gpu, problem)?, 1),
+            Target::Gpu(gpu) => (self.gpu_tile(gpu, problem)?, 1, false),
         };
         let ones = |sizes: &[Size]| vec![1; sizes.len()];
         let blocks = [ones(&problem.batch), vec![rows], ones(&problem.taps), vec![depth, columns]].concat().into();
-        Ok(Contraction { form, blocks, num_warps, num_stages, most_joined })
+        Ok((Contraction { form, blocks, num_warps, num_stages, most_joined }, is_swapped))
     }
 
-    fn cpu_tile(&self, cpu: &CpuTarget, problem: &Problem) -> Or<[u32; 3]> {
-        let &(tile, useful) = self.processor(cpu).tiles(problem).get(self.chosen.unwrap_or(0)).ok_or(SLOWER)?;
+    fn cpu_tile(&self, cpu: &CpuTarget, problem: &Problem) -> Or<Estimate> {
+        let (tiles, least) = self.processor(cpu).candidates(problem);
+        let &tile = tiles.get(self.chosen.unwrap_or(0)).ok_or(SLOWER)?;
         if self.chosen.is_none() {
             let sides = [&problem.rows, &problem.depth, &problem.columns].map(Size::clone);
             self.has_a_chance(cpu, layout::hinted_count(&[&problem.batch, &problem.taps, &sides[..]].concat()))?;
+            let useful = least / tile.time;
             let is_large = problem.rows.hint().min(problem.columns.hint()) >= LIBRARY_WINS_FROM;
             SLOWER.unless(if self.library_is_slow(cpu) {
                 useful >= AGAINST_SLOW
