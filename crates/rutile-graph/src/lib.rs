@@ -38,7 +38,7 @@ pub use settings::{Choice, Settings};
 pub fn compile(graph: &Graph, targets: &[Option<Target>]) -> Result<Plan, CompileError> {
     let mut lowered = lower::lower(graph, targets);
     fuse::relay(&mut lowered);
-    let stages = fuse::stages(&lowered);
+    let stages = fuse::stages(&lowered, &graph.settings);
     let tasks = fuse::schedule(&lowered, &stages);
     memory::plan(graph, &lowered, &tasks, targets)
 }

@@ -25,17 +25,26 @@ _MEASURES = {aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default}
 # The higher-order operators that call their subgraphs on plain tensors. Others call them under `vmap`, or read them.
 _CONTROL_FLOW = {"cond", "while_loop", "while_loop_stack_output", "scan", "map_impl", "invoke_subgraph"}
 
+_PRECISIONS = (("cuda", "matmul"), ("mkldnn", "matmul"), ("mkldnn", "conv"))
+
 PLACES = "rutile_places"
 """The note on a node that says which of the imported graph's nodes it became."""
 
 Compiler = Callable[[GraphModule, Sequence[Any]], Callable[[list[Any]], list[Any]]]
 
 
+def product_settings() -> tuple[int, bool, bool]:
+    """The CPU's threads, and whether a GPU and the CPU may round the factors of an fp32 product."""
+    gpu, *cpu = (torch._C._get_fp32_precision_getter(*it) in ("tf32", "bf16") for it in _PRECISIONS)
+    return torch.get_num_threads(), gpu, any(cpu)
+
+
 class Importer:
     """`graph` is the result, and `host` has what it refers to. `compiler` is given the subgraphs of control flow."""
 
-    def __init__(self, module: GraphModule, example_inputs: Sequence[Any], compiler: Compiler) -> None:
+    def __init__(self, module: GraphModule, example_inputs: Sequence[Any], compiler: Compiler | None) -> None:
         self.graph, self.host = Graph(), Host()
+        self.graph.configure(*product_settings())
         self._sizes = Sizes(self.graph)
         # For each node a value, a size, a constant, or a list of such.
         self._meanings: dict[Node, Any] = {}
@@ -58,12 +67,18 @@ class Importer:
                 self._meanings[node] = self._call(node)
                 node.meta[PLACES] = range(first, self.graph.node_count)
 
+    def choose(self, node: Node, tile: int | None) -> None:
+        """Has a product, a convolution or attention take one of the target's tiles, or with `None` the library."""
+        if isinstance(result := self._meanings[node], Value):
+            self.graph.choose(result, tile)
+
     def _input(self, example: object) -> object:
         traced = self._type(example)
         return _meaning(traced, self.graph.input(traced))
 
     def _constant(self, node: Node, constant: object) -> Value:
-        if isinstance(constant, GraphModule) and all(_name(user) in _CONTROL_FLOW for user in node.users):
+        is_called = all(_name(user) in _CONTROL_FLOW for user in node.users)
+        if isinstance(constant, GraphModule) and is_called and self._compiler:
             if constant not in self._subgraphs:
                 returned = constant.graph.output_node().args[0]
                 container = (list if isinstance(returned, list) else tuple) if _is_sequence(returned) else None

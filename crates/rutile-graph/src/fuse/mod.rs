@@ -19,6 +19,7 @@ pub use group::Group;
 pub use inline::Stage;
 pub use layouts::relay;
 
+use crate::Settings;
 use crate::lower::{Event, Lowered};
 use crate::tensor::TensorId;
 
@@ -27,8 +28,8 @@ pub enum Task<'a> {
     Event(&'a Event),
 }
 
-pub fn stages(lowered: &Lowered) -> Vec<Stage> {
-    let roles = stages::choose(lowered);
+pub fn stages(lowered: &Lowered, settings: &Settings) -> Vec<Stage> {
+    let roles = stages::choose(lowered, settings.frozen);
     let staged = lowered.tensors.keys().filter(|&tensor| roles[tensor].is_stage());
     staged.map(|tensor| inline::stage(&lowered.tensors, &roles, tensor)).collect()
 }

@@ -1,12 +1,14 @@
 //! Decides which tensors are computed once and which inside each of their readers, by the bytes and the arithmetic
 //! that recomputing would take.
 
+use std::collections::BTreeSet;
+
 use cranelift_entity::SecondaryMap;
 use rutile_ir::{BinaryOp, MathFn, UnaryOp};
 
-use crate::layout;
 use crate::lower::{Demand, Lowered};
 use crate::tensor::{Def, Lanewise, Tensor, TensorId, Tensors};
+use crate::{Slot, layout};
 
 /// The most arithmetic for each element that is worth repeating, in additions.
 const CHEAP: u32 = 14;
@@ -162,6 +164,11 @@ fn cost(tensors: &Tensors, costs: &SecondaryMap<TensorId, Cost>, tensor: &Tensor
     cost
 }
 
+/// Whether the tensor takes no more memory than one of those that it is computed from.
+fn is_no_larger(tensors: &Tensors, tensor: &Tensor, cost: &Cost) -> bool {
+    cost.loads.iter().any(|&(loaded, _)| tensor.bytes() <= tensors[loaded].bytes())
+}
+
 /// Whether computing the tensor once is better than leaving it to its readers.
 fn pays(lowered: &Lowered, tensor: &Tensor, uses: Uses, cost: &Cost) -> bool {
     let tensors = &lowered.tensors;
@@ -180,10 +187,12 @@ fn pays(lowered: &Lowered, tensor: &Tensor, uses: Uses, cost: &Cost) -> bool {
         || cost.reshapes > MOST_RESHAPES
 }
 
-pub fn choose(lowered: &Lowered) -> Roles {
+/// If the host's constants `are_frozen`, what follows from them alone is folded, whatever memory that takes.
+pub fn choose(lowered: &Lowered, are_frozen: bool) -> Roles {
     let (tensors, uses) = (&lowered.tensors, uses(lowered));
     let (mut roles, mut costs) = (Roles::new(), SecondaryMap::<TensorId, Cost>::new());
-    let mut room = FOLDED_BYTES;
+    let mut room = if are_frozen { i64::MAX } else { FOLDED_BYTES };
+    let frozen: BTreeSet<Slot> = lowered.constants.iter().filter(|_| are_frozen).map(|&(slot, _)| slot).collect();
     let is_contraction = |id: TensorId| matches!(tensors[id].def, Def::Contract { .. });
     for (id, tensor) in tensors.iter().filter(|(id, _)| uses[*id].context.is_some()) {
         let (cost, demand) = (cost(tensors, &costs, tensor), uses[id].demand);
@@ -193,6 +202,7 @@ pub fn choose(lowered: &Lowered) -> Roles {
             Def::Map(Lanewise::Narrow, _) if cost.loads.iter().any(|&(it, _)| is_contraction(it)) => true,
             _ if demand.is_some() || cost.loads.iter().any(|&(loaded, _)| Some(loaded) == uses[id].updates) => true,
             _ if only_moves(&tensor.def) => cost.primitives > 2 * MOST_PRIMITIVES,
+            _ if are_frozen && !cost.varies && cost.arithmetic > 0 && is_no_larger(tensors, tensor, &cost) => true,
             _ => pays(lowered, tensor, uses[id], &cost),
         };
 
@@ -207,7 +217,8 @@ pub fn choose(lowered: &Lowered) -> Roles {
             Role::Inline => cost,
             role => {
                 let loads = vec![(id, layout::hinted_count(&tensor.sizes))];
-                Cost { loads, varies: role != Role::Folded, ..Cost::default() }
+                let is_frozen = matches!(tensor.def, Def::Buffer(slot) if frozen.contains(&slot));
+                Cost { loads, varies: role != Role::Folded && !is_frozen, ..Cost::default() }
             }
         };
     }

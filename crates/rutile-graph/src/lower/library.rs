@@ -34,7 +34,7 @@ pub const KEY: usize = 1;
 pub const VALUE: usize = 2;
 pub const MASK: usize = 3;
 pub const IS_CAUSAL: usize = 5;
-pub const ENABLE_GQA: usize = 7;
+const ENABLE_GQA: usize = 7;
 
 pub fn is_library(name: &str) -> bool {
     LIBRARY.contains(&name)

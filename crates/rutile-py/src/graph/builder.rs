@@ -3,7 +3,9 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyString, PyTuple};
-use rutile_graph::{Argument, DeviceId, Effect, Graph, Handle, Operator, TensorType, ValueId, ValueType};
+use rutile_graph::{
+    Argument, Choice, DeviceId, Effect, Graph, Handle, Operator, Settings, TensorType, ValueId, ValueType,
+};
 
 use super::plan::CompiledPlan;
 use super::size::{SymbolicSize, to_size};
@@ -68,6 +70,15 @@ impl GraphBuilder {
         let output = self.argument(output)?;
         self.graph.output(output);
         Ok(())
+    }
+
+    fn configure(&mut self, threads: u32, gpu_rounds_factors: bool, cpu_rounds_factors: bool) {
+        self.graph.settings = Settings { threads, gpu_rounds_factors, cpu_rounds_factors, ..Settings::default() };
+    }
+
+    /// Has a product, a convolution or attention take the tile at this place, or with `None` the library.
+    fn choose(&mut self, result: &Value, tile: Option<usize>) {
+        self.graph.settings.choices.insert(result.0, tile.map_or(Choice::Library, Choice::Tile));
     }
 
     /// Leaves the builder empty. `host` is a `rutile.torch.host.Host`.

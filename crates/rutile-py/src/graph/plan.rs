@@ -6,7 +6,7 @@ use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyTuple};
-use rutile_graph::{CallKind, Graph, Plan, Step};
+use rutile_graph::{CallKind, Graph, Handle, Plan, Step};
 use rutile_ir::FaultKind;
 use rutile_runtime::{Device, Error, Executable, Observer};
 
@@ -77,6 +77,18 @@ impl CompiledPlan {
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let graph = self.graph.to_bytes().ok_or_else(|| PyValueError::new_err("the graph has no saved form"))?;
         (py.get_type::<Self>(), (graph, &self.host.objects, &self.host.host)).into_pyobject(py)
+    }
+
+    /// The same plan, for runs that always give these tensors, unchanged, at these places.
+    fn frozen(&self, py: Python<'_>, weights: Vec<(usize, Py<PyAny>)>) -> PyResult<Self> {
+        let mut graph = self.graph.clone();
+        let mut objects: Vec<Py<PyAny>> = self.host.objects.iter().map(|object| object.clone_ref(py)).collect();
+        graph.settings.frozen = true;
+        for (place, weight) in weights {
+            graph.make_constant(place, Handle(objects.len()));
+            objects.push(weight);
+        }
+        Self::new(graph, objects, self.host.host.bind(py))
     }
 
     /// Compiles now what the first run would.

@@ -78,6 +78,7 @@ impl<O: Send + Sync> Executable<O> {
         }
         // SAFETY: the caller vouches for the plan.
         let mut run = unsafe { Run::new(self, framework) };
+        run.fill(&self.constants);
         if let Some(folded) = self.folded.get() {
             run.fill(folded);
         } else if !self.setup.is_empty() {
@@ -87,7 +88,6 @@ impl<O: Send + Sync> Executable<O> {
                 let _ = self.folded.set(run.filled());
             }
         }
-        run.fill(&self.constants);
         for (inlet, argument) in self.inputs.iter().zip(arguments) {
             run.receive(inlet, argument, &"the caller")?;
         }

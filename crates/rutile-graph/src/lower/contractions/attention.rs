@@ -4,7 +4,7 @@ use rutile_ir::DType;
 
 use super::Attempt;
 use crate::lower::Passed;
-use crate::lower::library::{ENABLE_GQA, IS_CAUSAL, KEY, MASK, VALUE, visibility};
+use crate::lower::library::{IS_CAUSAL, KEY, MASK, VALUE, visibility};
 use crate::lower::site::{Or, Refusal, Site};
 use crate::tensor::Formula;
 use crate::{Expr, Size};
@@ -23,7 +23,7 @@ pub fn attention<'a>(attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
     let (width, keys) = (query.sizes()[batch.len() + 1].clone(), key.sizes()[batch.len()].clone());
     let is_narrow = |size: &Size| size.as_constant().is_some_and(|size| (2..=WIDEST).contains(&size));
     Refusal::FORM.unless(is_narrow(&width) && is_narrow(columns) && site.number(DROPOUT)? == 0.0)?;
-    Refusal::FORM.unless(site.flag(ENABLE_GQA).is_ok() && !(site.is_given(MASK) && site.flag(IS_CAUSAL)?))?;
+    Refusal::FORM.unless(!queries.is(1) && !(site.is_given(MASK) && site.flag(IS_CAUSAL)?))?;
     let scale = site.optional(SCALE, Site::number)?.unwrap_or((width.hint() as f64).sqrt().recip());
 
     let sizes = [batch, &[queries.clone(), width, keys, columns.clone()]].concat();
