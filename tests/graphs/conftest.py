@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 import torch
+from rutile.torch import warm
 from rutile.torch.backend import CompiledGraph
 from rutile.torch.explain import Report
 from torch.utils import _pytree as pytree
@@ -13,6 +14,12 @@ from torch.utils import _pytree as pytree
 def fresh_compiler_state():
     torch.compiler.reset()
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def always_traced(monkeypatch):
+    """Whatever an earlier test has saved."""
+    monkeypatch.setattr(warm, "cache_read", lambda name: None)
 
 
 @pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available()])

@@ -10,9 +10,9 @@ from torch._dynamo.utils import flatten_graph_inputs
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch.fx import GraphModule
 
-from rutile.torch import attention, triton_kernels, user_kernels, versions
+from rutile.torch import attention, triton_kernels, user_kernels, versions, warm
 from rutile.torch.decompositions import DECOMPOSITIONS
-from rutile.torch.importer import Importer
+from rutile.torch.importer import Compiler, Importer
 from rutile.torch.partition import partition
 from rutile.torch.settings import Settings, parse
 
@@ -60,13 +60,21 @@ def compile_graph(
 def capture(
     module: GraphModule, example_inputs: Sequence[Any], compiler: type[CompiledGraph], settings: Settings = _DEFAULT
 ) -> Callable[..., Any]:
+    """A subclass of `CompiledGraph` is there to see the traced graphs, so for one nothing comes from the cache."""
+    versions.guard_parameters_of_this_frame()
+    trace, compile_traced = partial(_trace, module, example_inputs), partial(compiler, settings=settings)
+    if compiler is not CompiledGraph:
+        return trace(compile_traced)
+    return warm.load_or_trace(module, example_inputs, settings, trace, compile_traced)
+
+
+def _trace(module: GraphModule, example_inputs: Sequence[Any], compile_forward: Compiler) -> Callable[..., Any]:
     """Has AOTAutograd make the graph functional, and split off its derivative if one is needed."""
-    compile_forward = partial(compiler, settings=settings)
 
     def compile_backward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:
         # This runs inside `backward`, where Dynamo may be watching for frames to compile.
         compiled = torch.compiler.disable(compile_forward)(gm, example_inputs)
-        run = torch.compiler.disable(compiled.__call__)
+        run = torch.compiler.disable(compiled)
         run._boxed_call = True
         return run
 
@@ -80,7 +88,6 @@ def capture(
         keep_inference_input_mutations=True,
     )
     attention.keep_whole(module)
-    versions.guard_parameters_of_this_frame()
     with versions.linalg_checks_kept(), versions.triton_launches_offered_to(triton_kernels.launch):
         if any(isinstance(example, list | tuple | dict) for example in example_inputs):
             return flatten_graph_inputs(module, example_inputs, trace)
