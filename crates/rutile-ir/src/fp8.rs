@@ -1,4 +1,4 @@
-//! The two 8-bit float formats of the OCP specification (OFP8, revision 1.0), and the conversions that define them.
+//! The 8-bit float formats, and the conversions that define them. Two are the OCP's (OFP8, revision 1.0).
 
 use crate::DType;
 
@@ -6,21 +6,27 @@ use crate::DType;
 pub struct Fp8 {
     pub fraction_bits: u32,
     pub bias: u32,
-    /// The bits of the greatest finite number. Greater magnitudes are NaN, but for an infinity.
+    /// The bits of the greatest number that a conversion gives.
     pub greatest: u8,
+    /// The bits of the greatest finite number. Greater magnitudes are NaN, but for an infinity.
+    pub last: u8,
     pub infinity: Option<u8>,
+    /// What a NaN becomes. Where this is [`Fp8::SIGN`] there is no negative zero.
+    pub nan: u8,
 }
 
 impl Fp8 {
-    pub const NAN: u8 = 0x7f;
     pub const SIGN: u8 = 0x80;
 
     pub fn of(dtype: DType) -> Fp8 {
-        if dtype == DType::F8E4M3 {
-            Fp8 { fraction_bits: 3, bias: 7, greatest: 0x7e, infinity: None }
-        } else {
-            Fp8 { fraction_bits: 2, bias: 15, greatest: 0x7b, infinity: Some(0x7c) }
-        }
+        let (fraction_bits, bias, greatest, last, infinity, nan) = match dtype {
+            DType::F8E4M3 => (3, 7, 0x7e, 0x7e, None, 0x7f),
+            DType::F8E4M3Fnuz => (3, 8, 0x7f, 0x7f, None, Self::SIGN),
+            DType::F8E5M2Fnuz => (2, 16, 0x7f, 0x7f, None, Self::SIGN),
+            DType::F8E4M3B15 => (3, 15, 0x7e, 0x7f, None, 0x7e),
+            _ => (2, 15, 0x7b, 0x7b, Some(0x7c), 0x7f),
+        };
+        Fp8 { fraction_bits, bias, greatest, last, infinity, nan }
     }
 
     /// The distance between neighbouring numbers with this biased exponent.
@@ -30,7 +36,7 @@ impl Fp8 {
 
     pub fn decode(self, bits: u8) -> f64 {
         let magnitude = bits & !Self::SIGN;
-        let value = if magnitude <= self.greatest {
+        let value = if magnitude <= self.last && (bits, self.nan) != (Self::SIGN, Self::SIGN) {
             let exponent = u32::from(magnitude) >> self.fraction_bits;
             let significand = u32::from(magnitude) - (exponent.saturating_sub(1) << self.fraction_bits);
             f64::from(significand) * self.spacing(exponent)
@@ -45,12 +51,12 @@ impl Fp8 {
     /// Rounds to nearest even, and saturates.
     pub fn encode(self, value: f32) -> u8 {
         if value.is_nan() {
-            return Self::NAN;
+            return self.nan;
         }
         let magnitude = f64::from(value.abs()).min(self.decode(self.greatest));
         let exponent = libm::ilogb(magnitude).saturating_add(self.bias as i32).max(1) as u32;
         let significand = (magnitude / self.spacing(exponent)).round_ties_even() as u32;
         let bits = (((exponent - 1) << self.fraction_bits) + significand) as u8;
-        if value.is_sign_negative() { bits | Self::SIGN } else { bits }
+        if value.is_sign_negative() && (bits, self.nan) != (0, Self::SIGN) { bits | Self::SIGN } else { bits }
     }
 }

@@ -42,7 +42,7 @@ impl Scalar {
             DType::Bool => (value != 0.0).into(),
             DType::F16 => f16::from_f32(value as f32).to_bits().into(),
             DType::BF16 => bf16::from_f32(value as f32).to_bits().into(),
-            DType::F8E4M3 | DType::F8E5M2 => Fp8::of(dtype).encode(value as f32).into(),
+            _ if dtype.is_fp8() => Fp8::of(dtype).encode(value as f32).into(),
             DType::F32 => (value as f32).to_bits().into(),
             DType::F64 => value.to_bits(),
             _ => {
@@ -78,7 +78,7 @@ impl Scalar {
         match self.dtype {
             DType::F16 => f16::from_bits(self.bits as u16).to_f64(),
             DType::BF16 => bf16::from_bits(self.bits as u16).to_f64(),
-            DType::F8E4M3 | DType::F8E5M2 => Fp8::of(self.dtype).decode(self.bits as u8),
+            dtype if dtype.is_fp8() => Fp8::of(dtype).decode(self.bits as u8),
             DType::F32 => f32::from_bits(self.bits as u32).into(),
             DType::F64 => f64::from_bits(self.bits),
             _ => self.as_int() as f64,

@@ -25,27 +25,41 @@ pub enum DType {
     F8E4M3,
     /// The upper half of an `F16`.
     F8E5M2,
+    /// AMD's: as `F8E4M3` with a bias of 8, and with the one NaN in the place of negative zero.
+    F8E4M3Fnuz,
+    /// AMD's: five bits of exponent with a bias of 16, no infinity, and the one NaN in the place of negative zero.
+    F8E5M2Fnuz,
+    /// Triton's: as `F8E4M3` with a bias of 15, and no NaN.
+    F8E4M3B15,
 }
 
 impl DType {
+    /// All but [`DType::RARE_FP8`].
     pub const ALL: [DType; 15] = {
         use DType::*;
         [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, F8E4M3, F8E5M2]
     };
 
+    /// The 8-bit floats that are only stored and converted. `Dot` takes none of them.
+    pub const RARE_FP8: [DType; 3] = [DType::F8E4M3Fnuz, DType::F8E5M2Fnuz, DType::F8E4M3B15];
+
+    #[rustfmt::skip]
     pub fn name(self) -> &'static str {
-        ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64", "f8e4m3", "f8e5m2"]
-            [self as usize]
+        [
+            "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64",
+            "f8e4m3", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz", "f8e4m3b15",
+        ][self as usize]
     }
 
     pub fn from_name(name: &str) -> Option<DType> {
-        Self::ALL.into_iter().find(|dtype| dtype.name() == name)
+        Self::ALL.into_iter().chain(Self::RARE_FP8).find(|dtype| dtype.name() == name)
     }
 
     pub fn bits(self) -> u32 {
         match self {
             Self::Bool => 1,
             Self::I8 | Self::U8 | Self::F8E4M3 | Self::F8E5M2 => 8,
+            Self::F8E4M3Fnuz | Self::F8E5M2Fnuz | Self::F8E4M3B15 => 8,
             Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 16,
             Self::I32 | Self::U32 | Self::F32 => 32,
             Self::I64 | Self::U64 | Self::F64 => 64,
@@ -62,7 +76,12 @@ impl DType {
     }
 
     pub fn is_fp8(self) -> bool {
-        matches!(self, Self::F8E4M3 | Self::F8E5M2)
+        matches!(self, Self::F8E4M3 | Self::F8E5M2 | Self::F8E4M3Fnuz | Self::F8E5M2Fnuz | Self::F8E4M3B15)
+    }
+
+    /// Whether this is a float whose top bit is its sign whatever the others are.
+    pub fn has_negative_zero(self) -> bool {
+        self.is_float() && !matches!(self, Self::F8E4M3Fnuz | Self::F8E5M2Fnuz)
     }
 
     /// Whether this is a float that arithmetic widens to `F32`.

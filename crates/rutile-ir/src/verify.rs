@@ -318,7 +318,7 @@ impl DType {
     pub fn multiplies_into(self, right: DType, sum: DType) -> bool {
         use DType::*;
         match self {
-            F8E4M3 | F8E5M2 => right.is_fp8() && matches!(sum, F32 | F16),
+            F8E4M3 | F8E5M2 => matches!(right, F8E4M3 | F8E5M2) && matches!(sum, F32 | F16),
             _ => self == right && matches!((self, sum), (F64, F64) | (F32 | F16 | BF16, F32) | (F16, F16) | (I8, I32)),
         }
     }

@@ -24,7 +24,10 @@ pub fn widen_fp8(b: &mut Builder, narrow: ValueId) -> ValueId {
     let normal = ((magnitude << shift) + rebias).bitcast(DType::F32);
     let subnormal = magnitude.bitcast(DType::I32).cast(DType::F32) * format.spacing(0);
     let mut wide = normal.unless(magnitude.lt(1 << format.fraction_bits), subnormal);
-    wide = wide.unless(magnitude.gt(i128::from(format.greatest)), f64::NAN);
+    wide = wide.unless(magnitude.gt(i128::from(format.last)), f64::NAN);
+    if format.nan == Fp8::SIGN {
+        wide = wide.unless(bits.eq(i128::from(Fp8::SIGN)), f64::NAN);
+    }
     if let Some(infinity) = format.infinity {
         wide = wide.unless(magnitude.eq(i128::from(infinity)), f64::INFINITY);
     }
@@ -43,6 +46,10 @@ pub fn narrow_to_fp8(b: &mut Builder, wide: ValueId, dtype: DType) -> ValueId {
     // Numbers of this size lie as far apart as the subnormals do, so the sum rounds and its low bits count them.
     let subnormal = (magnitude + format.spacing(0) * f64::from(1 << F32_FRACTION_BITS)).bits();
     let finite = normal.unless(magnitude.lt(format.decode(1 << format.fraction_bits)), subnormal);
-    let bits = (finite | (wide.sign_bit() >> SIGN_SHIFT)).unless(wide.nan(), i128::from(Fp8::NAN));
+    let mut signed = finite | (wide.sign_bit() >> SIGN_SHIFT);
+    if format.nan == Fp8::SIGN {
+        signed = signed.unless((finite & 0xff).eq(0), 0);
+    }
+    let bits = signed.unless(wide.nan(), i128::from(format.nan));
     bits.cast(DType::U8).bitcast(dtype).value
 }

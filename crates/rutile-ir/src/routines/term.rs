@@ -120,6 +120,10 @@ impl Term<'_> {
         self.build(|b| b.math(function, &[self.value]))
     }
 
+    pub fn math_with(self, function: MathFn, other: Self) -> Self {
+        self.build(|b| b.math(function, &[self.value, other.value]))
+    }
+
     pub fn nan(self) -> Self {
         self.ne(self)
     }

@@ -31,6 +31,10 @@ pub fn dtype_name(dtype: DType) -> &'static str {
         DType::F64 => "float64",
         DType::F8E4M3 => "float8_e4m3fn",
         DType::F8E5M2 => "float8_e5m2",
+        DType::F8E4M3Fnuz => "float8_e4m3fnuz",
+        DType::F8E5M2Fnuz => "float8_e5m2fnuz",
+        // PyTorch lacks it, and holds its bits.
+        DType::F8E4M3B15 => "uint8",
     }
 }
 
@@ -113,7 +117,11 @@ impl Tensors {
                 storage_offset: symbols.get("aoti_torch_get_storage_offset")?,
                 storage_bytes: symbols.get("aoti_torch_get_storage_size")?,
                 data: symbols.get("aoti_torch_get_data_ptr")?,
-                dtypes: DType::ALL.into_iter().map(numbered).collect::<Result<Vec<(i32, DType)>>>()?,
+                dtypes: DType::ALL
+                    .into_iter()
+                    .chain([DType::F8E4M3Fnuz, DType::F8E5M2Fnuz])
+                    .map(numbered)
+                    .collect::<Result<Vec<(i32, DType)>>>()?,
                 cpu: constant("device_type_cpu")?,
                 cuda: constant("device_type_cuda")?,
                 strided: constant("layout_strided")?,
