@@ -11,6 +11,7 @@ from rutile.errors import CompilationError, InterpreterError, OutOfResources, Tr
 from rutile.runtime import Config, JITFunction, KernelInterface, autotune, heuristics
 from rutile.runtime._allocation import set_allocator
 from rutile.runtime._async_compile import AsyncCompileMode, FutureKernel
+from rutile.runtime._generated import jit_source
 from rutile.runtime.jit import MockTensor, TensorWrapper, constexpr_function, jit, reinterpret
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ __all__ = [
     "heuristics",
     "install",
     "jit",
+    "jit_source",
     "language",
     "next_power_of_2",
     "reinterpret",

@@ -1,4 +1,4 @@
-"""Random nests of branches, loops and returns give what Python gives for the same text."""
+"""Random nests of branches, loops, jumps and returns give what Python gives for the same text."""
 
 import random
 import runpy
@@ -30,7 +30,9 @@ def block(rng, depth, in_loop):
     lines = []
     for _ in range(rng.randrange(1, 4)):
         kind, (x, y) = rng.randrange(9 if depth < 3 else 3), rng.sample(VARIABLES, 2)
-        if kind == 0 and depth > 0 and not in_loop:
+        if kind == 0 and in_loop and rng.random() < 0.7:
+            lines.append(rng.choice(["break", "continue"]))
+        elif kind == 0 and depth > 0:
             lines.append(f"return {expression(rng)} + 20, {x}")
         elif kind == 1:
             lines.append(f"{x}, {y} = {expression(rng)}, {x}")
@@ -41,12 +43,14 @@ def block(rng, depth, in_loop):
             lines += nested(f"elif {condition(rng)}:") if kind == 4 else []
             lines += nested("else:") if rng.random() < 0.5 else []
         elif kind == 6:
-            lines += nested(f"for {rng.choice([x, '_'])} in range({expression(rng)} % 4):", True)
+            bounds = rng.choice(["{} % 4", "{} % 5, 0, -1", "1, 7, {} + 1"]).format(expression(rng))
+            lines += nested(f"for {rng.choice([x, '_'])} in range({bounds}):", True)
         elif kind == 7:
-            lines += nested(f"for {x} in (1, n):")
+            lines += nested(f"for {x} in (1, n, 2):", True)
         else:
             counter = f"left{depth}"
-            lines += [f"{counter} = 2", *nested(f"while {counter} > 0 and {x} < 9:", True), f"    {counter} -= 1"]
+            header, *body = nested(f"while {counter} > 0 and {x} < 9:", True)
+            lines += [f"{counter} = 3", header, f"    {counter} -= 1", *body]
     return lines
 
 

@@ -21,11 +21,15 @@ def spelt(function):
 def test_declarations_agree_with_the_compilers_tables():
     declared = {
         value._rutile_builtin: spelt(value)
-        for module in (tl, tl.core, libdevice)
+        for module in (tl, tl.core, libdevice, tl.extra.cuda)
         for value in vars(module).values()
-        if hasattr(value, "_rutile_builtin") and value.__doc__ != "Not supported yet."
+        if hasattr(value, "_rutile_builtin") and not isinstance(value, tl.constexpr)
     }
-    rows = {name: spelling for name, spelling in _rutile.builtin_signatures() if name.startswith(("tl.", "libdevice."))}
+    rows = {
+        name: spelling
+        for name, spelling in _rutile.builtin_signatures()
+        if name.startswith(("tl.", "libdevice.", "cuda."))
+    }
     assert declared == rows
 
 

@@ -172,9 +172,7 @@ def apply(out, FUNCTION: tl.constexpr, ARGUMENT: tl.constexpr):
 @pytest.mark.parametrize(
     "function, argument, expected",
     [
-        (tl.join, 1, "`tl.join` is not supported yet"),
-        (tl.extra.libdevice.nextafter, 1, "`libdevice.nextafter` is not supported yet"),
-        (tl.cast, tl.float8e4b15, "the type `fp8e4b15` is not supported yet"),
+        (tl.cast, tl.void, "no value of a kernel can have the type `void`"),
         (tl.cast, torch.float32, "expects a dtype such as `tl.float32` as `dtype`, found `torch.float32`"),
         (math.pow, 2, "`pow` runs at compile time, and cannot take a float64 scalar"),
     ],

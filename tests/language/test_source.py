@@ -3,6 +3,8 @@
 import importlib.util
 import linecache
 import os
+import zipfile
+import zipimport
 
 import pytest
 from rutile.runtime.source import Source, find_source
@@ -70,8 +72,35 @@ def test_a_file_imported_again_gives_its_new_text(tmp_path):
     assert find_source(old).text == "def f(): return 1\n"
     new = load(path, b"\n\ndef f(): return 22\n").f
     assert find_source(new).text == "def f(): return 22\n"
+    assert find_source(old).text == "def f(): return 1\n"
+
+
+@pytest.mark.parametrize("edited", [b"def f(): return 2\n", b"\ndef f(): return 1\n", b"def f(): return (\n"])
+def test_a_file_edited_before_it_was_first_read_is_refused(tmp_path, edited):
+    path = tmp_path / "edited.py"
+    old = load(path, b"def f(): return 1\n").f
+    path.write_bytes(edited)
     with pytest.raises(OSError, match=r"source of `f` is not at line 1 of .*edited\.py"):
         find_source(old)
+
+
+@pytest.mark.parametrize("edit", [lambda path: path.write_text(path.read_text().replace("1", "23")), os.remove])
+def test_a_function_made_after_an_edit_has_the_imported_text(tmp_path, edit):
+    path = tmp_path / "factory.py"
+    make = load(path, b"def make(k):\n    def f(): return k + 1\n    return f\n").make
+    before = find_source(make(0))
+    edit(path)
+    assert find_source(make(0)) == before
+
+
+def test_zip_archive(tmp_path):
+    path = tmp_path / "kernels.zip"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("zipped.py", "# coding: latin-1\r\ndef größe():\r\n\treturn 'µ'\r\n".encode("latin-1"))
+    spec = zipimport.zipimporter(str(path)).find_spec("zipped")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    assert find_source(module.größe).text == "def größe():\n\treturn 'µ'\n"
 
 
 def test_functions_without_source():

@@ -25,10 +25,25 @@ pub struct Object {
 pub enum ObjectKind {
     /// A function in the kernel language, which is inlined where it is called.
     Jitted,
+    /// A function of plain Python, which the host runs. Given a run-time value it is inlined instead.
+    Constexpr,
+    /// A function of plain Python that calls `tl` with Triton's `_semantic`, and is always inlined.
+    Extension,
+    /// A class of named tuples, whose `_fields` names their items.
+    NamedTuple,
+    /// A class whose instances may hold run-time values, in the fields that its `_fields` names.
+    Aggregate,
     Module,
     /// A dtype that the IR lacks.
     UnsupportedType,
     Other,
+}
+
+impl ObjectKind {
+    /// Whether the host has the source of such an object.
+    pub fn is_function(self) -> bool {
+        matches!(self, Self::Jitted | Self::Constexpr | Self::Extension)
+    }
 }
 
 /// The error is a sentence for the user, to which the evaluator adds the place.

@@ -22,7 +22,7 @@ pub use builtins::{Builtin, builtins, precision_named};
 pub use diagnostic::{Error, ErrorKind};
 pub use host::{Host, HostResult, Object, ObjectKind, Source};
 pub use syntax::{Definition, Definitions};
-pub use value::{Range, Tuple, Value};
+pub use value::{Range, Record, Tuple, Value};
 pub use view::View;
 
 use crate::diagnostic::Diagnostic;
@@ -34,6 +34,10 @@ pub enum Argument {
     Value(Element, Facts),
     Constant(Value),
     Tuple(Vec<Argument>),
+    NamedTuple {
+        class: Object,
+        items: Vec<Argument>,
+    },
     /// A tensor descriptor. Its scalars are a pointer, an `i32` extent for each axis of the block, and an `i64` stride
     /// for each but the last.
     Descriptor {
@@ -51,6 +55,8 @@ pub struct Options {
     pub debug: bool,
     /// That of a matrix product which names none, in place of `Tf32`.
     pub precision: Option<Precision>,
+    /// What `tl.extra.cuda.num_warps` gives.
+    pub num_warps: u32,
 }
 
 /// The IR's count of stages for a `num_stages`, which only advises. Triton's 0 means no pipeline, as 1 does.

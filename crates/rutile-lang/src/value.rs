@@ -6,7 +6,7 @@ use rutile_ir::{DType, Element, LoopOptions, Scalar, Type, ValueId};
 
 use crate::builtins::{self, Builtin};
 use crate::diagnostic::{Result, refuse};
-use crate::{Object, View, limits};
+use crate::{Object, ObjectKind, View, limits};
 
 #[derive(Clone, Debug)]
 pub enum Value {
@@ -22,7 +22,7 @@ pub enum Value {
     Scalar(Scalar),
     /// A scalar or a tile that only a launch knows.
     Tensor(ValueId),
-    /// A tuple or a list.
+    /// A tuple, a list, a named tuple or an aggregate.
     Tuple(Rc<Tuple>),
     /// A dtype, a pointer type or a block type.
     Type(Type),
@@ -32,21 +32,41 @@ pub enum Value {
     /// A block pointer or a tensor descriptor.
     View(Rc<View>),
     Builtin(&'static Builtin),
-    /// A builtin with the tensor that is its first argument.
-    Method(&'static Builtin, Rc<Value>),
-    /// One of Triton's functions that Rutile lacks, by name.
-    Unsupported(Rc<str>),
+    /// A function, and the value that is its first argument.
+    Method(Rc<[Value; 2]>),
     Object(Object),
 }
 
 #[derive(Debug)]
 pub struct Tuple {
     pub items: Vec<Value>,
-    /// The names of a named tuple's items, or none.
-    pub fields: Vec<Rc<str>>,
+    pub record: Record,
     /// The items at every level. Sharing would otherwise let a short program build one too large to walk.
     weight: usize,
     depth: usize,
+}
+
+/// What a named tuple or an aggregate has beyond its items. A plain tuple has the default.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Record {
+    pub class: Option<Object>,
+    /// The items' names.
+    pub fields: Vec<Rc<str>>,
+}
+
+impl Record {
+    pub(crate) fn place_of(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| **field == *name)
+    }
+
+    pub(crate) fn is_aggregate(&self) -> bool {
+        self.class.is_some_and(|class| class.kind == ObjectKind::Aggregate)
+    }
+
+    /// Whether one variable may hold either, by a run-time choice. A plain tuple passes for a named one.
+    pub(crate) fn is_like(&self, other: &Record) -> bool {
+        self == other || self.class.xor(other.class).is_some_and(|only| only.kind != ObjectKind::Aggregate)
+    }
 }
 
 #[derive(Debug)]
@@ -59,12 +79,12 @@ pub struct Range {
 
 impl Value {
     /// The function that the package `rutile.language` declares under this name, such as `tl.load`.
-    pub fn builtin(name: &str) -> Value {
-        builtins::find(name).map_or_else(|| Value::Unsupported(name.into()), Value::Builtin)
+    pub fn builtin(name: &str) -> Option<Value> {
+        builtins::find(name).map(Value::Builtin)
     }
 
     /// A tuple, if it is within the limits on size and nesting.
-    pub fn named_tuple(items: Vec<Value>, fields: Vec<Rc<str>>) -> Result<Value, String> {
+    pub fn record(items: Vec<Value>, record: Record) -> Result<Value, String> {
         let weight = items.iter().map(|item| 1 + item.weight()).sum();
         let depth_of = |item: &Value| if let Value::Tuple(tuple) = item { tuple.depth } else { 0 };
         let depth = 1 + items.iter().map(depth_of).max().unwrap_or(0);
@@ -74,11 +94,15 @@ impl Value {
         if depth > limits::TUPLE_DEPTH {
             return Err(format!("tuples may nest at most {} deep", limits::TUPLE_DEPTH));
         }
-        Ok(Value::Tuple(Rc::new(Tuple { items, fields, weight, depth })))
+        Ok(Value::Tuple(Rc::new(Tuple { items, record, weight, depth })))
     }
 
     pub(crate) fn tuple(items: impl IntoIterator<Item = Value>) -> Result<Value> {
-        Ok(Value::named_tuple(items.into_iter().collect(), Vec::new())?)
+        Ok(Value::record(items.into_iter().collect(), Record::default())?)
+    }
+
+    pub(crate) fn method(builtin: &'static Builtin, receiver: Value) -> Value {
+        Value::Method(Rc::new([Value::Builtin(builtin), receiver]))
     }
 
     pub(crate) fn string(text: &str) -> Result<Value> {
@@ -113,7 +137,7 @@ impl Value {
     pub(crate) fn is_dynamic(&self) -> bool {
         match self {
             Value::Tensor(_) | Value::View(_) => true,
-            Value::Method(_, receiver) => receiver.is_dynamic(),
+            Value::Method(parts) => parts[1].is_dynamic(),
             Value::Tuple(tuple) => tuple.items.iter().any(Value::is_dynamic),
             Value::Slice(bounds) => bounds.iter().any(Value::is_dynamic),
             Value::Range(range) => range.bounds.iter().any(Value::is_dynamic),
@@ -179,9 +203,11 @@ impl Value {
 
     /// What a variable holds once this is assigned to it: Python's numbers become scalar tensors, as in Triton.
     pub(crate) fn typed(self) -> Value {
-        if let Value::Tuple(tuple) = &self {
+        if let Value::Tuple(tuple) = &self
+            && !tuple.record.is_aggregate()
+        {
             let items = tuple.items.iter().cloned().map(Value::typed).collect();
-            return Value::Tuple(Rc::new(Tuple { items, fields: tuple.fields.clone(), ..**tuple }));
+            return Value::Tuple(Rc::new(Tuple { items, record: tuple.record.clone(), ..**tuple }));
         }
         self.own_dtype().and_then(|dtype| self.as_scalar(dtype)).map_or(self, Value::Scalar)
     }
@@ -194,10 +220,10 @@ impl Value {
             (Value::Bool(a), Value::Bool(b)) => a == b,
             (Value::Int(a), Value::Int(b)) => a == b,
             (Value::Float(a), Value::Float(b)) => a.to_bits() == b.to_bits(),
-            (Value::Str(a), Value::Str(b)) | (Value::Unsupported(a), Value::Unsupported(b)) => a == b,
+            (Value::Str(a), Value::Str(b)) => a == b,
             (Value::Scalar(a), Value::Scalar(b)) => a == b,
             (Value::Tensor(a), Value::Tensor(b)) => a == b,
-            (Value::Tuple(a), Value::Tuple(b)) => Rc::ptr_eq(a, b) || (a.fields == b.fields && all(&a.items, &b.items)),
+            (Value::Tuple(a), Value::Tuple(b)) => Rc::ptr_eq(a, b) || (a.record == b.record && all(&a.items, &b.items)),
             (Value::Type(a), Value::Type(b)) => a == b,
             (Value::Slice(a), Value::Slice(b)) => all(&a[..], &b[..]),
             (Value::Range(a), Value::Range(b)) => {
@@ -205,7 +231,7 @@ impl Value {
             }
             (Value::View(a), Value::View(b)) => a.is_like(b) && a.scalars().zip(b.scalars()).all(|(a, b)| a.is_same(b)),
             (Value::Builtin(a), Value::Builtin(b)) => a.name == b.name,
-            (Value::Method(a, x), Value::Method(b, y)) => a.name == b.name && x.is_same(y),
+            (Value::Method(a), Value::Method(b)) => all(&a[..], &b[..]),
             (Value::Object(a), Value::Object(b)) => a == b,
             _ => false,
         }
@@ -219,6 +245,9 @@ pub(crate) fn spell(ty: &Type) -> String {
         DType::BF16 => "bfloat16".to_owned(),
         DType::F8E4M3 => "float8e4nv".to_owned(),
         DType::F8E5M2 => "float8e5".to_owned(),
+        DType::F8E4M3Fnuz => "float8e4b8".to_owned(),
+        DType::F8E5M2Fnuz => "float8e5b16".to_owned(),
+        DType::F8E4M3B15 => "float8e4b15".to_owned(),
         _ if dtype.is_float() => format!("float{}", dtype.bits()),
         _ if dtype.is_signed() => format!("int{}", dtype.bits()),
         _ => format!("uint{}", dtype.bits()),

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use rutile_ir::{DType, Padding, Scalar, Type, Window};
 
 use crate::diagnostic::{Result, refuse};
-use crate::{Value, builtins};
+use crate::{Record, Value, builtins};
 
 #[derive(Clone, Debug)]
 pub struct View {
@@ -25,10 +25,6 @@ pub(crate) enum ViewKind {
     BlockPointer,
     Descriptor(Padding),
 }
-
-/// The methods that Triton's descriptors have and Rutile's lack.
-const UNSUPPORTED_METHODS: [&str; 8] =
-    ["atomic_add", "atomic_and", "atomic_max", "atomic_min", "atomic_or", "atomic_xor", "gather", "scatter"];
 
 impl View {
     /// Refuses a block that no descriptor may have.
@@ -73,19 +69,20 @@ impl View {
     }
 
     pub(crate) fn attribute(self: &Rc<View>, name: &str) -> Result<Option<Value>> {
-        let method = |row: &str| builtins::find(row).map(|row| Value::Method(row, Rc::new(Value::View(self.clone()))));
+        let method = |row: &str| builtins::find(row).map(|row| Value::method(row, Value::View(self.clone())));
         let block = Value::Type(self.block.clone());
         Ok(Some(match (self.kind, name) {
             (ViewKind::BlockPointer, "advance" | "store") => return Ok(method(&format!("tl.{name}"))),
             // Its type is that of a pointer to a block, of which kernels read only what it points to.
-            (ViewKind::BlockPointer, "dtype" | "type") => Value::named_tuple(vec![block], vec!["element_ty".into()])?,
+            (ViewKind::BlockPointer, "dtype" | "type") => {
+                Value::record(vec![block], Record { class: None, fields: vec!["element_ty".into()] })?
+            }
             (ViewKind::BlockPointer, _) => return Ok(None),
             (_, "dtype") => Value::Type(Type::scalar(self.block.element)),
             (_, "block_type") => block,
             (_, "block_shape") => Value::tuple(self.block.shape.iter().map(|&extent| Value::Int(extent.into())))?,
             (_, "shape") => Value::tuple(self.extents.iter().cloned())?,
             (_, "strides") => Value::tuple(self.strides.iter().cloned())?,
-            _ if UNSUPPORTED_METHODS.contains(&name) => Value::Unsupported(format!("descriptor.{name}").into()),
             _ => return Ok(method(&format!("descriptor.{name}"))),
         }))
     }

@@ -1,6 +1,7 @@
 """The language of kernels, by custom imported as `tl`."""
 
-from rutile.language import core, extra, math, random, standard, target_info
+from rutile.language import core, extra, math, random, semantic, standard, target_info
+from rutile.language._types import str_to_ty
 from rutile.language.core import (
     TRITON_MAX_TENSOR_NUMEL,
     PropagateNan,
@@ -82,8 +83,10 @@ from rutile.language.core import (
     sub,
     tensor,
     tensor_descriptor,
+    to_tensor,
     trans,
     tuple,
+    tuple_type,
     uint8,
     uint16,
     uint32,
@@ -256,6 +259,7 @@ __all__ = [
     "reduce_or",
     "reshape",
     "rsqrt",
+    "semantic",
     "sigmoid",
     "sin",
     "slice",
@@ -270,15 +274,18 @@ __all__ = [
     "static_range",
     "store",
     "store_tensor_descriptor",
+    "str_to_ty",
     "sub",
     "sum",
     "swizzle2d",
     "target_info",
     "tensor",
     "tensor_descriptor",
+    "to_tensor",
     "topk",
     "trans",
     "tuple",
+    "tuple_type",
     "uint8",
     "uint16",
     "uint32",

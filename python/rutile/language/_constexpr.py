@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
@@ -12,6 +13,8 @@ _R = TypeVar("_R")
 
 
 def unwrap(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map(unwrap, value))
     return value.value if isinstance(value, constexpr) else value
 
 
@@ -23,13 +26,24 @@ def _arithmetic(operation: Callable[[Any, Any], Any]) -> tuple[Callable[[constex
     )
 
 
+@dataclass(frozen=True)
+class constexpr_type:
+    """The type of a `constexpr`, which is its value."""
+
+    value: Any
+
+
 class constexpr:
     """As an annotation, a parameter or variable that is known at compile time. As a call, such a value."""
 
     _rutile_builtin = "tl.constexpr"
 
     def __init__(self, value: Any) -> None:
-        self.value = unwrap(value)
+        self.value: Any = value.value if isinstance(value, constexpr) else value
+
+    @property
+    def type(self) -> constexpr_type:
+        return constexpr_type(self.value)
 
     __add__, __radd__ = _arithmetic(operator.add)
     __sub__, __rsub__ = _arithmetic(operator.sub)
@@ -103,9 +117,13 @@ class ConstexprFunction(Generic[_P, _R]):
             return self if instance is None else partial(self, instance)
 
 
+class Extension(ConstexprFunction[_P, _R]):
+    """A function of plain Python that takes Triton's `_semantic`. A kernel inlines it, as if it were jitted."""
+
+
 def constexpr_function(fn: Callable[_P, _R]) -> ConstexprFunction[_P, _R]:
     """Lets kernels call `fn`, which runs as ordinary Python while they compile.
 
-    Its result must depend on its arguments alone, since a compiled kernel is used again without calling it.
+    A kernel is compiled again when something that `fn` read has changed.
     """
     return ConstexprFunction(fn)

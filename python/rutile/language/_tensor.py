@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rutile.language import _types
@@ -13,6 +14,7 @@ Operand: TypeAlias = "tensor | constexpr | bool | int | float"
 Int: TypeAlias = "int | constexpr"
 Flag: TypeAlias = "bool | constexpr"
 Shape: TypeAlias = "Sequence[Int]"
+_Index: TypeAlias = "Int | slice | EllipsisType | None"
 
 
 class tensor:
@@ -36,7 +38,7 @@ class tensor:
 
         def to(self, dtype: _types.dtype, fp_downcast_rounding: str | None = None, bitcast: Flag = False) -> tensor: ...
         def __getattr__(self, method: str) -> Callable[..., Any]: ...
-        def __getitem__(self, index: slice | tuple[slice | None, ...] | None) -> tensor: ...
+        def __getitem__(self, index: _Index | tuple[_Index, ...]) -> tensor: ...
         def __neg__(self) -> tensor: ...
         def __add__(self, other: Operand) -> tensor: ...
         def __eq__(self, other: Operand) -> tensor: ...  # type: ignore[override]
@@ -71,3 +73,14 @@ class tensor_descriptor:
 
         def store(self, offsets: Sequence[Operand], value: tensor) -> None:
             """Writes the block at `offsets`, but for the lanes outside the tensor."""
+
+        def atomic_add(self, offsets: Sequence[Operand], value: tensor) -> None:
+            """Updates each lane of the block at `offsets` atomically, but for those outside the tensor."""
+
+        atomic_and = atomic_or = atomic_xor = atomic_min = atomic_max = atomic_add
+
+        def gather(self, x_offsets: tensor, y_offset: Operand) -> tensor:
+            """The listed rows of a matrix whose block is one row, from the column `y_offset` on."""
+
+        def scatter(self, value: tensor, x_offsets: tensor, y_offset: Operand) -> None:
+            """Writes the rows that `gather` would read."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from rutile.language._constexpr import constexpr_function, unwrap
+from rutile.language._constexpr import constexpr_function, constexpr_type, unwrap
 
 # Width, bits of mantissa and exponent bias.
 _FLOATS = {
@@ -20,6 +20,13 @@ _FLOATS = {
     "bf16": (16, 7, 127),
     "fp32": (32, 23, 127),
     "fp64": (64, 52, 1023),
+}
+_FP8_IR_NAMES = {
+    "fp8e4nv": "f8e4m3",
+    "fp8e5": "f8e5m2",
+    "fp8e4b8": "f8e4m3fnuz",
+    "fp8e5b16": "f8e5m2fnuz",
+    "fp8e4b15": "f8e4m3b15",
 }
 
 
@@ -51,7 +58,7 @@ class dtype:
         self.primitive_bitwidth = 0
         if self.is_floating():
             self.primitive_bitwidth, self.fp_mantissa_width, self.exponent_bias = _FLOATS[self.name]
-            self._ir_name = {"fp8e4nv": "f8e4m3", "fp8e5": "f8e5m2"}.get(self.name, self.name.replace("fp", "f"))
+            self._ir_name = _FP8_IR_NAMES.get(self.name, self.name.replace("fp", "f"))
         elif self.is_int():
             self.primitive_bitwidth = self.int_bitwidth = int(self.name.rpartition("int")[2])
             self.int_signedness = dtype.SIGNEDNESS.SIGNED if self.is_int_signed() else dtype.SIGNEDNESS.UNSIGNED
@@ -171,6 +178,20 @@ class block_type(dtype):
         return self.numel * self.element_ty.itemsize
 
 
+class tuple_type:
+    """The type of a tuple: those of its items, and their names if it has any."""
+
+    def __init__(self, types: Sequence[Any], fields: Sequence[str] | None = None) -> None:
+        self.types = list(types)
+        self.fields = list(fields or [""] * len(self.types))
+
+    def __getitem__(self, index: int) -> Any:
+        return self.types[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple_type) and (self.types, self.fields) == (other.types, other.fields)
+
+
 class const:
     """As an annotation, a pointer parameter that the kernel only reads through."""
 
@@ -203,6 +224,17 @@ def from_ir(name: str, is_pointer: bool, shape: Sequence[int]) -> dtype:
     """The object that stands for one of the compiler's types."""
     element = pointer_type(_BY_IR_NAME[name]) if is_pointer else _BY_IR_NAME[name]
     return block_type(element, shape) if shape else element
+
+
+def str_to_ty(name: str | tuple[Any, ...], c: object = None) -> Any:
+    """The type that a signature calls `name`, such as "*fp32" or "i64". For "constexpr" it is that of the value `c`."""
+    if isinstance(name, tuple):
+        return tuple_type([str_to_ty(item, c) for item in name], getattr(name, "_fields", None))
+    if name.startswith("*"):
+        return pointer_type(str_to_ty(name[1:].removeprefix("k")), const=name.startswith("*k"))
+    if name.startswith("constexpr"):
+        return constexpr_type(c)
+    return dtype(name) if name in _FLOATS else int1 if name in ("i1", "u1", "B") else _BY_IR_NAME[name]
 
 
 @constexpr_function

@@ -5,7 +5,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from rutile.language._builtin import builtin, unsupported
+from rutile.language._builtin import builtin
+from rutile.language._constexpr import constexpr_function
 from rutile.language._tensor import Flag, Int, Operand, Shape, tensor
 from rutile.language._types import dtype
 
@@ -126,8 +127,39 @@ def cumprod(input: tensor, axis: Int = 0, reverse: Flag = False) -> tensor:
     """The running products along `axis`."""
 
 
-bitonic_merge = unsupported("tl.bitonic_merge")
-flip = unsupported("tl.flip")
-interleave = unsupported("tl.interleave")
-sort = unsupported("tl.sort")
-topk = unsupported("tl.topk")
+@builtin
+def sort(x: tensor, dim: Int | None = None, descending: Flag = False) -> tensor:
+    """The lanes in order along `dim`, or along the last axis. A NaN is greater than every number."""
+
+
+@builtin
+def topk(x: tensor, k: Int, dim: Int | None = None) -> tensor:
+    """The `k` greatest lanes along `dim`, or along the last axis, the greatest first."""
+
+
+@builtin
+def bitonic_merge(x: tensor, dim: Int | None = None, descending: Flag = False) -> tensor:
+    """As `sort`, but quicker, for a power of two lanes that rise and then fall."""
+
+
+@builtin
+def flip(x: tensor, dim: Int | None = None) -> tensor:
+    """The lanes in reverse along `dim`, or along the last axis."""
+
+
+@builtin
+def interleave(a: Operand, b: Operand) -> tensor:
+    """The lanes of both in turn, along the last axis."""
+
+
+# Kernel libraries import these two.
+
+
+@constexpr_function
+def _log2(i: int) -> int:
+    return (i or 1).bit_length() - 1
+
+
+@constexpr_function
+def _is_power_of_two(i: int) -> bool:
+    return i > 0 and i.bit_count() == 1

@@ -19,7 +19,14 @@ Description = tuple[Any, ...]
 Path = tuple[int, ...]
 """A parameter's index, then those within its nested tuples."""
 
-_IRREGULAR = {"u1": "bool", "fp8e4nv": "f8e4m3", "fp8e5": "f8e5m2"}
+_IRREGULAR = {
+    "u1": "bool",
+    "fp8e4nv": "f8e4m3",
+    "fp8e5": "f8e5m2",
+    "fp8e4b8": "f8e4m3fnuz",
+    "fp8e5b16": "f8e5m2fnuz",
+    "fp8e4b15": "f8e4m3b15",
+}
 _IR_NAMES = {name: _IRREGULAR.get(name, name.replace("fp", "f")) for name in type_canonicalisation_dict.values()}
 _TRITON_NAMES = {own: name for name, own in _IR_NAMES.items()}
 

@@ -1,11 +1,24 @@
-"""Finds a function's text in its file, by its code object."""
+"""Finds a function's text in its file, by its code object.
+
+A file that has changed since this process began may not be the one that was imported. Then a text counts only if
+Python compiles it to the very code that the function has.
+"""
 
 from __future__ import annotations
 
 import linecache
-from collections.abc import Callable
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import decode_source
+from pathlib import Path
+from types import CodeType
 from typing import Any
+from zipimport import zipimporter
 
 from rutile import _rutile
 
@@ -22,9 +35,58 @@ class Source:
     indent: int
 
 
-# Each file's functions, beside the very list of lines that they were found in: linecache makes a new list when it
-# reads a file again.
-_files: dict[str, tuple[list[str], _rutile.Definitions]] = {}
+def _process_start() -> float:
+    """When this process began, or else now, as a file's times count."""
+    if sys.platform != "linux" or not (stat := Path("/proc/self/stat")).exists():
+        return time.time()
+    ticks = int(stat.read_bytes().rpartition(b")")[2].split()[19])  # proc(5): field 22, starttime
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+
+
+_STARTED = _process_start()
+
+
+def _within(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _within(constant)
+
+
+class _Reading:
+    """A file as it was at one time."""
+
+    def __init__(self, file: str, lines: list[str]) -> None:
+        self.file, self.lines = file, lines
+        self.definitions = _rutile.Definitions(file, "".join(lines))
+
+    @cached_property
+    def codes(self) -> set[CodeType]:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return set(_within(compile("".join(self.lines).lstrip("\ufeff"), self.file, "exec", dont_inherit=True)))
+        except SyntaxError:
+            return set()
+
+
+# The readings of each file, the latest first.
+_readings: dict[str, list[_Reading]] = {}
+
+
+def _lines(fn: Callable[..., Any]) -> list[str]:
+    file, loader = fn.__code__.co_filename, fn.__globals__.get("__loader__")
+    # What linecache gets from an archive is read as UTF-8, whatever the file declares.
+    if isinstance(loader, zipimporter) and file.startswith(loader.archive):
+        return [f"{line}\n" for line in decode_source(loader.get_data(file)).split("\n")]
+    linecache.checkcache(file)
+    return linecache.getlines(file, fn.__globals__)
+
+
+def _may_have_changed(fn: Callable[..., Any]) -> bool:
+    path = getattr(fn.__globals__.get("__loader__"), "archive", fn.__code__.co_filename)
+    # A notebook's cell has no file, and its name is its own.
+    return os.path.exists(path) and os.stat(path).st_ctime >= _STARTED
 
 
 def find_source(fn: Callable[..., Any]) -> Source:
@@ -33,21 +95,21 @@ def find_source(fn: Callable[..., Any]) -> Source:
     if code is None or code.co_name == "<lambda>":
         raise TypeError(f"a kernel is a function written with `def`, and {fn!r} is not")
     file = code.co_filename
-    linecache.checkcache(file)
-    lines = linecache.getlines(file, fn.__globals__)
-    if not lines:
+    lines, readings = _lines(fn), _readings.setdefault(file, [])
+    if lines and not (readings and readings[0].lines == lines):
+        readings.insert(0, _Reading(file, lines))
+    if not readings:
         raise OSError(
-            f"`{code.co_name}` has no source to compile, since {file} cannot be read. "
-            "Define it in a file or a notebook cell, not through exec or on standard input."
+            f"`{code.co_name}` has no source to compile, since {file} cannot be read. Define it in a file or a "
+            "notebook cell, or with rutile.jit_source, not through exec or on standard input."
         )
-    known = _files.get(file)
-    if known is None or known[0] is not lines:
-        known = _files[file] = lines, _rutile.Definitions(file, "".join(lines))
-    found = known[1].find(code.co_name, code.co_firstlineno)
-    if found is None:
-        raise OSError(
-            f"the source of `{code.co_name}` is not at line {code.co_firstlineno} of {file}. "
-            "If the file has changed since it was imported, import it again."
-        )
-    text, first_line, indent = found
-    return Source(text, file, first_line, indent)
+    changed = not lines or _may_have_changed(fn)
+    for reading in readings:
+        found = reading.definitions.find(code.co_name, code.co_firstlineno)
+        if found and (not changed or code in reading.codes):
+            text, first_line, indent = found
+            return Source(text, file, first_line, indent)
+    raise OSError(
+        f"the source of `{code.co_name}` is not at line {code.co_firstlineno} of {file}. "
+        "If the file has changed since it was imported, import it again."
+    )

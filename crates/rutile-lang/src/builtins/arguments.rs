@@ -50,6 +50,12 @@ impl Call {
         self.arguments.iter().find(|argument| argument.name == name && !matches!(argument.value(), Value::None))
     }
 
+    /// The axis of the first argument that `dim` names, or else its last.
+    pub fn dim(&self, e: &mut Evaluator) -> Result<Axis> {
+        let rank = self[0].ty(e)?.rank();
+        self.get("dim").map_or_else(|| self[0].axis_among(-1, rank), |dim| dim.axis(e, rank))
+    }
+
     /// An option that is false unless it is given.
     pub fn flag(&self, e: &mut Evaluator, name: &str) -> Result<bool> {
         self.get(name).map_or(Ok(false), |argument| argument.read(e, Evaluator::truth))
@@ -106,6 +112,19 @@ impl Argument {
         self.read(e, Evaluator::number_dtype)
     }
 
+    pub fn integer_dtype(&self, e: &mut Evaluator) -> Result<DType> {
+        Some(self.dtype(e)?).filter(|dtype| dtype.is_int()).ok_or_else(|| self.expected(e, "integers"))
+    }
+
+    pub fn word_dtype(&self, e: &mut Evaluator) -> Result<DType> {
+        let is_word = |dtype: &DType| dtype.is_int() && dtype.bits() >= 32;
+        Some(self.dtype(e)?).filter(is_word).ok_or_else(|| self.expected(e, "32- or 64-bit integers"))
+    }
+
+    pub fn text(&self, e: &mut Evaluator) -> Result<String> {
+        if let Value::Str(text) = self.value() { Ok(text.to_string()) } else { Err(self.expected(e, "a string")) }
+    }
+
     fn known_int(&self, e: &mut Evaluator, value: &Value) -> Result<i128> {
         let refusal = |e: &mut Evaluator| e.known_int(value, &format!("`{}` of `{}`", self.name, self.callee));
         value.as_int().map_or_else(|| refusal(e), Ok).map_err(|error| self.blame(error))
@@ -156,7 +175,7 @@ impl Argument {
         match self.value() {
             Value::Type(ty) => Ok(ty.element),
             Value::Object(Object { kind: ObjectKind::UnsupportedType, .. }) => {
-                Err(self.blame(format!("{} is not supported yet", e.describe(self.value()))))
+                Err(self.blame(format!("no value of a kernel can have {}", e.describe(self.value()))))
             }
             _ => Err(self.expected(e, "a dtype such as `tl.float32`")),
         }

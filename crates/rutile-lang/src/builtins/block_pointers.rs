@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use ruff_python_ast::Operator;
-use rutile_ir::{Access, Axis, BinaryOp, Comparison, DType, ValueId};
+use rutile_ir::{Access, Axis, BinaryOp, Comparison, DType, ValueId, routines};
 
 use super::{Builtin, Call, function, method_too};
 use crate::Value;
@@ -60,22 +60,31 @@ pub(super) fn store(e: &mut Evaluator, call: &Call, view: &View, access: Access)
     Ok(Value::None)
 }
 
-/// Each lane's address, and whether it lies inside along the checked axes. Only the scalar `corner` and the mask
-/// depend on the offsets, so that the rest leaves a loop that advances them.
 fn lanes(e: &mut Evaluator, call: &Call, view: &View) -> Result<(ValueId, Option<ValueId>)> {
     if let Some(masking) = call.get("mask").or(call.get("other")) {
         let error = masking.blame("a block pointer takes no `mask` and no `other`".to_owned());
         return Err(error.help("use `boundary_check` and `padding_option`".to_owned()));
     }
+    let checked = checked_axes(e, call, view.block.rank())?;
+    addresses(e, view, None, &checked)
+}
+
+/// Each lane's address, and whether it lies inside along the checked axes. Only the scalar `corner` and the mask
+/// depend on the offsets, so that the rest leaves a loop that advances them. `rows` stands for counting along axis 0.
+pub(super) fn addresses(
+    e: &mut Evaluator,
+    view: &View,
+    rows: Option<ValueId>,
+    checked: &[Axis],
+) -> Result<(ValueId, Option<ValueId>)> {
     let mut corner = view.base.clone();
     for (offset, stride) in view.offsets.iter().zip(&view.strides) {
         corner = step(e, &corner, offset, stride)?;
     }
-    let (checked, rank) = (checked_axes(e, call, view.block.rank())?, view.block.rank());
-    let (mut pointers, mut bounds) = (corner, Vec::new());
+    let (mut pointers, mut bounds, rank) = (corner, Vec::new(), view.block.rank());
     for axis in 0..rank {
-        let (along, others) = (e.ir.iota(view.block.shape[axis]), (0..rank).filter(|&other| other != axis));
-        let index = Value::Tensor(others.fold(along, |index, other| e.ir.expand_dims(index, Axis(other))));
+        let places = rows.filter(|_| axis == 0).unwrap_or_else(|| e.ir.iota(view.block.shape[axis]));
+        let index = Value::Tensor(routines::along(&mut e.ir, places, Axis(axis), rank));
         pointers = step(e, &pointers, &index, &view.strides[axis])?;
         if checked.contains(&Axis(axis)) {
             let place = e.lanewise(BinaryOp::Add, DType::I32, &view.offsets[axis], &index)?;

@@ -8,6 +8,8 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::eval::Evaluator;
 use crate::{ErrorKind, Value};
 
+const PRINT: &str = "prefix, *args, hex?";
+
 pub(super) const ROWS: &[Builtin] = &[
     function("tl.multiple_of", "input, values", |e, call| hint(e, call, HintKind::MultipleOf)),
     function("tl.max_contiguous", "input, values", |e, call| hint(e, call, HintKind::Contiguous)),
@@ -19,6 +21,8 @@ pub(super) const ROWS: &[Builtin] = &[
     function("tl.debug_barrier", "", |_, _| Ok(Value::None)),
     function("tl.static_assert", "cond, msg?", static_assert),
     function("tl.device_assert", "cond, msg?, mask?", device_assert),
+    function("tl.device_print", PRINT, device_print),
+    function("print", PRINT, device_print),
     function("tl.static_print", "*values, sep?, end?, file?, flush?", static_print),
 ];
 
@@ -75,5 +79,22 @@ fn static_print(e: &mut Evaluator, call: &Call) -> Result<Value> {
     let (separator, end) = (text(e, call, "sep", " ")?, text(e, call, "end", "\n")?);
     e.spend(texts.iter().map(|text| (text.len() + separator.len() + end.len()) / 16).sum())?;
     e.printed += &(texts.join(&separator) + &end);
+    Ok(Value::None)
+}
+
+/// The labels are Triton's, since scripts read them.
+fn device_print(e: &mut Evaluator, call: &Call) -> Result<Value> {
+    let (prefix, values, hex) = (call[0].text(e)?, call[1].value().as_items(), call.flag(e, "hex")?);
+    let prefix = format!(" {}", prefix.strip_prefix(' ').unwrap_or(&prefix));
+    if values.is_empty() {
+        e.ir.print(prefix.as_str(), None, hex);
+    }
+    let stem = prefix.strip_suffix(' ').unwrap_or(&prefix);
+    let stem = stem.strip_suffix(':').unwrap_or(stem);
+    for (index, value) in values.iter().enumerate() {
+        let which = if values.len() > 1 { format!("(operand {index}) ") } else { String::new() };
+        let value = call[1].read(e, |e, _| e.materialize(value))?;
+        e.ir.print(format!("{stem}: {which}"), Some(value), hex);
+    }
     Ok(Value::None)
 }

@@ -80,11 +80,11 @@ pub(super) fn floats(
 }
 
 /// As [`floats`], but gives the result unrounded, with the operands' common type.
-pub(super) fn wide_floats(
+pub(super) fn wide_floats<T>(
     e: &mut Evaluator,
     operands: &[Argument],
-    build: impl FnOnce(&mut Builder, &[ValueId]) -> ValueId,
-) -> Result<(ValueId, DType)> {
+    build: impl FnOnce(&mut Builder, &[ValueId]) -> T,
+) -> Result<(T, DType)> {
     let mut widest = operands[0].value().clone();
     for operand in operands {
         operand.dtype(e)?;
@@ -146,7 +146,7 @@ pub(super) fn abs(e: &mut Evaluator, call: &Call) -> Result<Value> {
     let (dtype, value) = (call[0].dtype(e)?, call[0].value());
     Ok(match value.as_int() {
         Some(known) => Value::Scalar(Scalar::int(dtype, known.abs())),
-        None if dtype.is_fp8() => e.on_bits(BinaryOp::And, value, 0x7f)?,
+        None if dtype.is_fp8() && dtype.has_negative_zero() => e.on_bits(BinaryOp::And, value, 0x7f)?,
         None if dtype.is_int() && !dtype.is_signed() => value.clone(),
         None => {
             let lanes = call[0].tensor(e)?;

@@ -33,7 +33,7 @@ fn load(e: &mut Evaluator, call: &Call) -> Result<Value> {
     if let (Some(other), None) = (other, call.get("mask")) {
         return Err(other.blame("`other` fills the lanes that `mask` turns off, and there is no `mask`".to_owned()));
     }
-    let shape = shape(e, call, ["mask", "other"])?;
+    let shape = shape(e, call, &["mask", "other"])?;
     let other = other.map(|other| other.read(e, |e, value| e.lanes(value, dtype.into()))).transpose()?;
     let pointer = e.ir.broadcast_to(pointer, &shape);
     Ok(Value::Tensor(e.ir.load(pointer, mask, other, access)))
@@ -46,18 +46,14 @@ fn store(e: &mut Evaluator, call: &Call) -> Result<Value> {
     }
     let ((pointer, dtype), mask) = (pointer(e, call)?, mask(e, call)?);
     call[1].ty(e)?;
-    let shape = shape(e, call, ["value", "mask"])?;
-    if shape != e.ir.ty(pointer).shape {
-        let help = "give each lane an address of its own, or reduce the value first".to_owned();
-        return Err(call[0].expected(e, &format!("pointers of shape {shape:?}")).help(help));
-    }
+    check_one_address_each(e, call, &["value", "mask"])?;
     let value = call[1].read(e, |e, value| e.lanes(value, dtype.into()))?;
     e.ir.store(pointer, value, mask, access);
     Ok(Value::None)
 }
 
 /// The pointers, and the type that they point to.
-fn pointer(e: &mut Evaluator, call: &Call) -> Result<(ValueId, DType)> {
+pub(super) fn pointer(e: &mut Evaluator, call: &Call) -> Result<(ValueId, DType)> {
     for option in ["boundary_check", "padding_option"].into_iter().filter_map(|name| call.get(name)) {
         if matches!(option.value(), Value::Int(_)) || option.read(e, Evaluator::truth)? {
             let error = option.blame("this option is only for block pointers".to_owned());
@@ -73,7 +69,7 @@ fn pointer(e: &mut Evaluator, call: &Call) -> Result<(ValueId, DType)> {
 }
 
 /// A mask that is known to be true is none.
-fn mask(e: &mut Evaluator, call: &Call) -> Result<Option<ValueId>> {
+pub(super) fn mask(e: &mut Evaluator, call: &Call) -> Result<Option<ValueId>> {
     let Some(mask) = call.get("mask") else { return Ok(None) };
     if mask.ty(e)?.element != DType::Bool.into() {
         return Err(mask.expected(e, "booleans").help("compare, as in `mask != 0`".to_owned()));
@@ -82,13 +78,23 @@ fn mask(e: &mut Evaluator, call: &Call) -> Result<Option<ValueId>> {
 }
 
 /// The shape to which the pointers and the named arguments broadcast.
-fn shape(e: &mut Evaluator, call: &Call, names: [&str; 2]) -> Result<Shape> {
+pub(super) fn shape(e: &mut Evaluator, call: &Call, names: &[&str]) -> Result<Shape> {
     let (mut operands, mut shape) = (vec![call[0].value()], call[0].ty(e)?.shape);
-    for argument in names.into_iter().filter_map(|name| call.get(name)) {
+    for argument in names.iter().filter_map(|name| call.get(name)) {
         operands.push(argument.value());
         shape = argument.read(e, |e, _| e.common_shape(operands.iter().copied()))?;
     }
     Ok(shape)
+}
+
+/// Refuses a write in which the named arguments have more lanes than there are pointers.
+pub(super) fn check_one_address_each(e: &mut Evaluator, call: &Call, names: &[&str]) -> Result<()> {
+    let shape = shape(e, call, names)?;
+    if shape != call[0].ty(e)?.shape {
+        let help = "give each lane an address of its own, or reduce the value first".to_owned();
+        return Err(call[0].expected(e, &format!("pointers of shape {shape:?}")).help(help));
+    }
+    Ok(())
 }
 
 fn access(e: &mut Evaluator, call: &Call, modifiers: &[(&str, bool)]) -> Result<Access> {

@@ -1,20 +1,26 @@
 //! The functions that kernels may call, as rows of tables with one file to a family.
 //!
 //! A row's name is the one that the package `rutile.language` declares: `tl.load`, `libdevice.pow`, or for Python's
-//! own functions the bare name. A name that is declared there and has no row is refused as not supported yet.
+//! own functions the bare name.
 
 mod arguments;
+mod atomics;
 mod block_pointers;
 mod creation;
 mod descriptors;
 mod directives;
+mod elementwise;
+mod joining;
 mod libdevice;
 mod math;
 mod memory;
 mod products;
 mod python;
+mod random;
 mod reductions;
+mod scaled_products;
 mod shapes;
+mod sorting;
 mod views;
 
 use std::fmt;
@@ -45,7 +51,7 @@ const fn method_too(name: &'static str, signature: &'static str, lower: Lowering
     Builtin { name, signature, is_method: true, lower }
 }
 
-static FAMILIES: [&[Builtin]; 11] = [
+static FAMILIES: &[&[Builtin]] = &[
     memory::ROWS,
     creation::ROWS,
     shapes::ROWS,
@@ -56,12 +62,17 @@ static FAMILIES: [&[Builtin]; 11] = [
     descriptors::ROWS,
     directives::ROWS,
     python::ROWS,
+    atomics::ROWS,
+    joining::ROWS,
+    sorting::ROWS,
+    random::ROWS,
+    scaled_products::ROWS,
+    elementwise::ROWS,
     libdevice::ROWS,
+    libdevice::integers::ROWS,
+    libdevice::rounded::ROWS,
+    libdevice::special::ROWS,
 ];
-
-/// The methods that Triton's tensors have and Rutile's lack.
-const UNSUPPORTED_METHODS: &str = "atomic_add atomic_and atomic_cas atomic_max atomic_min atomic_or \
-    atomic_xchg atomic_xor flip gather histogram sort split";
 
 pub fn builtins() -> impl Iterator<Item = &'static Builtin> {
     FAMILIES.iter().copied().flatten()
@@ -76,10 +87,8 @@ pub(crate) fn method_names() -> impl Iterator<Item = &'static str> {
 }
 
 /// The function behind a tensor's method.
-pub(crate) fn method(name: &str) -> Option<Value> {
-    let unsupported = || UNSUPPORTED_METHODS.split(' ').find(|&known| known == name);
-    let found = builtins().find(|builtin| builtin.method_name() == Some(name)).map(Value::Builtin);
-    found.or_else(|| unsupported().map(|name| Value::Unsupported(format!("tl.{name}").into())))
+pub(crate) fn method(name: &str) -> Option<&'static Builtin> {
+    builtins().find(|builtin| builtin.method_name() == Some(name))
 }
 
 impl Builtin {

@@ -26,8 +26,11 @@ pub fn precision_named(name: &str) -> Option<Precision> {
 }
 
 fn dot(e: &mut Evaluator, call: &Call) -> Result<Value> {
-    let (shape, sum, precision) = (result_shape(e, call)?, sum_dtype(e, call)?, precision(e, call)?);
-    let (mut a, mut b) = (call[0].tensor(e)?, call[1].tensor(e)?);
+    let (left, right) = (call[0].ty(e)?.shape, call[1].ty(e)?.shape);
+    let (shape, sum, precision) = (product_shape(e, call, &left, &right)?, sum_dtype(e, call)?, precision(e, call)?);
+    let [a, b] = [call[0].tensor(e)?, call[1].tensor(e)?];
+    let widens = widens([a, b].map(|operand| e.ir.dtype(operand)));
+    let [mut a, mut b] = [a, b].map(|operand| if widens { e.ir.cast(operand, DType::F16) } else { operand });
     // A matrix unit may drop bits from sums of 8-bit floats. Who limits that gets none dropped.
     if let Some(limit) = call.get("max_num_imprecise_acc").filter(|_| e.ir.dtype(a).is_fp8()) {
         let depth = e.ir.ty(a).shape[shape.len() - 1];
@@ -36,18 +39,30 @@ fn dot(e: &mut Evaluator, call: &Call) -> Result<Value> {
         }
         [a, b] = [a, b].map(|operand| e.ir.cast(operand, DType::F16));
     }
-    let ty = Type::tile(sum, &shape);
+    sum_into(e, call, [a, b], sum, &shape, precision)
+}
+
+/// Adds the product to the call's `acc`, or to zeros.
+pub(super) fn sum_into(
+    e: &mut Evaluator,
+    call: &Call,
+    [a, b]: [ValueId; 2],
+    sum: DType,
+    shape: &[u32],
+    precision: Precision,
+) -> Result<Value> {
+    let ty = Type::tile(sum, shape);
     let acc = match call.get("acc") {
         Some(acc) if acc.ty(e)? != ty => return Err(acc.expected(e, &format!("a tile of {}", spell(&ty)))),
         Some(acc) => acc.tensor(e)?,
         None => {
             let zero = e.ir.int(sum, 0);
-            e.ir.broadcast_to(zero, &shape)
+            e.ir.broadcast_to(zero, shape)
         }
     };
     let [a, b, acc] = [a, b, acc].map(|operand| with_one_batch_axis(e, operand));
     let product = e.ir.dot(a, b, acc, precision);
-    Ok(Value::Tensor(e.ir.reshape(product, &shape)))
+    Ok(Value::Tensor(e.ir.reshape(product, shape)))
 }
 
 fn with_one_batch_axis(e: &mut Evaluator, tile: ValueId) -> ValueId {
@@ -59,27 +74,32 @@ fn with_one_batch_axis(e: &mut Evaluator, tile: ValueId) -> ValueId {
     }
 }
 
-fn result_shape(e: &mut Evaluator, call: &Call) -> Result<Shape> {
-    let (a, b) = (call[0].ty(e)?.shape, call[1].ty(e)?.shape);
-    let shape: Shape = match (&a[..], &b[..]) {
+pub(super) fn product_shape(e: &mut Evaluator, call: &Call, a: &[u32], b: &[u32]) -> Result<Shape> {
+    let shape: Shape = match (a, b) {
         ([batch @ .., m, k], [others @ .., depth, n]) if batch == others && k == depth => {
             batch.iter().chain([m, n]).copied().collect()
         }
-        _ => refuse!("`tl.dot` cannot multiply the shapes {a:?} and {b:?}";
+        _ => refuse!("`{}` cannot multiply the shapes {a:?} and {b:?}", call.name;
             help "it takes [M, K] and [K, N], after any batch axes that both have; `.T` transposes a tile"),
     };
     e.check_shape(&shape).map(|()| shape)
 }
 
+/// Whether these are 8-bit floats that no matrix unit takes. `F16` holds each of their numbers.
+fn widens(dtypes: [DType; 2]) -> bool {
+    dtypes.iter().all(|dtype| dtype.is_fp8()) && dtypes.iter().any(|dtype| DType::RARE_FP8.contains(dtype))
+}
+
 /// As in Triton, `out_dtype` chooses only for operands that have a choice.
 fn sum_dtype(e: &mut Evaluator, call: &Call) -> Result<DType> {
-    let (a, b) = (call[0].dtype(e)?, call[1].dtype(e)?);
+    let own = [call[0].dtype(e)?, call[1].dtype(e)?];
+    let [a, b] = if widens(own) { [DType::F16; 2] } else { own };
     let sums = [DType::F32, DType::F64, DType::I32, DType::F16].into_iter().filter(|&sum| a.multiplies_into(b, sum));
     let sums: Vec<DType> = sums.collect();
     let Some(&usual) = sums.first() else {
         let [a, b] = [a, b].map(|dtype| spell(&Type::scalar(dtype)));
         refuse!("`tl.dot` cannot multiply {a} by {b}";
-            help "give both one type with `.to(...)`: a float type or int8; the two 8-bit floats may mix");
+            help "give both one type with `.to(...)`: a float type or int8; 8-bit floats may mix");
     };
     let Some(out_dtype) = call.get("out_dtype") else {
         let of_acc = call.get("acc").map(|acc| acc.dtype(e)).transpose()?;

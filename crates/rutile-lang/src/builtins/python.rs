@@ -29,7 +29,7 @@ pub(super) const ROWS: &[Builtin] = &[
         _ => on_host(e, call),
     }),
     function("tuple", "iterable?", sequence),
-    function("tl.tuple", "args", sequence),
+    function("tl.tuple", "args, type?", sequence),
     function("list", "iterable?", sequence),
     function("reversed", "sequence", |e, call| Value::tuple(items(e, call)?.into_iter().rev())),
     function("enumerate", "iterable", |e, call| {
@@ -49,11 +49,8 @@ pub(super) const ROWS: &[Builtin] = &[
         None if call[2].was_given => Ok(call[2].value().clone()),
         None => e.display(call[1].value()).and_then(|name| Err(e.no_attribute(call[0].value(), &name))),
     }),
-    function(
-        "print",
-        "*values, hex?",
-        |_, _| refuse!("`print` at run time is not supported yet"; help "`tl.static_print` prints at compile time"),
-    ),
+    function("slice", "start, stop?, step?", slice),
+    function("tl.slice", "start, stop, step", slice),
 ];
 
 fn on_host(e: &mut Evaluator, call: &Call) -> Result<Value> {
@@ -79,6 +76,11 @@ fn truths(e: &mut Evaluator, call: &Call) -> Result<Vec<bool>> {
 
 fn sequence(e: &mut Evaluator, call: &Call) -> Result<Value> {
     Value::tuple(if call[0].was_given { items(e, call)? } else { Vec::new() })
+}
+
+fn slice(_: &mut Evaluator, call: &Call) -> Result<Value> {
+    let order = if call[1].was_given { [0, 1, 2] } else { [1, 0, 2] };
+    Ok(Value::Slice(order.map(|position| call[position].value().clone()).into()))
 }
 
 fn zip(e: &mut Evaluator, call: &Call) -> Result<Value> {
@@ -129,11 +131,12 @@ fn is_instance(e: &mut Evaluator, value: &Value, class: &Value) -> Result<bool> 
             "int" => matches!(value, Value::Bool(_) | Value::Int(_)),
             "float" => matches!(value, Value::Float(_)),
             "str" => matches!(value, Value::Str(_)),
-            "tuple" | "list" | "tl.tuple" => matches!(value, Value::Tuple(_)),
+            "tuple" | "list" | "tl.tuple" => matches!(value, Value::Tuple(tuple) if !tuple.record.is_aggregate()),
             name => refuse!("`isinstance` expects a class, found the function `{name}`"),
         },
-        // No value is of a class that Rutile lacks.
-        Value::Unsupported(_) => false,
+        Value::Object(class @ Object { kind: ObjectKind::NamedTuple | ObjectKind::Aggregate, .. }) => {
+            matches!(value, Value::Tuple(tuple) if tuple.record.class == Some(*class))
+        }
         Value::Object(Object { kind: ObjectKind::Other, .. }) if value.is_tensor() || value.is_dynamic() => false,
         _ => matches!(e.python("isinstance", &[value.clone(), class.clone()])?, Value::Bool(true)),
     })

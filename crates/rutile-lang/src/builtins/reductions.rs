@@ -105,8 +105,8 @@ fn scan(e: &mut Evaluator, call: &Call, inputs: &[ValueId], combiner: BlockId) -
 }
 
 fn bitwise(e: &mut Evaluator, call: &Call, op: BinaryOp) -> Result<Value> {
-    let dtype = call[0].dtype(e)?;
-    if dtype.is_float() { Err(call[0].expected(e, "integers")) } else { reduce_by(e, call, op, dtype) }
+    let dtype = call[0].integer_dtype(e)?;
+    reduce_by(e, call, op, dtype)
 }
 
 fn compared_dtype(own: DType) -> DType {

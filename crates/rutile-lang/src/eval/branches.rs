@@ -1,7 +1,7 @@
 //! `if` statements, conditional expressions and early returns to `Op::If`.
 //!
-//! The IR has no jumps. When one arm returns, the statements after the `if` move into the other. When a return lies
-//! deeper, the `if` yields whether it happened, and the statements after it run under a second `if` on that.
+//! The IR has no jumps. When one arm returns, breaks or continues, the statements after the `if` move into the other.
+//! When that lies deeper, the `if` yields whether it happened, and the statements after it run under a second `if`.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use ruff_text_size::Ranged;
 use rutile_ir::{BlockId, DType, Op, Type, UnaryOp, ValueId, Values};
 
 use super::forms::Form;
-use super::{Evaluator, Exit, State, Variable};
+use super::{Evaluator, Exit, Jumps, State, Variable};
 use crate::Value;
 use crate::diagnostic::{Diagnostic, Result, refuse};
 
@@ -37,13 +37,8 @@ impl Arm {
         matches!(self.state.exit, Exit::Returned(_))
     }
 
-    /// Whether the arm has returned, and what.
-    fn exit(&self) -> (Value, Option<Value>) {
-        match &self.state.exit {
-            Exit::Running => (Value::Bool(false), None),
-            Exit::Returned(result) => (Value::Bool(true), Some(result.clone())),
-            Exit::Maybe { returned, result } => (Value::Tensor(*returned), Some(result.clone())),
-        }
+    fn has_left(&self) -> bool {
+        self.has_returned() || matches!(self.state.jumps.skips, Value::Bool(true))
     }
 }
 
@@ -65,10 +60,10 @@ impl Evaluator<'_> {
         let outside = self.ir.function().values.next_key();
         self.run_arm(&mut arms[0], |this| this.statements(body))?;
         self.run_arm(&mut arms[1], |this| this.else_clauses(clauses))?;
-        let Some(returned) = arms.iter().position(Arm::has_returned) else {
+        let Some(left) = arms.iter().position(Arm::has_left) else {
             return self.join(condition, arms, outside).map(|()| Rest::ToRun);
         };
-        self.run_arm(&mut arms[1 - returned], |this| this.statements(rest))?;
+        self.run_arm(&mut arms[1 - left], |this| this.statements(rest))?;
         self.join(condition, arms, outside).map(|()| Rest::Done)
     }
 
@@ -78,10 +73,10 @@ impl Evaluator<'_> {
         self.step(clause.range(), |this| this.if_statement(test, &clause.body, later, &[])).map(drop)
     }
 
-    /// Runs `run` wherever the function has not returned.
-    pub(super) fn unless_returned(&mut self, run: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    /// Runs `run` wherever the function has not returned, and the loop's trip goes on.
+    pub(super) fn unless_left(&mut self, run: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let (returned, result) = match &self.frame.state.exit {
-            Exit::Running => return run(self),
+            Exit::Running => return self.unless_jumped(run),
             Exit::Returned(_) => return Ok(()),
             Exit::Maybe { returned, result } => (*returned, result.clone()),
         };
@@ -89,8 +84,22 @@ impl Evaluator<'_> {
         let outside = self.ir.function().values.next_key();
         arms[0].state.exit = Exit::Returned(result);
         arms[1].state.exit = Exit::Running;
-        self.run_arm(&mut arms[1], run)?;
+        self.run_arm(&mut arms[1], |this| this.unless_jumped(run))?;
         self.join(returned, arms, outside)
+    }
+
+    fn unless_jumped(&mut self, run: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let skips = match self.frame.state.jumps.skips {
+            Value::Tensor(skips) => skips,
+            Value::Bool(true) => return Ok(()),
+            _ => return run(self),
+        };
+        let mut arms = [self.new_arm(), self.new_arm()];
+        let outside = self.ir.function().values.next_key();
+        arms[0].state.jumps.skips = Value::Bool(true);
+        arms[1].state.jumps = Jumps::default();
+        self.run_arm(&mut arms[1], run)?;
+        self.join(skips, arms, outside)
     }
 
     /// A run-time value as the one `Bool` that a branch or a loop tests.
@@ -120,7 +129,8 @@ impl Evaluator<'_> {
 
     /// Builds the branch, and merges its arms' states. The values before `outside` were defined before either arm.
     fn join(&mut self, condition: ValueId, arms: [Arm; 2], outside: ValueId) -> Result<()> {
-        let [(then_returned, then_result), (else_returned, else_result)] = arms.each_ref().map(Arm::exit);
+        let [(then_returned, then_result), (else_returned, else_result)] =
+            arms.each_ref().map(|arm| arm.state.exit.parts());
         let returned = match (&then_returned, &else_returned) {
             (Value::Bool(true), Value::Bool(false)) => [Value::Tensor(condition), Value::Tensor(condition)],
             (Value::Bool(false), Value::Bool(true)) => {
@@ -134,10 +144,18 @@ impl Evaluator<'_> {
             result.map_err(|found| format!("the function returns {found}, depending on a run-time condition"))?;
         let mut slots = vec![self.slot(returned.map(Some), outside)?, result];
 
-        let live = arms.each_ref().map(|arm| (!arm.has_returned()).then_some(&arm.state.variables));
+        let live = arms.each_ref().map(|arm| (!arm.has_returned()).then_some(arm));
+        slots.push(self.slot(live.map(|arm| Some(arm?.state.jumps.skips.clone())), outside)?);
+        slots.push(self.slot(live.map(|arm| Some(arm?.state.jumps.breaks.clone())), outside)?);
+
         let (mut state, mut passed) = (State::default(), Vec::new());
-        for name in live.iter().flatten().flat_map(|variables| variables.keys()).collect::<BTreeSet<_>>() {
-            match self.variable_slot(live.map(|variables| variables.map(|variables| variables.get(name))), outside) {
+        for name in live.iter().flatten().flat_map(|arm| arm.state.variables.keys()).collect::<BTreeSet<_>>() {
+            // A variable that is new since a jump is lost at the end of the trip, before anything can miss it.
+            let found = live.map(|arm| {
+                let (arm, variable) = arm.map(|arm| (arm, arm.state.variables.get(name)))?;
+                (variable.is_some_and(|variable| !variable.may_be_skipped()) || !arm.has_left()).then_some(variable)
+            });
+            match self.variable_slot(found, outside) {
                 Ok(slot) => {
                     slots.push(slot);
                     passed.push(name.clone());
@@ -152,12 +170,17 @@ impl Evaluator<'_> {
             (Some(Value::Tensor(returned)), Some(result)) => Exit::Maybe { returned, result },
             _ => Exit::Running,
         };
+        if let (Some(skips), Some(breaks)) = (values.next(), values.next())
+            && skips.is_numeric()
+        {
+            state.jumps = Jumps { skips, breaks };
+        }
         state.variables.extend(passed.into_iter().zip(values.map(Variable::Bound)));
         self.frame.state = state;
         Ok(())
     }
 
-    /// Each arm gives none if it has returned, and else the variable if it has one. The error says why it is lost.
+    /// Each arm gives none if nothing reads the variable after it, and else the variable if it has one. The error says why it is lost.
     fn variable_slot(&mut self, arms: [Option<Option<&Variable>>; 2], outside: ValueId) -> Result<Slot, String> {
         let [then, otherwise] = arms.map(|arm| match arm {
             None => Ok(None),

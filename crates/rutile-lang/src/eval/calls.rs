@@ -37,6 +37,19 @@ pub(crate) struct Arguments<'a> {
     pub keywords: Vec<(&'a str, Given)>,
 }
 
+impl Arguments<'_> {
+    /// The first argument that holds a run-time value.
+    pub fn dynamic(&self) -> Option<&Given> {
+        self.positional
+            .iter()
+            .chain(self.keywords.iter().map(|(_, given)| given))
+            .find(|given| given.value.is_dynamic())
+    }
+}
+
+/// What Triton hands to a function of plain Python that builds IR, and what that hands on to the functions of `tl`.
+const CONTEXT_PARAMETERS: [&str; 3] = ["_semantic", "_builder", "_generator"];
+
 pub(crate) struct Parameter<'a> {
     pub name: &'a str,
     pub passing: Passing,
@@ -90,7 +103,8 @@ pub(crate) fn bind(callee: &str, parameters: &[Parameter], arguments: Arguments)
 
 fn parameters_of(parameters: &Parameters) -> Vec<Parameter<'_>> {
     fn plain(parameter: &ParameterWithDefault, passing: Passing) -> Parameter<'_> {
-        Parameter { name: parameter.name(), passing, required: parameter.default.is_none() }
+        let name = parameter.name().as_str();
+        Parameter { name, passing, required: parameter.default.is_none() && !CONTEXT_PARAMETERS.contains(&name) }
     }
     let leading = parameters.posonlyargs.iter().chain(&parameters.args).map(|each| plain(each, Passing::Either));
     let variadic = parameters.vararg.iter();
@@ -110,6 +124,9 @@ impl Evaluator<'_> {
             let Some(name) = &keyword.arg else {
                 return Err(Diagnostic::from("`**` cannot be used in a kernel's call".to_owned()).at(keyword.range()));
             };
+            if self.is_plain_python() && CONTEXT_PARAMETERS.contains(&name.as_str()) {
+                continue;
+            }
             let given = Given { value: self.expression(&keyword.value)?, span: Some(keyword.range()) };
             arguments.keywords.push((name, given));
         }
@@ -120,20 +137,25 @@ impl Evaluator<'_> {
     pub fn call(&mut self, callee: &Value, mut arguments: Arguments) -> Result<Value> {
         match callee {
             Value::Builtin(builtin) => builtin.call(self, arguments),
-            Value::Method(builtin, receiver) => {
-                arguments.positional.insert(0, Value::clone(receiver).into());
-                builtin.call(self, arguments)
+            Value::Method(parts) => {
+                arguments.positional.insert(0, parts[1].clone().into());
+                self.call(&parts[0], arguments)
             }
-            Value::Object(function @ Object { kind: ObjectKind::Jitted, .. }) => self.inline(*function, arguments),
-            Value::Object(Object { kind: ObjectKind::Other, .. }) => self.call_host(callee, arguments),
-            Value::Unsupported(name) => refuse!("`{name}` is not supported yet"),
+            &Value::Object(object) if !matches!(object.kind, ObjectKind::Module | ObjectKind::UnsupportedType) => {
+                match object.kind {
+                    ObjectKind::Jitted | ObjectKind::Extension => self.inline(object, arguments, false),
+                    ObjectKind::Constexpr if arguments.dynamic().is_some() => self.inline(object, arguments, false),
+                    ObjectKind::NamedTuple => self.make_named_tuple(object, arguments),
+                    ObjectKind::Aggregate => self.make_aggregate(object, arguments),
+                    _ => self.call_host(callee, arguments),
+                }
+            }
             _ => refuse!("expected a function to call, found {}", self.describe(callee)),
         }
     }
 
-    fn call_host(&mut self, callee: &Value, arguments: Arguments) -> Result<Value> {
-        let mut all = arguments.positional.iter().chain(arguments.keywords.iter().map(|(_, given)| given));
-        if let Some(given) = all.find(|given| given.value.is_dynamic()) {
+    pub(super) fn call_host(&mut self, callee: &Value, arguments: Arguments) -> Result<Value> {
+        if let Some(given) = arguments.dynamic() {
             let (callee, found) = (self.describe(callee), self.describe(&given.value));
             let help = "use the function of `tl` that does the same, or one decorated with @rutile.jit".to_owned();
             return Err(given.blame(format!("{callee} runs at compile time, and cannot take {found}")).help(help));
@@ -163,7 +185,8 @@ impl Evaluator<'_> {
         Ok(parsed)
     }
 
-    fn inline(&mut self, function: Object, arguments: Arguments) -> Result<Value> {
+    /// A function that `builds` an aggregate gives its first parameter as it has left it.
+    pub(super) fn inline(&mut self, function: Object, arguments: Arguments, builds: bool) -> Result<Value> {
         let parsed = self.parsed(function)?;
         let name = parsed.definition.name.as_str();
         if self.frame.calls == limits::CALLS {
@@ -180,7 +203,8 @@ impl Evaluator<'_> {
             state.variables.insert(parameter.name.into(), Variable::Bound(value));
         }
         let (caller, calls) = (self.ir.location, self.frame.calls + 1);
-        let frame = Frame { function, parsed: parsed.clone(), caller, calls, loops: 0, state };
+        let builds = parameters.first().filter(|_| builds).map(|made| made.name.into());
+        let frame = Frame { function, parsed: parsed.clone(), caller, calls, loops: 0, builds, state };
         let outer = std::mem::replace(&mut self.frame, frame);
         let outcome = self.statements(&parsed.definition.body);
         let exit = std::mem::replace(&mut self.frame, outer).state.exit;

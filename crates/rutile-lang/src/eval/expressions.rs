@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use ruff_python_ast::{Comprehension, Expr, Number};
+use ruff_python_ast::{Comprehension, DictItem, Expr, Number};
 use ruff_text_size::Ranged;
 
 use super::Evaluator;
@@ -51,6 +51,7 @@ impl Evaluator<'_> {
             Expr::Tuple(tuple) => self.sequence(&tuple.elts),
             Expr::List(list) => self.sequence(&list.elts),
             Expr::Set(set) => self.set_display(&set.elts),
+            Expr::Dict(dict) => self.dict_display(&dict.items),
             Expr::ListComp(list) => self.comprehension(&list.elt, &list.generators),
             Expr::Generator(generator) => self.comprehension(&generator.elt, &generator.generators),
             Expr::Slice(slice) => {
@@ -76,6 +77,16 @@ impl Evaluator<'_> {
     fn set_display(&mut self, elements: &[Expr]) -> Result<Value> {
         let items = self.sequence(elements)?;
         self.python("frozenset", &[items])
+    }
+
+    /// A dict holds only what is known at compile time.
+    fn dict_display(&mut self, entries: &[DictItem]) -> Result<Value> {
+        let mut pairs = Vec::new();
+        for DictItem { key, value } in entries {
+            let Some(key) = key else { refuse!("`**` cannot be used in a kernel's dict") };
+            pairs.push(Value::tuple([self.expression(key)?, self.expression(value)?])?);
+        }
+        self.python("dict", &[Value::tuple(pairs)?])
     }
 
     /// The items of a starred expression, or the one value of any other.

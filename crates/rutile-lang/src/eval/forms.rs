@@ -7,15 +7,14 @@ use rutile_ir::{DType, Element, Scalar, Type, ValueId, Values};
 use super::Evaluator;
 use crate::diagnostic::Result;
 use crate::tensor::{Kind, common_dtype};
-use crate::{Value, View};
+use crate::{Record, Value, View};
 
 #[derive(Clone)]
 pub(super) enum Form {
     /// The same on every path.
     Fixed(Value),
     Dynamic(Type),
-    /// With the names of its fields.
-    Tuple(Vec<Form>, Vec<Rc<str>>),
+    Tuple(Vec<Form>, Record),
     /// The forms of its scalars, and a view that is like it.
     View(Vec<Form>, Rc<View>),
 }
@@ -35,9 +34,9 @@ impl Form {
         Ok(match self {
             Form::Fixed(value) => value.clone(),
             Form::Dynamic(_) => passed.next().map_or(Value::None, Value::Tensor),
-            Form::Tuple(items, fields) => {
+            Form::Tuple(items, record) => {
                 let items = items.iter().map(|item| item.rebuild(passed)).collect::<Result<_>>()?;
-                Value::named_tuple(items, fields.clone())?
+                Value::record(items, record.clone())?
             }
             Form::View(scalars, like) => {
                 let scalars = scalars.iter().map(|scalar| scalar.rebuild(passed)).collect::<Result<_>>()?;
@@ -65,7 +64,7 @@ impl Evaluator<'_> {
         Some(match value {
             Value::Tuple(tuple) => {
                 let items = tuple.items.iter().map(|item| self.form_of(item, passes)).collect::<Option<_>>()?;
-                Form::Tuple(items, tuple.fields.clone())
+                Form::Tuple(items, tuple.record.clone())
             }
             Value::View(view) => Form::View(
                 view.scalars().map(|scalar| self.form_of(scalar, passes)).collect::<Option<_>>()?,
@@ -82,7 +81,7 @@ impl Evaluator<'_> {
     pub(super) fn carried_form(&self, value: &Value) -> Form {
         match value {
             Value::Tuple(tuple) => {
-                Form::Tuple(tuple.items.iter().map(|item| self.carried_form(item)).collect(), tuple.fields.clone())
+                Form::Tuple(tuple.items.iter().map(|item| self.carried_form(item)).collect(), tuple.record.clone())
             }
             Value::View(view) => {
                 let fixed = view.scalars().take(view.scalars().count() - view.offsets.len()).cloned().map(Form::Fixed);
@@ -99,9 +98,9 @@ impl Evaluator<'_> {
     pub(super) fn common_form(&self, a: &Value, b: &Value) -> Option<Form> {
         let ty = match (a, b) {
             _ if a.is_same(b) => return Some(Form::Fixed(a.clone())),
-            (Value::Tuple(a), Value::Tuple(b)) if a.items.len() == b.items.len() => {
+            (Value::Tuple(a), Value::Tuple(b)) if a.items.len() == b.items.len() && a.record.is_like(&b.record) => {
                 let items = a.items.iter().zip(&b.items).map(|(a, b)| self.common_form(a, b)).collect::<Option<_>>()?;
-                return Some(Form::Tuple(items, a.fields.clone()));
+                return Some(Form::Tuple(items, a.record.clone()));
             }
             (Value::View(a), Value::View(b)) if a.is_like(b) => {
                 let scalars =
@@ -123,8 +122,10 @@ impl Evaluator<'_> {
             (Form::Fixed(fixed), _) => fixed.is_same(value),
             (Form::Dynamic(ty), Value::Tensor(id)) => self.ir.ty(*id) == ty,
             (Form::Dynamic(ty), _) => fits(value, ty.element),
-            (Form::Tuple(forms, _), Value::Tuple(tuple)) => {
-                forms.len() == tuple.items.len() && tuple.items.iter().zip(forms).all(|(a, b)| self.has_form(a, b))
+            (Form::Tuple(forms, record), Value::Tuple(tuple)) => {
+                record.is_like(&tuple.record)
+                    && forms.len() == tuple.items.len()
+                    && tuple.items.iter().zip(forms).all(|(a, b)| self.has_form(a, b))
             }
             (Form::View(forms, like), Value::View(view)) => {
                 like.is_like(view) && view.scalars().zip(forms).all(|(scalar, form)| self.has_form(scalar, form))

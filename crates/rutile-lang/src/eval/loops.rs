@@ -9,14 +9,15 @@ use std::rc::Rc;
 
 use ruff_python_ast::{Expr, Stmt, StmtFor, StmtWhile};
 use ruff_text_size::Ranged;
-use rutile_ir::{BlockId, DType, Op, Type, ValueId, Values};
+use rutile_ir::{BlockId, DType, Type, ValueId, Values};
 
 use super::forms::Form;
-use super::{Evaluator, State, Variable};
+use super::jumps::{Header, Jumps, SKIPPED, build_loop};
+use super::{Evaluator, Exit, State, Variable};
 use crate::diagnostic::{Diagnostic, Result, refuse};
 use crate::syntax::assigned_names;
 use crate::tensor::common_dtype;
-use crate::{Range, Value};
+use crate::{Range, Record, Value};
 
 /// How often one variable's form may widen before the variable is given up.
 const WIDENINGS: usize = 4;
@@ -68,11 +69,29 @@ impl Evaluator<'_> {
         {
             return self.counted_loop(repeat, range);
         }
-        for item in self.items(&iterable).map_err(|error| error.at(repeat.iter.range()))? {
-            self.unless_returned(|this| {
-                this.assign(&repeat.target, item)?;
-                this.statements(&repeat.body)
-            })?;
+        let items = self.items(&iterable).map_err(|error| error.at(repeat.iter.range()))?;
+        self.frame.loops += 1;
+        let outcome = items.into_iter().try_for_each(|item| self.unrolled_trip(repeat, item));
+        self.frame.loops -= 1;
+        self.frame.state.jumps = Jumps::default();
+        outcome
+    }
+
+    fn unrolled_trip(&mut self, repeat: &StmtFor, item: Value) -> Result<()> {
+        self.frame.state.jumps.skips = self.frame.state.jumps.breaks.clone();
+        let before = self.frame.state.variables.iter().filter(|(_, variable)| !variable.may_be_skipped());
+        let before: Vec<Rc<str>> = before.map(|(name, _)| name.clone()).collect();
+        self.steps += before.len() / 16;
+        self.unless_left(|this| {
+            this.assign(&repeat.target, item)?;
+            this.statements(&repeat.body)
+        })?;
+        if self.frame.state.jumps.skips.is_dynamic() || self.frame.state.jumps.breaks.is_dynamic() {
+            let targets = assigned_names(&repeat.target, &[]);
+            let is_new = |name: &Rc<str>| before.binary_search(name).is_err() && !targets.contains(&&**name);
+            for (_, variable) in self.frame.state.variables.iter_mut().filter(|(name, _)| is_new(name)) {
+                *variable = Variable::Lost(SKIPPED.into());
+            }
         }
         Ok(())
     }
@@ -90,8 +109,7 @@ impl Evaluator<'_> {
             this.frame.state = plan.state(&params[1..])?;
             this.assign(&repeat.target, Value::Tensor(params[0]))?;
             this.within(body, |this| this.statements(&repeat.body))?;
-            let ([start, stop, step], options) = ([bounds[0], bounds[1], bounds[2]], range.options);
-            Ok((body, move |initial| Op::For { start, stop, step, initial, body, options }))
+            Ok((body, Header::Counted([bounds[0], bounds[1], bounds[2]], range.options)))
         })
     }
 
@@ -113,39 +131,35 @@ impl Evaluator<'_> {
             let condition = this.within(test, |this| this.loop_condition(&repeat.test))?;
             this.ir.function_mut()[test].yields.push(condition);
             this.frame.state = plan.state(&this.ir.function()[body].params)?;
-            if this.ir.function().constant(condition).is_none() {
+            if this.ir.function().constant(condition).is_none_or(|always| always.bits() != 0) {
                 this.within(body, |this| this.statements(&repeat.body))?;
             }
-            Ok((body, move |initial| Op::While { initial, test, body }))
+            Ok((body, Header::Tested(test)))
         })
     }
 
-    /// A condition that is constant is false.
     fn loop_condition(&mut self, test: &Expr) -> Result<ValueId> {
         let value = self.expression(test)?;
-        let condition = match self.known_truth(&value)? {
-            Some(truth) => self.condition(&Value::Bool(truth), test)?,
-            None => self.condition(&value, test)?,
-        };
-        if self.ir.function().constant(condition).is_some_and(|constant| constant.bits() != 0) {
-            let error = Diagnostic::from("this loop never ends, since its condition is always true".to_owned());
-            return Err(error.help("test a variable that the loop's body changes".to_owned()).at(test.range()));
-        }
-        Ok(condition)
+        let known = self.known_truth(&value)?;
+        self.condition(&known.map_or(value, Value::Bool), test)
     }
 
-    /// Builds a run-time loop. `attempt` evaluates it under a plan, and gives its body and how to make its operation
-    /// from the initial values.
-    fn carry<Finish: FnOnce(Values) -> Op>(
+    fn is_endless(&self, header: &Header) -> bool {
+        let (function, &Header::Tested(test)) = (self.ir.function(), header) else { return false };
+        function.constant(function[test].yields[0]).is_some_and(|always| always.bits() != 0)
+    }
+
+    /// Builds a run-time loop. `attempt` evaluates it under a plan, and gives its body and its header.
+    fn carry(
         &mut self,
         header: &Expr,
         body: &[Stmt],
-        mut attempt: impl FnMut(&mut Self, &Plan) -> Result<(BlockId, Finish)>,
+        mut attempt: impl FnMut(&mut Self, &Plan) -> Result<(BlockId, Header)>,
     ) -> Result<()> {
         let assigned = assigned_names(header, body);
         let (mut plan, mut first_error) = (self.first_plan(&assigned, body), None);
         let (location, printed) = (self.ir.location, self.printed.len());
-        let (block, finish) = loop {
+        let (block, built) = loop {
             self.printed.truncate(printed);
             self.frame.loops += 1;
             let outcome = attempt(self, &plan);
@@ -167,14 +181,44 @@ impl Evaluator<'_> {
             self.flatten(form, Some(&carried.initial), &mut initial)?;
             self.within(block, |this| this.flatten(form, last, &mut yields))?;
         }
+        let (carried, (returns, result)) = (initial.len(), end.exit.parts());
+        let outcome = result.map(|result| Value::tuple([returns.clone(), result])).transpose()?;
+        let outcome = outcome.map(|outcome| self.carry_out(block, &outcome, &mut initial, &mut yields)).transpose()?;
         self.ir.function_mut()[block].yields = yields;
-        let results = self.ir.inst(finish(initial), plan.types());
+        let stops = self.within(block, |this| this.stops(&end.jumps.breaks, &returns))?;
+        if stops.is_none() && self.is_endless(&built) {
+            let error = Diagnostic::from("this loop never ends, since its condition is always true".to_owned());
+            return Err(error.help("test a variable that the loop's body changes".to_owned()).at(header.range()));
+        }
+
+        let results = build_loop(&mut self.ir, built, block, initial, stops);
         self.frame.state = plan.state(&results)?;
+        if let Some(outcome) = outcome
+            && let [Value::Tensor(returned), result] =
+                outcome.rebuild(&mut results[carried..].iter().copied())?.as_items()
+        {
+            self.frame.state.exit = Exit::Maybe { returned: *returned, result: result.clone() };
+        }
         for name in assigned.into_iter().filter(|&name| end.variables.contains_key(name)) {
             let lost = || Variable::Lost("is assigned only inside a loop, which may make no trip".into());
             self.frame.state.variables.entry(name.into()).or_insert_with(lost);
         }
         Ok(())
+    }
+
+    /// Has the loop also carry a pair of whether its last trip returned and what, and gives the pair's form.
+    fn carry_out(&mut self, body: BlockId, pair: &Value, initial: &mut Values, yields: &mut Values) -> Result<Form> {
+        let result = &pair.as_items()[1];
+        let Some(form) = self.form_of(result, &Value::is_dynamic) else {
+            refuse!("{} cannot be returned from within a run-time loop", self.describe(result));
+        };
+        let form = Form::Tuple(vec![Form::Dynamic(Type::scalar(DType::Bool)), form], Record::default());
+        for ty in form.types() {
+            self.ir.block_param(body, ty);
+        }
+        self.flatten(&form, None, initial)?;
+        self.within(body, |this| this.flatten(&form, Some(pair), yields))?;
+        Ok(form)
     }
 
     fn first_plan<'a>(&self, assigned: &[&'a str], body: &[Stmt]) -> Plan<'a> {

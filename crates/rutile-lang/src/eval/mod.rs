@@ -8,12 +8,16 @@ mod calls;
 mod constants;
 mod expressions;
 mod forms;
+mod jumps;
 mod loops;
 mod operators;
+mod read_only;
+mod records;
 mod statements;
 mod text;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 use ruff_text_size::{Ranged, TextRange, TextSize};
@@ -21,10 +25,11 @@ use rustc_hash::FxHashMap;
 use rutile_ir::{BlockId, Builder, Definition, Element, Function, LocationId, MAX_NESTING, Op, Scalar, Type, ValueId};
 
 pub(crate) use calls::{Arguments, Given, Parameter, Passing, bind};
+use jumps::Jumps;
 
 use crate::diagnostic::{Result, refuse};
 use crate::syntax::{self, Parsed, with_stack};
-use crate::{Argument, Host, Object, Options, Value, View, limits};
+use crate::{Argument, Host, Object, ObjectKind, Options, Value, View, limits};
 
 pub(crate) struct Evaluator<'h> {
     pub host: &'h mut dyn Host,
@@ -50,8 +55,10 @@ struct Frame {
     caller: Option<LocationId>,
     /// The calls around this one: none for the kernel.
     calls: usize,
-    /// The run-time loops of this function that are open.
+    /// The loops of this function that are open.
     loops: usize,
+    /// In an aggregate's `__init__`, the name of `self`.
+    builds: Option<Rc<str>>,
     state: State,
 }
 
@@ -60,6 +67,7 @@ struct Frame {
 struct State {
     variables: BTreeMap<Rc<str>, Variable>,
     exit: Exit,
+    jumps: Jumps,
 }
 
 #[derive(Clone)]
@@ -81,6 +89,24 @@ enum Exit {
     },
 }
 
+impl Exit {
+    /// Whether the function has returned, and what.
+    fn parts(&self) -> (Value, Option<Value>) {
+        match self {
+            Exit::Running => (Value::Bool(false), None),
+            Exit::Returned(result) => (Value::Bool(true), Some(result.clone())),
+            Exit::Maybe { returned, result } => (Value::Tensor(*returned), Some(result.clone())),
+        }
+    }
+}
+
+impl State {
+    /// Whether the next statement runs on every path that has come this far.
+    fn is_running(&self) -> bool {
+        matches!((&self.exit, &self.jumps.skips), (Exit::Running, Value::Bool(false)))
+    }
+}
+
 pub(crate) fn evaluate(
     host: &mut dyn Host,
     kernel: Object,
@@ -99,6 +125,7 @@ pub(crate) fn evaluate(
             caller: None,
             calls: 0,
             loops: 0,
+            builds: None,
             state: State::default(),
         },
         functions: FxHashMap::default(),
@@ -108,16 +135,19 @@ pub(crate) fn evaluate(
         depth: 0,
         steps: 0,
     };
-    let outcome = evaluator.bind_launch(arguments).and_then(|()| evaluator.statements(&parsed.definition.body));
+    let outcome = evaluator.bind_launch(arguments);
+    let outcome = outcome.and_then(|read_only| evaluator.statements(&parsed.definition.body).map(|()| read_only));
     if !evaluator.printed.is_empty() {
         evaluator.host.print(&evaluator.printed);
     }
-    outcome.map_err(|error| error.at(parsed.definition.name.range()).leaving(&parsed.text))?;
+    let read_only = outcome.map_err(|error| error.at(parsed.definition.name.range()).leaving(&parsed.text))?;
+    evaluator.check_read_only(&read_only)?;
     Ok(evaluator.ir.finish())
 }
 
 impl Evaluator<'_> {
-    fn bind_launch(&mut self, arguments: &[Argument]) -> Result<()> {
+    /// Gives the IR's parameters that only reads may go through.
+    fn bind_launch(&mut self, arguments: &[Argument]) -> Result<Vec<Range<usize>>> {
         let parsed = self.frame.parsed.clone();
         let parameters = &parsed.definition.parameters;
         if parameters.len() != arguments.len() {
@@ -127,11 +157,17 @@ impl Evaluator<'_> {
                 arguments.len()
             );
         }
+        let mut read_only = Vec::new();
         for (parameter, argument) in parameters.iter().zip(arguments) {
+            let first = self.ir.function().params.len();
             let value = self.launch_value(parameter.name(), argument).map_err(|error| error.at(parameter.range()))?;
             self.set(parameter.name(), value);
+            let annotation = parameter.annotation().map_or("", |written| &parsed.text.source.text[written.range()]);
+            if annotation.trim_matches(['"', '\'']).rsplit('.').next() == Some("const") {
+                read_only.push(first..self.ir.function().params.len());
+            }
         }
-        Ok(())
+        Ok(read_only)
     }
 
     fn launch_value(&mut self, name: &str, argument: &Argument) -> Result<Value> {
@@ -147,6 +183,9 @@ impl Evaluator<'_> {
             }
             Argument::Constant(value) => Ok(value.clone()),
             Argument::Tuple(items) => Value::tuple(self.launch_values(name, items)?),
+            Argument::NamedTuple { class, items } => {
+                Ok(Value::record(self.launch_values(name, items)?, self.record_of(*class)?)?)
+            }
             Argument::Descriptor { scalars, block, padding } => {
                 let scalars = self.launch_values(name, scalars)?;
                 self.check_shape(block)?;
@@ -163,6 +202,16 @@ impl Evaluator<'_> {
     fn launch_values(&mut self, name: &str, items: &[Argument]) -> Result<Vec<Value>> {
         let item = |(index, item)| with_stack(|| self.launch_value(&format!("{name}.{index}"), item));
         items.iter().enumerate().map(item).collect()
+    }
+
+    /// What a variable holds once `value` is assigned to it. Plain Python keeps its numbers as they are.
+    fn held(&self, value: Value) -> Value {
+        if self.is_plain_python() { value } else { value.typed() }
+    }
+
+    /// Whether the function being evaluated is one that Triton would run in Python.
+    fn is_plain_python(&self) -> bool {
+        self.frame.function.kind != ObjectKind::Jitted
     }
 
     fn set(&mut self, name: &str, value: Value) {

@@ -28,6 +28,9 @@ impl Evaluator<'_> {
         if on_tensors && (operator != Operator::Pow || left.is_dynamic() || right.is_dynamic()) {
             return self.arithmetic(operator, left, right);
         }
+        if let Some(result) = self.special_method(left, operator.dunder(), right)? {
+            return Ok(result);
+        }
         if let Some(result) = constants::binary(operator, left, right)? {
             return Ok(result);
         }
@@ -60,7 +63,7 @@ impl Evaluator<'_> {
             Value::Tensor(_) => return Ok(None),
             Value::None => false,
             Value::Str(text) => !text.is_empty(),
-            Value::Tuple(tuple) => !tuple.items.is_empty(),
+            Value::Tuple(tuple) => !tuple.items.is_empty() || tuple.record.is_aggregate(),
             Value::Range(_) | Value::Object(Object { kind: ObjectKind::Other, .. }) => {
                 matches!(self.python("bool", std::slice::from_ref(value))?, Value::Bool(true))
             }
@@ -182,8 +185,7 @@ impl Evaluator<'_> {
         let (block, first_new) = (self.ir.new_block([]), self.ir.function().insts.len());
         let right = self.within(block, |this| this.expression(right))?;
         self.locate(span);
-        let has_effect =
-            |op: &Op| op.reads_through().or(op.writes_through()).is_some() || matches!(op, Op::Assert { .. });
+        let has_effect = |op: &Op| op.reads_through().is_some() || op.has_effect();
         let skips = self.ir.function().insts.values().as_slice()[first_new..].iter().any(|inst| has_effect(&inst.op));
         let skips = skips && right.is_dynamic() && self.type_of(left)?.is_scalar() && self.type_of(&right)?.is_scalar();
         let truth = self.convert(left, DType::Bool.into())?;

@@ -4,16 +4,16 @@ use ruff_python_ast::{Expr, Stmt, StmtAnnAssign, StmtAssert, StmtAugAssign, Stmt
 use ruff_text_size::Ranged;
 
 use super::branches::Rest;
-use super::{Evaluator, Exit};
+use super::{Evaluator, Exit, State};
 use crate::Value;
 use crate::diagnostic::{Result, refuse};
 
 impl Evaluator<'_> {
-    /// Runs statements in order, as far as the function has not returned.
+    /// Runs statements in order, as far as nothing has returned or jumped.
     pub(super) fn statements(&mut self, statements: &[Stmt]) -> Result<()> {
         for (index, statement) in statements.iter().enumerate() {
-            if !matches!(self.frame.state.exit, Exit::Running) {
-                return self.unless_returned(|this| this.statements(&statements[index..]));
+            if !self.frame.state.is_running() {
+                return self.unless_left(|this| this.statements(&statements[index..]));
             }
             let rest = &statements[index + 1..];
             if self.step(statement.range(), |this| this.statement(statement, rest))? == Rest::Done {
@@ -22,6 +22,9 @@ impl Evaluator<'_> {
         }
         // Nothing reads a variable after the function's last statement, so no branch needs to yield one.
         if statements.as_ptr_range().end == self.frame.parsed.definition.body.as_ptr_range().end {
+            if self.frame.builds.is_some() {
+                self.unless_left(|this| this.leave_with(Value::None))?;
+            }
             self.frame.state.variables.clear();
         }
         Ok(())
@@ -33,19 +36,22 @@ impl Evaluator<'_> {
             Stmt::For(repeat) => self.for_statement(repeat)?,
             Stmt::While(repeat) => self.while_statement(repeat)?,
             Stmt::Assign(assignment) => {
-                let value = self.expression(&assignment.value)?.typed();
+                let value = self.expression(&assignment.value)?;
+                let value = self.held(value);
                 assignment.targets.iter().try_for_each(|target| self.assign(target, value.clone()))?;
             }
             Stmt::AnnAssign(assignment) => self.annotated_assignment(assignment)?,
             Stmt::AugAssign(assignment) => self.augmented_assignment(assignment)?,
             Stmt::Return(exit) => self.return_statement(exit)?,
-            Stmt::Assert(assertion) if self.options.debug => self.assert_statement(assertion)?,
+            Stmt::Assert(assertion) if self.options.debug || self.is_plain_python() => {
+                self.assert_statement(assertion)?
+            }
             // A docstring may be longer than a constant may.
             Stmt::Expr(bare) if bare.value.is_string_literal_expr() => {}
             Stmt::Expr(bare) => drop(self.expression(&bare.value)?),
             Stmt::Pass(_) | Stmt::Assert(_) => {}
-            Stmt::Break(_) | Stmt::Continue(_) => refuse!("`break` and `continue` are not supported yet";
-                help "put the rest of the loop's body under an `if`, or use a `while` loop"),
+            Stmt::Break(_) => self.jump(true)?,
+            Stmt::Continue(_) => self.jump(false)?,
             Stmt::FunctionDef(_) | Stmt::ClassDef(_) => refuse!("a kernel cannot define a function or a class";
                 help "define a function outside the kernel, decorate it with @rutile.jit, and call it"),
             Stmt::Import(_) | Stmt::ImportFrom(_) => {
@@ -67,6 +73,7 @@ impl Evaluator<'_> {
             Expr::Tuple(targets) => this.unpack(&targets.elts, &value),
             Expr::List(targets) => this.unpack(&targets.elts, &value),
             Expr::Starred(starred) => this.assign(&starred.value, value),
+            Expr::Attribute(field) => this.assign_field(field, value),
             Expr::Subscript(_) => refuse!("tiles and tuples cannot be changed in place";
                 help "write to memory with `tl.store`, or make a new tile with `tl.where`"),
             _ => refuse!("only a variable can be assigned to in a kernel"),
@@ -96,27 +103,32 @@ impl Evaluator<'_> {
             Ok(Value::Str(text)) => text.ends_with("constexpr"),
             _ => false,
         };
-        self.assign(&assignment.target, if is_constexpr { value } else { value.typed() })
+        self.assign(&assignment.target, if is_constexpr { value } else { self.held(value) })
     }
 
     fn augmented_assignment(&mut self, assignment: &StmtAugAssign) -> Result<()> {
-        if !assignment.target.is_name_expr() {
+        if assignment.target.is_subscript_expr() {
             return self.assign(&assignment.target, Value::None);
         }
         let (left, right) = (self.expression(&assignment.target)?, self.expression(&assignment.value)?);
         self.locate(assignment.range());
         let value = self.operator(assignment.op, &left, &right)?;
-        self.assign(&assignment.target, value.typed())
+        self.assign(&assignment.target, self.held(value))
     }
 
     fn return_statement(&mut self, exit: &StmtReturn) -> Result<()> {
-        if self.frame.loops > 0 {
-            refuse!("`return` inside a run-time loop is not supported yet";
-                help "keep the result in a variable, and return it after the loop");
-        }
         let value = self.optional(exit.value.as_deref())?;
-        // Nothing receives the kernel's own result, so its paths need not agree on one.
-        self.frame.state.exit = Exit::Returned(if self.frame.calls == 0 { Value::None } else { value.typed() });
+        self.leave_with(value)
+    }
+
+    fn leave_with(&mut self, value: Value) -> Result<()> {
+        let result = match self.frame.builds.clone() {
+            Some(made) => self.name(&made)?,
+            // Nothing receives the kernel's own result, so its paths need not agree on one.
+            None if self.frame.calls == 0 => Value::None,
+            None => self.held(value),
+        };
+        self.frame.state = State { exit: Exit::Returned(result), ..State::default() };
         Ok(())
     }
 

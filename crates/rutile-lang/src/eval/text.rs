@@ -92,6 +92,9 @@ impl Evaluator<'_> {
             Value::Str(text) => format!("the string {:?}", shortened(text)),
             Value::Scalar(scalar) => tensor(&Type::scalar(scalar.dtype())),
             Value::Tensor(id) => tensor(self.ir.ty(*id)),
+            Value::Tuple(tuple) if let Some(class) = tuple.record.class => {
+                format!("an instance of `{}`", self.name_of(class).unwrap_or_default())
+            }
             Value::Tuple(tuple) if (1..=4).contains(&tuple.items.len()) && value.weight() <= 8 => {
                 let items: Vec<_> = tuple.items.iter().map(|item| self.describe(item)).collect();
                 format!("a tuple ({})", items.join(", "))
@@ -104,28 +107,33 @@ impl Evaluator<'_> {
             Value::View(view) => format!("a descriptor of {} blocks", spell(&view.block)),
             Value::Slice(_) => "a slice".to_owned(),
             Value::Range(_) => "a range".to_owned(),
-            Value::Builtin(builtin) | Value::Method(builtin, _) => format!("the function `{}`", builtin.name),
-            Value::Unsupported(name) => format!("the function `{name}`"),
+            Value::Builtin(builtin) => format!("the function `{}`", builtin.name),
+            Value::Method(parts) => self.describe(&parts[0]),
             Value::Object(object) => self.describe_object(*object),
         }
     }
 
-    fn describe_object(&mut self, object: Object) -> String {
+    pub(super) fn name_of(&mut self, object: Object) -> Option<String> {
         let value = Value::Object(object);
-        let name = match object.kind {
+        match object.kind {
             ObjectKind::Jitted => self.parsed(object).ok().map(|parsed| parsed.definition.name.to_string()),
             _ => match self.host.attribute(&value, "__name__") {
                 Ok(Some(Value::Str(name))) => Some(name.to_string()),
                 _ => self.display(&value).ok(),
             },
-        };
+        }
+    }
+
+    fn describe_object(&mut self, object: Object) -> String {
         let noun = match object.kind {
-            ObjectKind::Jitted => "the function ",
+            ObjectKind::Jitted | ObjectKind::Constexpr | ObjectKind::Extension => "the function ",
+            ObjectKind::NamedTuple | ObjectKind::Aggregate => "the class ",
             ObjectKind::Module => "the module ",
             ObjectKind::UnsupportedType => "the type ",
             ObjectKind::Other => "",
         };
-        name.map_or_else(|| "a Python object".to_owned(), |name| format!("{noun}`{}`", shortened(&name)))
+        self.name_of(object)
+            .map_or_else(|| "a Python object".to_owned(), |name| format!("{noun}`{}`", shortened(&name)))
     }
 }
 

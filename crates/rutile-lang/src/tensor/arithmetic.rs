@@ -107,7 +107,7 @@ impl Evaluator<'_> {
     }
 
     /// The element type in which two operands meet, which may both be pointers of one type.
-    fn common_element(&mut self, left: &Value, right: &Value, promotion: Promotion) -> Result<Element> {
+    pub fn common_element(&mut self, left: &Value, right: &Value, promotion: Promotion) -> Result<Element> {
         if !self.is_pointer(left) && !self.is_pointer(right) {
             return self.promote(left, right, promotion).map(Element::Number);
         }
@@ -154,7 +154,7 @@ impl Evaluator<'_> {
         if dtype.is_int() {
             return self.lanewise(BinaryOp::Sub, dtype, &Value::Int(0), operand);
         }
-        if dtype.is_fp8() || !operand.is_dynamic() {
+        if dtype.has_negative_zero() && (dtype.is_fp8() || !operand.is_dynamic()) {
             return self.on_bits(BinaryOp::Xor, operand, 1 << (dtype.bits() - 1));
         }
         let operand = self.materialize(operand)?;

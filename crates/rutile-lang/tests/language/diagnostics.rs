@@ -12,15 +12,7 @@ macro_rules! assert_refusals {
 
 #[test]
 fn names() {
-    assert_refusals!([
-        "offset = 1\ntl.store(out + ofset, 0)",
-        "arange(0, 4)",
-        "tl.laod(out)",
-        "n.shap",
-        "out.load()",
-        "tl.join(n, n)",
-        "out.atomic_add(1)",
-    ]);
+    assert_refusals!(["offset = 1\ntl.store(out + ofset, 0)", "arange(0, 4)", "tl.laod(out)", "n.shap", "out.load()",]);
 }
 
 #[test]
@@ -52,7 +44,10 @@ fn operators() {
         "n ** 2",
         "n + None",
         "1 // (2 - 2)",
-        "tl.arange(0, 4)[1]",
+        "tl.arange(0, 4)[n]",
+        "tl.arange(0, 4)[4]",
+        "tl.arange(0, 4)[2:2]",
+        "tl.arange(0, 4)[0, 0]",
         "out[0] = 1",
     ]);
 }
@@ -65,11 +60,29 @@ fn control_flow() {
         "x = n\nif n:\n    x = n * 0.5\ntl.store(out, x)",
         "for i in range(n):\n    n = n * 0.5",
         "for i in range(n):\n    x = i\ntl.store(out, x)",
-        "for i in range(n):\n    return",
-        "for i in range(n):\n    break",
+        "while True:\n    continue",
+        "for i in (1, 2):\n    if n:\n        break\n    x = i\ntl.store(out, x)",
+        "break",
         "for i in tl.static_range(n):\n    pass",
         "tl.static_assert(4 > 8, f'{4} is too small')",
         "assert 4 > 8",
+    ]);
+}
+
+#[test]
+fn lanes() {
+    assert_refusals!([
+        "tl.split(tl.arange(0, 4))",
+        "tl.cat(n, n)",
+        "tl.gather(tl.arange(0, 4), tl.zeros((2, 2), tl.int32), 0)",
+        "tl.histogram(tl.arange(0, 4), 0)",
+        "tl.sort(n)",
+        "tl.topk(tl.arange(0, 4), 5)",
+        "tl.bitonic_merge(tl.arange(0, 6))",
+        "tl.rand(0.5, n)",
+        "tl.atomic_add(out, tl.arange(0, 4))",
+        "tl.atomic_add(out, 1, sem='strict')",
+        "x = tl.zeros((16, 16), tl.uint8)\ntl.dot_scaled(x, x, 'e2m1', x, None, 'e2m1')",
     ]);
 }
 
@@ -99,7 +112,7 @@ fn views() {
         "tl.make_tensor_descriptor(out, [n, n], [3, 1], [8, 8])",
         "tl.make_tensor_descriptor(out, [n, n], [n, 1], [8, 1])",
         "tl.make_tensor_descriptor(out, [n], [1], [8]).load([1])",
-        "tl.make_tensor_descriptor(out, [n], [1], [8]).atomic_add([0], 1)",
+        "tl.make_tensor_descriptor(out, [n], [1], [8]).atomic_xor([0], 1)",
     ]);
 }
 

@@ -61,11 +61,10 @@ impl Host for Mock {
     fn attribute(&mut self, of: &Value, name: &str) -> HostResult<Option<Value>> {
         let Value::Object(module @ Object { kind: ObjectKind::Module, .. }) = *of else { return Ok(None) };
         let dtype = DTYPES.iter().position(|&known| known == name).map(|index| Type::scalar(DType::ALL[index]));
-        Ok(match Value::builtin(&format!("{}.{name}", self.module(module))) {
-            _ if name == "__name__" => Some(Value::Str(self.module(module).into())),
-            Value::Unsupported(_) if name != "join" => dtype.map(Value::Type),
-            builtin => Some(builtin),
-        })
+        if name == "__name__" {
+            return Ok(Some(Value::Str(self.module(module).into())));
+        }
+        Ok(Value::builtin(&format!("{}.{name}", self.module(module))).or(dtype.map(Value::Type)))
     }
 
     fn call(&mut self, _: &Value, _: &[Value], _: &[(&str, Value)]) -> HostResult<Value> {

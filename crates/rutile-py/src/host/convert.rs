@@ -6,14 +6,16 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyFloat, PyFunction, PyInt, PyList, PyModule, PySlice, PyString, PyTuple, PyType};
 use rutile_ir::{DType, Element, Shape, Type};
-use rutile_lang::{Object, ObjectKind, Value};
+use rutile_lang::{Object, ObjectKind, Record, Value};
 
 use super::scope::PythonHost;
 
 /// The classes and functions of Python's side that conversion needs.
 pub(super) struct Classes {
     pub constexpr: Py<PyAny>,
-    pub constexpr_function: Py<PyAny>,
+    constexpr_function: Py<PyAny>,
+    extension: Py<PyAny>,
+    make_record: Py<PyAny>,
     pub enumeration: Py<PyAny>,
     dtype: Py<PyAny>,
     block_type: Py<PyAny>,
@@ -31,6 +33,8 @@ impl Classes {
             Ok(Classes {
                 constexpr: find("rutile.language._constexpr", "constexpr")?,
                 constexpr_function: find("rutile.language._constexpr", "ConstexprFunction")?,
+                extension: find("rutile.language._constexpr", "Extension")?,
+                make_record: find("rutile.language._aggregates", "from_fields")?,
                 enumeration: find("enum", "Enum")?,
                 dtype: find("rutile.language._types", "dtype")?,
                 block_type: find("rutile.language._types", "block_type")?,
@@ -75,7 +79,7 @@ impl<'py> PythonHost<'py> {
         } else if let Ok(text) = object.cast::<PyString>() {
             Value::Str(text.to_cow()?.into())
         } else if object.is_instance_of::<PyModule>() {
-            self.handle(object, ObjectKind::Module)
+            Value::Object(self.handle(object, ObjectKind::Module))
         } else if object.is_instance_of::<PyFunction>() || object.is_instance_of::<PyType>() {
             self.import_callable(object)?
         } else if object.is_instance_of::<PyTuple>() || object.is_instance_of::<PyList>() {
@@ -86,35 +90,51 @@ impl<'py> PythonHost<'py> {
             budget.depth += 1;
             value
         } else if is_a(object, &classes.dtype)? {
-            self.import_type(object)?.map_or_else(|| self.handle(object, ObjectKind::UnsupportedType), Value::Type)
+            self.import_type(object)?
+                .map_or_else(|| Value::Object(self.handle(object, ObjectKind::UnsupportedType)), Value::Type)
         } else if is_a(object, &classes.jitted)? {
-            self.handle(object, ObjectKind::Jitted)
+            Value::Object(self.handle(object, ObjectKind::Jitted))
+        } else if is_a(object, &classes.extension)? {
+            Value::Object(self.handle(object, ObjectKind::Extension))
+        } else if is_a(object, &classes.constexpr_function)? {
+            Value::Object(self.handle(object, ObjectKind::Constexpr))
+        } else if kind_of_class(&object.get_type())? == ObjectKind::Aggregate {
+            self.import_sequence(object, budget)?
         } else if is_a(object, &classes.integral)? {
             import_int(&py.get_type::<PyInt>().call1((object,))?)?
         } else if is_a(object, &classes.real)? {
             Value::Float(object.extract()?)
         } else {
-            self.handle(object, ObjectKind::Other)
+            Value::Object(self.handle(object, ObjectKind::Other))
         })
     }
 
     fn import_callable(&mut self, object: &Bound<'py, PyAny>) -> PyResult<Value> {
         let Some(name) = object.getattr_opt(intern!(self.py, "_rutile_builtin"))? else {
-            return Ok(self.handle(object, ObjectKind::Other));
+            let kind = object.cast::<PyType>().map_or(Ok(ObjectKind::Other), kind_of_class)?;
+            return Ok(Value::Object(self.handle(object, kind)));
         };
         let name: String = name.extract()?;
-        let builtin = Value::builtin(&name);
+        let builtin = Value::builtin(&name).ok_or_else(|| PyValueError::new_err(format!("`{name}` is no builtin")))?;
         self.builtins.insert(name, object.clone());
         Ok(builtin)
     }
 
     fn import_sequence(&mut self, object: &Bound<'py, PyAny>, budget: &mut Budget) -> PyResult<Value> {
+        let (class, mut record) = (object.get_type(), Record::default());
+        let kind = kind_of_class(&class)?;
+        if kind != ObjectKind::Other {
+            record.class = Some(self.handle(&class, kind));
+            record.fields = class.getattr("_fields")?.extract::<Vec<String>>()?.into_iter().map(Into::into).collect();
+        }
+        let items: Vec<_> = match kind {
+            ObjectKind::Aggregate => record.fields.iter().map(|field| object.getattr(&**field)).collect(),
+            _ => object.try_iter()?.collect(),
+        };
         budget.depth -= 1;
-        let items = object.try_iter()?.map(|item| self.import_within(&item?, budget)).collect::<PyResult<_>>()?;
+        let items = items.into_iter().map(|item| self.import_within(&item?, budget)).collect::<PyResult<_>>()?;
         budget.depth += 1;
-        let fields: Option<Vec<String>> = object.getattr_opt("_fields")?.map(|names| names.extract()).transpose()?;
-        let fields = fields.into_iter().flatten().map(Into::into).collect();
-        Value::named_tuple(items, fields).map_err(PyValueError::new_err)
+        Value::record(items, record).map_err(PyValueError::new_err)
     }
 
     fn import_type(&self, object: &Bound<'py, PyAny>) -> PyResult<Option<Type>> {
@@ -129,12 +149,12 @@ impl<'py> PythonHost<'py> {
         Ok(element.map(|element| Type { element, shape: Shape::from_vec(shape) }))
     }
 
-    fn handle(&mut self, object: &Bound<'py, PyAny>, kind: ObjectKind) -> Value {
+    pub fn handle(&mut self, object: &Bound<'py, PyAny>, kind: ObjectKind) -> Object {
         let id = *self.ids.entry(object.as_ptr() as usize).or_insert_with(|| {
             self.objects.push(object.clone());
             self.objects.len() as u32 - 1
         });
-        Value::Object(Object { id, kind })
+        Object { id, kind }
     }
 
     pub fn object(&self, object: Object) -> Bound<'py, PyAny> {
@@ -151,6 +171,9 @@ impl<'py> PythonHost<'py> {
             Value::Float(number) => PyFloat::new(py, *number).into_any(),
             Value::Str(text) => PyString::new(py, text).into_any(),
             Value::Scalar(_) => self.export(&value.untyped())?,
+            Value::Tuple(tuple) if let Some(class) = tuple.record.class => {
+                self.classes.make_record.bind(py).call1((self.object(class), self.export_all(&tuple.items)?))?
+            }
             Value::Tuple(tuple) => self.export_all(&tuple.items)?.into_any(),
             Value::Slice(bounds) => py.get_type::<PySlice>().call1(self.export_all(&bounds[..])?)?,
             Value::Range(range) => py.import("builtins")?.call_method1("range", self.export_all(&range.bounds)?)?,
@@ -159,7 +182,6 @@ impl<'py> PythonHost<'py> {
                 self.classes.type_from_ir.bind(py).call1((number.name(), ty.is_pointer(), ty.shape.to_vec()))?
             }
             Value::Builtin(builtin) => self.export_builtin(builtin.name)?,
-            Value::Unsupported(name) => self.export_builtin(name)?,
             Value::Object(object) => self.object(*object),
             Value::Tensor(_) | Value::View(_) | Value::Method(..) => {
                 return Err(PyTypeError::new_err("a tensor cannot leave its kernel"));
@@ -175,6 +197,17 @@ impl<'py> PythonHost<'py> {
     fn export_builtin(&self, name: &str) -> PyResult<Bound<'py, PyAny>> {
         self.builtins.get(name).map_or_else(|| self.py.import("builtins")?.getattr(name), |known| Ok(known.clone()))
     }
+}
+
+fn kind_of_class(class: &Bound<PyType>) -> PyResult<ObjectKind> {
+    let py = class.py();
+    Ok(if class.is_subclass_of::<PyTuple>()? && class.hasattr(intern!(py, "_fields"))? {
+        ObjectKind::NamedTuple
+    } else if class.hasattr(intern!(py, "__triton_aggregate__"))? {
+        ObjectKind::Aggregate
+    } else {
+        ObjectKind::Other
+    })
 }
 
 fn import_int(object: &Bound<PyAny>) -> PyResult<Value> {

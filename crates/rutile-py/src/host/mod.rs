@@ -8,7 +8,7 @@ mod source;
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
 use rutile_ir::{Element, Facts, Function, Padding, Precision, Shape};
-use rutile_lang::{Error, ErrorKind, Options, Value};
+use rutile_lang::{Error, ErrorKind, ObjectKind, Options, Value};
 
 pub use read::Read;
 use scope::PythonHost;
@@ -19,6 +19,10 @@ pub enum Argument {
     Value(Element, Facts),
     Constant(Py<PyAny>),
     Tuple(Vec<Argument>),
+    NamedTuple {
+        class: Py<PyAny>,
+        items: Vec<Argument>,
+    },
     Descriptor {
         scalars: Vec<Argument>,
         block: Shape,
@@ -66,6 +70,10 @@ fn import_argument(host: &mut PythonHost, argument: &Argument) -> PyResult<rutil
         Argument::Value(element, facts) => rutile_lang::Argument::Value(*element, facts.clone()),
         Argument::Constant(object) => rutile_lang::Argument::Constant(host.import(object.bind(host.py))?),
         Argument::Tuple(items) => rutile_lang::Argument::Tuple(import_all(host, items)?),
+        Argument::NamedTuple { class, items } => {
+            let class = host.handle(class.bind(host.py), ObjectKind::NamedTuple);
+            rutile_lang::Argument::NamedTuple { class, items: import_all(host, items)? }
+        }
         Argument::Descriptor { scalars, block, padding } => rutile_lang::Argument::Descriptor {
             scalars: import_all(host, scalars)?,
             block: block.clone(),

@@ -45,6 +45,22 @@ impl<'py> PythonHost<'py> {
         found
     }
 
+    /// Records what the result of a call depends on.
+    fn watch_call(
+        &mut self,
+        callee: &Bound<'py, PyAny>,
+        positional: &Bound<'py, PyTuple>,
+        named: &Bound<'py, PyDict>,
+        result: &Bound<'py, PyAny>,
+    ) -> PyResult<()> {
+        let watch = self.py.import("rutile.language._watch")?;
+        for place in watch.call_method1("places", (callee, positional, named, result))?.try_iter()? {
+            let (owner, name): (Bound<PyAny>, String) = place?.extract()?;
+            self.record(owner.cast().map_or_else(|_| Read::attribute(&owner, &name), |dict| Read::entry(dict, &name)));
+        }
+        Ok(())
+    }
+
     /// Runs `ask`, and turns what it raises into a sentence.
     fn answer<T>(&mut self, ask: impl FnOnce(&mut Self) -> PyResult<T>) -> HostResult<T> {
         let py = self.py;
@@ -59,8 +75,9 @@ impl<'py> PythonHost<'py> {
         })
     }
 
-    fn python_function(&self, jitted: Object) -> PyResult<Bound<'py, PyAny>> {
-        self.object(jitted).getattr(intern!(self.py, "fn"))
+    fn python_function(&self, function: Object) -> PyResult<Bound<'py, PyAny>> {
+        let object = self.object(function);
+        if object.is_instance_of::<PyFunction>() { Ok(object) } else { object.getattr(intern!(self.py, "fn")) }
     }
 
     fn read_global(&self, jitted: Object, name: &str) -> PyResult<Read> {
@@ -83,7 +100,6 @@ impl<'py> PythonHost<'py> {
             || object.is_instance_of::<PyType>()
             || object.is_instance_of::<PyCFunction>()
             || is_a(object, &classes.constexpr)?
-            || is_a(object, &classes.constexpr_function)?
             || is_a(object, &classes.enumeration)?
         {
             return Ok(());
@@ -109,9 +125,9 @@ impl<'py> PythonHost<'py> {
                     return Err(could_change(name, &entry)?);
                 }
             }
-            Value::Object(Object { kind: ObjectKind::Other, .. })
-                if !is_fixed(&object, intern!(self.py, "__module__"))? =>
-            {
+            Value::Object(Object {
+                kind: ObjectKind::Other | ObjectKind::NamedTuple | ObjectKind::Aggregate, ..
+            }) if !is_fixed(&object, intern!(self.py, "__module__"))? => {
                 // A method or a property may give a new object each time, which identity cannot follow.
                 let read = Read::attribute(&object, name);
                 if read.still_holds(self.py) {
@@ -124,6 +140,9 @@ impl<'py> PythonHost<'py> {
     }
 
     fn read_default(&self, jitted: Object, parameter: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+        if jitted.kind != ObjectKind::Jitted && matches!(parameter, "_semantic" | "_builder" | "_generator") {
+            return self.py.import("rutile.language.semantic")?.getattr("TritonSemantic").map(Some);
+        }
         let function = self.python_function(jitted)?;
         let code = function.getattr("__code__")?;
         let (names, count): (Vec<String>, usize) =
@@ -158,11 +177,18 @@ fn could_change(name: &str, object: &Bound<PyAny>) -> PyResult<PyErr> {
 impl Host for PythonHost<'_> {
     fn source(&mut self, function: Object) -> HostResult<Source> {
         self.answer(|host| {
-            let (py, jitted) = (host.py, host.object(function));
+            let (py, object) = (host.py, host.object(function));
             // The text needs no `Read`: replacing it drops every compiled kernel.
-            let source = jitted.getattr(intern!(py, "_source"))?;
+            let (text, source) = if function.kind == ObjectKind::Jitted {
+                (object.getattr(intern!(py, "src"))?, object.getattr(intern!(py, "_source"))?)
+            } else {
+                let found = py
+                    .import("rutile.runtime.source")?
+                    .call_method1("find_source", (host.python_function(function)?,))?;
+                (found.getattr("text")?, found)
+            };
             Ok(Source {
-                text: jitted.getattr(intern!(py, "src"))?.extract()?,
+                text: text.extract()?,
                 file: source.getattr(intern!(py, "file"))?.cast::<PyString>()?.to_string_lossy().into(),
                 first_line: source.getattr(intern!(py, "first_line"))?.extract()?,
                 indent: source.getattr(intern!(py, "indent"))?.extract()?,
@@ -175,6 +201,13 @@ impl Host for PythonHost<'_> {
             let read = host.read_global(function, name)?;
             let Some(object) = host.record(read) else { return Ok(None) };
             let value = host.import(&object)?;
+            // Plain Python may call plain Python.
+            if let Value::Object(helper) = value
+                && function.kind != ObjectKind::Jitted
+                && object.is_instance_of::<PyFunction>()
+            {
+                return Ok(Some(Value::Object(Object { kind: ObjectKind::Constexpr, ..helper })));
+            }
             host.refuse_mutable(name, &object, &value)?;
             Ok(Some(value))
         })
@@ -194,7 +227,9 @@ impl Host for PythonHost<'_> {
             for (name, value) in keywords {
                 named.set_item(name, host.export(value)?)?;
             }
-            let result = host.export(callee)?.call(host.export_all(positional)?, Some(&named))?;
+            let (callee, positional) = (host.export(callee)?, host.export_all(positional)?);
+            let result = callee.call(&positional, Some(&named))?;
+            host.watch_call(&callee, &positional, &named, &result)?;
             host.import(&result)
         })
     }
@@ -213,7 +248,7 @@ impl Host for PythonHost<'_> {
     fn names(&mut self, scope: Object) -> Vec<String> {
         let names = self.answer(|host| {
             let listed = match scope.kind {
-                ObjectKind::Jitted => host.python_function(scope)?.getattr("__globals__")?,
+                kind if kind.is_function() => host.python_function(scope)?.getattr("__globals__")?,
                 _ => host.object(scope).dir()?.into_any(),
             };
             listed.try_iter()?.map(|name| Ok(name?.to_string())).collect()

@@ -94,7 +94,8 @@ fn argument(description: &Bound<'_, PyAny>) -> PyResult<host::Argument> {
                 Facts { multiple_of: field(2)?.extract()?, range, ..Facts::default() },
             )
         }
-        "tuple" => host::Argument::Tuple(for_front_end(&field(1)?)?),
+        "tuple" if field(2)?.is_none() => host::Argument::Tuple(for_front_end(&field(1)?)?),
+        "tuple" => host::Argument::NamedTuple { class: field(2)?.unbind(), items: for_front_end(&field(1)?)? },
         "descriptor" => host::Argument::Descriptor {
             scalars: for_front_end(&field(1)?)?,
             block: field(2)?.extract::<Vec<u32>>()?.into(),

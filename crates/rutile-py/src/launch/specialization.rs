@@ -129,7 +129,8 @@ impl Specialization {
         debug: bool,
     ) -> PyResult<()> {
         let arguments = description::for_front_end(self.arguments.bind(function.py()))?;
-        let options = rutile_lang::Options { fuse_multiply_add, debug, ..Default::default() };
+        let options =
+            rutile_lang::Options { fuse_multiply_add, debug, num_warps: self.options.num_warps, precision: None };
         let host::Translation { mut function, reads } = host::translate(function, &arguments, options)?;
         function.name = name;
         (function.num_warps, function.num_stages) = (self.options.num_warps, self.options.num_stages);
