@@ -3,10 +3,11 @@
 import importlib
 import importlib.util
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 from rutile.torch import stand_in
 
@@ -35,6 +36,18 @@ class _Finder:
             return None
         is_package = own.submodule_search_locations is not None
         return ModuleSpec(name, self, origin=own.origin, is_package=is_package)  # type: ignore[arg-type]
+
+    def find_distributions(self, context: Any) -> Iterator[object]:
+        """For programs that ask `importlib.metadata` whether Triton is installed, and which version."""
+        from importlib.metadata import PathDistribution
+        from pathlib import Path
+
+        class StandIn(PathDistribution):
+            def read_text(self, filename: Any) -> str | None:
+                return f"Name: triton\nVersion: {TRITON_VERSION}\n" if filename == "METADATA" else None
+
+        if context.name == "triton":
+            yield StandIn(Path(__file__).parent)
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

@@ -233,7 +233,8 @@ class build_knobs(base_knobs):
     impl: Any = None
 
 
-amd, autotuning, build, cache = amd_knobs(), autotuning_knobs(), build_knobs(), cache_knobs()
+cache: cache_knobs = cache_knobs()
+amd, autotuning, build = amd_knobs(), autotuning_knobs(), build_knobs()
 compilation, language, nvidia, runtime = compilation_knobs(), language_knobs(), nvidia_knobs(), runtime_knobs()
 
 

@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 use pyo3::prelude::*;
 use rutile_runtime::{Cache, Key};
 
+use crate::errors::to_python;
+use crate::{devices, runtime};
+
 /// What was written under this key by this build, unless it is gone or damaged.
 #[pyfunction]
 fn cache_read(py: Python<'_>, key: String) -> Option<Vec<u8>> {
@@ -36,7 +39,17 @@ fn cache_clear() -> PyResult<()> {
     Ok(Cache::from_environment().clear()?)
 }
 
+/// For keys: what runs kernels for a `torch.device`, and the target that it compiles for.
+#[pyfunction]
+fn describe_executor(device: &Bound<'_, PyAny>) -> PyResult<String> {
+    let (py, executor) = (device.py(), devices::executor(device)?);
+    let target = runtime(py)?.target(executor).map_err(|error| to_python(py, error))?;
+    // Cards of one kind share their entries.
+    Ok(format!("{:?} {target:?}", std::mem::discriminant(&executor)))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(describe_executor, module)?)?;
     module.add_function(wrap_pyfunction!(cache_read, module)?)?;
     module.add_function(wrap_pyfunction!(cache_write, module)?)?;
     module.add_function(wrap_pyfunction!(cache_directory, module)?)?;

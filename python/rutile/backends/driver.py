@@ -15,9 +15,6 @@ if TYPE_CHECKING:
 
 __all__ = ["DriverBase", "GPUDriver"]
 
-# Larger than any GPU's L2 cache, so that writing it evicts what the last call left there.
-_EVICTION_BYTES = 256 << 20
-
 
 class DriverBase:
     device_type: str
@@ -58,7 +55,9 @@ class DriverBase:
     def get_empty_cache_for_benchmark(self) -> torch.Tensor:
         import torch
 
-        return torch.empty(_EVICTION_BYTES * (self.device_type != "cpu"), dtype=torch.uint8, device=self.device_type)
+        from rutile._timing import EVICTION_BYTES
+
+        return torch.empty(EVICTION_BYTES * (self.device_type != "cpu"), dtype=torch.uint8, device=self.device_type)
 
     def clear_cache(self, cache: torch.Tensor) -> None:
         cache.zero_()

@@ -87,7 +87,7 @@ def _bounds(array: Any) -> tuple[int, int]:
     return start, start + sum(map(abs, reaches)) + array.itemsize
 
 
-def _of_array(array: Any) -> SimpleNamespace:
+def of_array(array: Any) -> SimpleNamespace:
     if not array.dtype.isnative:
         raise TypeError("has the other byte order; `array.astype(array.dtype.newbyteorder())` gives this machine's")
     (start, end), whole = _bounds(array), array
@@ -106,7 +106,7 @@ def _of_dlpack(value: Any) -> SimpleNamespace:
     if isinstance(strides, tuple) and min(strides, default=0) < 0:
         raise TypeError("has a negative stride, which is taken only in a NumPy array")
     try:
-        return _memory(tensor=torch.from_dlpack(value))
+        return _memory(tensor=torch.utils.dlpack.from_dlpack(value))
     except (BufferError, RuntimeError, ValueError) as error:
         raise TypeError(f"cannot be shared through DLPack: {error}") from error
 
@@ -133,7 +133,7 @@ def find_memory(value: Any) -> SimpleNamespace | None:
     if isinstance(value, TensorWrapper) and isinstance(value.base, torch.Tensor):
         return _memory(value.dtype, tensor=value.base)
     if is_array(value):
-        return _of_array(value)
+        return of_array(value)
     if hasattr(value, "__dlpack__"):
         return _of_dlpack(value)
     if hasattr(value, "data_ptr") and hasattr(value, "dtype"):

@@ -1,0 +1,62 @@
+"""The commands `run`, `doctor` and `cache`."""
+
+import argparse
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from rutile import _rutile
+
+
+def _run(arguments: list[str]) -> None:
+    """Becomes the program, so that its signals, exit status and `__main__` are as under plain Python."""
+    folders = [str(Path(__file__).with_name("_startup")), os.environ.get("PYTHONPATH", "")]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
+    first, path = arguments[0], os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+    if not first.startswith("-") and not os.path.isfile(first) and (command := shutil.which(first, path=path)):
+        os.execve(command, arguments, environment)
+    # Python's own options, such as -u, stand before `-m rutile`.
+    options = sys.orig_argv[1 : -len(sys.argv)]
+    options = options[:-1] if options[-1:] == ["-m"] else options
+    os.execve(sys.executable, [sys.executable, *options, *arguments], environment)
+
+
+def _cache(clear: bool) -> None:
+    from rutile._doctor import describe_cache
+
+    if clear:
+        _rutile.cache_clear()
+    print(describe_cache())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m rutile")
+    parser.add_argument("--version", action="version", version=_rutile.__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    about = "run a program and its children with Rutile in the place of Triton and Inductor"
+    run = commands.add_parser("run", help=about, description=about)
+    run.add_argument("program", help="what python takes (train.py, -m pytest, -c CODE), or a command such as torchrun")
+    run.add_argument("argument", nargs="*", default=[], help="passed on as it is")
+    commands.add_parser("doctor", help="report versions and devices, try a kernel on each, and say what is wrong")
+    cache = commands.add_parser("cache", help="show where compiled kernels are kept, and how many there are")
+    cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
+
+    given = sys.argv[1:]
+    try:
+        if len(given) > 1 and given[0] == "run" and given[1] not in ("-h", "--help"):
+            _run(given[1:])
+        options = parser.parse_args()
+        if options.command == "doctor":
+            from rutile._doctor import examine
+
+            return examine()
+        _cache(options.action == "clear")
+    except OSError as error:
+        print(f"rutile: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
