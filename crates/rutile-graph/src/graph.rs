@@ -7,7 +7,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rutile_ir::DType;
 use serde::{Deserialize, Serialize};
 
-use crate::{Settings, Size, Symbol};
+use crate::{Settings, Size, Symbol, foreach};
 
 /// An input, a constant or a node's result.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -214,7 +214,17 @@ impl Graph {
         effect: Effect,
     ) -> Vec<ValueId> {
         let results: Vec<ValueId> = results.into_iter().map(|ty| self.value(ty)).collect();
-        self.nodes.push(Node { operator, arguments, results: results.clone(), effect });
+        match foreach::split(&operator, &arguments, results.len()) {
+            Some((operator, items)) => {
+                self.nodes.extend(items.into_iter().zip(&results).map(|(arguments, &result)| Node {
+                    operator: operator.clone(),
+                    arguments,
+                    results: vec![result],
+                    effect,
+                }))
+            }
+            None => self.nodes.push(Node { operator, arguments, results: results.clone(), effect }),
+        }
         results
     }
 

@@ -15,6 +15,7 @@ mod body;
 mod contraction;
 mod emit;
 mod expr;
+mod foreach;
 mod fuse;
 mod graph;
 mod layout;

@@ -15,6 +15,8 @@ pub struct Settings {
     pub cpu_rounds_factors: bool,
     /// Whether the host's constants never change, so that what follows from them alone is computed once.
     pub frozen: bool,
+    /// Whether equal inputs must give equal bits, as `torch.use_deterministic_algorithms` asks.
+    pub deterministic: bool,
     /// Overrides the cost model for the product, convolution or attention that gives each value.
     pub choices: BTreeMap<ValueId, Choice>,
 }

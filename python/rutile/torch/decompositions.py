@@ -4,16 +4,34 @@ An operator belongs here only if the rewriting needs no fallback and agrees with
 Tracing it costs time, so a common operator gets a lowering of its own.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch._decomp import get_decompositions
 
-_NAMES = """
-    frac heaviside isneginf isposinf log_sigmoid_forward logaddexp logit sinc xlogy
-    aminmax count_nonzero nansum norm _weight_norm_interface
-    binary_cross_entropy_with_logits huber_loss mse_loss nll_loss_forward nll_loss2d_forward smooth_l1_loss
-    channel_shuffle diag_embed eye im2col pixel_shuffle pixel_unshuffle rot90
-"""
+aten = torch.ops.aten
 
-DECOMPOSITIONS: dict[Any, Any] = get_decompositions([getattr(torch.ops.aten, name) for name in _NAMES.split()])
+_NAMES = "affine_grid_generator block_diag col2im eye im2col rot90"
+
+
+def _with_wide_statistics(operator: Callable[..., Any]) -> Callable[..., Any]:
+    """Given 16-bit floats with wider parameters, as under autocast, a norm on the CPU keeps its statistics wide and
+    its backward form wants them so. PyTorch traces them as 16-bit floats."""
+
+    def rewritten(x: torch.Tensor, *rest: object) -> Any:
+        if not x.is_cpu or all(given.dtype == x.dtype for given in rest if isinstance(given, torch.Tensor)):
+            return NotImplemented
+        wide = next(given.dtype for given in rest if isinstance(given, torch.Tensor))
+        if (x.element_size(), wide) != (2, torch.float32):
+            return NotImplemented
+        result, *statistics = operator(x.to(wide), *rest)
+        return result.to(x.dtype), *statistics
+
+    return rewritten
+
+
+DECOMPOSITIONS: dict[Any, Any] = {
+    **get_decompositions([getattr(aten, name) for name in _NAMES.split()]),
+    **{norm: _with_wide_statistics(norm) for norm in (aten.native_layer_norm.default, aten.native_group_norm.default)},
+}

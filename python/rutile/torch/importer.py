@@ -44,7 +44,7 @@ class Importer:
 
     def __init__(self, module: GraphModule, example_inputs: Sequence[Any], compiler: Compiler | None) -> None:
         self.graph, self.host = Graph(), Host()
-        self.graph.configure(*product_settings())
+        self.graph.configure(*product_settings(), torch.are_deterministic_algorithms_enabled())
         self._sizes = Sizes(self.graph)
         # For each node a value, a size, a constant, or a list of such.
         self._meanings: dict[Node, Any] = {}

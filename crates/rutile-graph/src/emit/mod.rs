@@ -249,6 +249,7 @@ impl Emitter<'_> {
             Lanewise::Binary(op) => builder.binary(op, operands[0], operands[1]),
             Lanewise::Compare(how) => builder.compare(how, operands[0], operands[1]),
             Lanewise::Math(function) => builder.math(function, operands),
+            Lanewise::Special(function) => routines::special(builder, function, operands),
             Lanewise::Fma => builder.fma(operands[0], operands[1], operands[2]),
             Lanewise::Select => builder.select(operands[0], operands[1], operands[2]),
             Lanewise::Cast | Lanewise::Narrow | Lanewise::Widen => builder.cast(operands[0], dtype),

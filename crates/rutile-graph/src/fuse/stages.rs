@@ -124,7 +124,7 @@ fn arithmetic(def: &Def) -> u32 {
         Def::Map(Lanewise::Math(MathFn::Rsqrt | MathFn::FastDiv) | Lanewise::Unary(UnaryOp::Sqrt), _) => 3,
         Def::Map(Lanewise::Binary(BinaryOp::Div | BinaryOp::Rem), _) => 4,
         Def::Map(Lanewise::Math(_), _) => 16,
-        Def::Map(Lanewise::Philox(_), _) | Def::Search { .. } => 64,
+        Def::Map(Lanewise::Philox(_) | Lanewise::Special(_), _) | Def::Search { .. } => 64,
         Def::Map(..) | Def::Choose { .. } => 1,
         _ => 0,
     }

@@ -42,6 +42,8 @@ struct Lowering<'a> {
     escapes: SecondaryMap<ValueId, bool>,
     /// Whether a rule may read a value, or a view of it.
     fused: SecondaryMap<ValueId, bool>,
+    /// The results of rules that the trace has as `None` and nothing reads, as are gradients that were not asked for.
+    absent: SecondaryMap<ValueId, bool>,
     /// For the first result of each node that draws random numbers, its `i64` seed.
     seeds: SecondaryMap<ValueId, Option<TensorId>>,
     /// The roots that a value which escapes stands for.
@@ -65,7 +67,7 @@ impl Node {
 
 pub fn lower(graph: &Graph, targets: &[Option<Target>]) -> Lowered {
     let arena = Arena::new();
-    let (held, escapes, fused, seeds, claimed, copied, lowered) = Default::default();
+    let (held, escapes, fused, absent, seeds, claimed, copied, lowered) = Default::default();
     let (rules, bound) = (rules::all().collect(), vec![false; graph.symbols]);
     let first_mutation = graph.nodes.iter().position(|node| node.effect == Effect::Mutates);
     let mut this = Lowering {
@@ -76,6 +78,7 @@ pub fn lower(graph: &Graph, targets: &[Option<Target>]) -> Lowered {
         held,
         escapes,
         fused,
+        absent,
         seeds,
         claimed,
         copied,
@@ -85,7 +88,7 @@ pub fn lower(graph: &Graph, targets: &[Option<Target>]) -> Lowered {
         lowered,
     };
     this.find_escapes();
-    this.find_fused();
+    this.find_readers();
     this.lowered.inputs = graph.inputs.iter().map(|&input| this.receive(input)).collect();
     this.lowered.constants =
         graph.constants.iter().map(|&(value, handle)| (this.receive(value).slot, handle)).collect();
@@ -103,13 +106,21 @@ impl<'a> Lowering<'a> {
         self.held[value].as_ref().expect("a value is defined before it is used")
     }
 
-    fn find_fused(&mut self) {
+    fn find_readers(&mut self) {
+        let mut read = self.escapes.clone();
         for node in self.graph.nodes.iter().rev() {
+            let has_rule = self.rules.contains_key(node.name());
+            for &result in &node.results {
+                self.absent[result] = has_rule && !read[result] && self.graph.values[result] == ValueType::Opaque;
+            }
             let fused = match views::find(node.name()) {
                 Some(_) => node.results.iter().any(|&result| self.fused[result]),
-                None => self.rules.contains_key(node.name()) && !library::is_library(node.name()),
+                None => has_rule && !library::is_library(node.name()),
             };
-            node.arguments.iter().for_each(|argument| argument.each_value(&mut |&value| self.fused[value] |= fused));
+            for argument in &node.arguments {
+                argument
+                    .each_value(&mut |&value| (self.fused[value], read[value]) = (self.fused[value] || fused, true));
+            }
         }
     }
 
@@ -209,7 +220,8 @@ impl<'a> Lowering<'a> {
         let first_new = self.arena.next_id();
         let computed = if types.iter().all(|ty| layout::is_empty(&ty.sizes)) { Vec::new() } else { rule(&site)? };
         let mut roots: Vec<TensorId> = Vec::new();
-        for (place, ty) in types.iter().enumerate() {
+        let places: Vec<usize> = (0..node.results.len()).filter(|&place| !self.absent[node.results[place]]).collect();
+        for (&place, ty) in places.iter().zip(&types) {
             let root = self.as_traced(computed.get(place).map(|formula| formula.id), ty)?;
             // Each result is storage of its own, even if it equals an operand.
             let taken = root.id < first_new || roots.contains(&root.id) || matches!(root.def(), Def::Float(_));
@@ -218,8 +230,8 @@ impl<'a> Lowering<'a> {
         if let (CLONE, Some(&Argument::Value(source))) = (node.name(), node.arguments.first()) {
             self.copied[roots[0]] = Some(source);
         }
-        for ((&result, root), ty) in node.results.iter().zip(roots).zip(types) {
-            self.hold_root(result, self.arena.formula(root), ty);
+        for ((place, root), ty) in places.into_iter().zip(roots).zip(types) {
+            self.hold_root(node.results[place], self.arena.formula(root), ty);
         }
         Ok(())
     }

@@ -77,7 +77,7 @@ impl<'a> Site<'a> {
 
     /// Whether equal inputs must give equal bits.
     pub fn is_deterministic(&self) -> bool {
-        false
+        self.lowering.graph.settings.deterministic
     }
 
     /// Whether the first result goes only to calls and outputs, so that nothing is fused after it.
@@ -273,7 +273,7 @@ impl<'a> Site<'a> {
 
 impl<'a> Lowering<'a> {
     pub(super) fn result_types(&self, node: &Node) -> Or<Vec<&'a TensorType>> {
-        node.results.iter().map(|&result| self.readable(result)).collect()
+        node.results.iter().filter(|&&result| !self.absent[result]).map(|&result| self.readable(result)).collect()
     }
 
     /// The type of a tensor that kernels can read or write here.

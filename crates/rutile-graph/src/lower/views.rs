@@ -7,7 +7,7 @@ use crate::Size;
 /// Gives how far each result's first element lies from the argument's.
 pub type Offsets = fn(&Site) -> Or<Vec<Size>>;
 
-const VIEWS: &[(&str, Offsets)] = &[
+pub const VIEWS: &[(&str, Offsets)] = &[
     (
         "view.default _unsafe_view.default _reshape_alias.default alias.default detach.default lift_fresh.default
          t.default transpose.int permute.default expand.default unfold.default

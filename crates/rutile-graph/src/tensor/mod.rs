@@ -10,6 +10,7 @@ use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
+use rutile_ir::routines::Special;
 use rutile_ir::{BinaryOp, Comparison, DType, FaultKind, MathFn, Scalar, UnaryOp};
 use smallvec::SmallVec;
 
@@ -51,6 +52,7 @@ pub enum Lanewise {
     Binary(BinaryOp),
     Compare(Comparison),
     Math(MathFn),
+    Special(Special),
     Fma,
     Select,
     Cast,

@@ -15,6 +15,8 @@ pub enum Index<'a> {
     Read(Formula<'a>),
     /// The same, but known to be in bounds whatever the data.
     Inside(Formula<'a>),
+    /// As `Read`, but it comes last and picks among all the axes that are left, in row-major order.
+    Across(Formula<'a>),
 }
 
 impl<'a> Formula<'a> {
@@ -123,21 +125,27 @@ pub(super) fn resolve(
     indices: Vec<Index>,
     fault: Fault,
 ) -> (Vec<Expr>, Vec<TensorId>) {
-    let mut lookups = Vec::new();
-    let expression = |(index, extent): (Index, &Size)| {
-        let (tensor, is_checked) = match index {
-            Index::Computed(expr) => return expr,
-            Index::Read(tensor) => (tensor, true),
-            Index::Inside(tensor) => (tensor, false),
-        };
+    let (mut exprs, mut lookups) = (Vec::new(), Vec::new());
+    let mut look_up = |tensor: Formula, extent: &Size, is_checked: bool| {
         debug_assert_eq!(tensor.dtype(), DType::I64);
         tensor.broadcast(sizes).as_index().filter(|expr| expr.is_within(extent)).unwrap_or_else(|| {
             let valid = tensor.ge(0.0) & tensor.lt(extent);
             let safe = if is_checked { tensor.when(valid, 0.0).require(valid, fault) } else { tensor };
-            let safe = safe.broadcast(sizes).id;
-            lookups.push(safe);
+            lookups.push(safe.broadcast(sizes).id);
             Expr::var(VarId::Lookup(lookups.len() - 1), extent)
         })
     };
-    (indices.into_iter().zip(extents).map(expression).collect(), lookups)
+    for (axis, index) in indices.into_iter().enumerate().take(extents.len()) {
+        match index {
+            Index::Computed(expr) => exprs.push(expr),
+            Index::Read(tensor) => exprs.push(look_up(tensor, &extents[axis], true)),
+            Index::Inside(tensor) => exprs.push(look_up(tensor, &extents[axis], false)),
+            Index::Across(tensor) => {
+                let left = &extents[axis..];
+                let place = look_up(tensor, &Size::product(left), true);
+                exprs.extend(layout::indices_at(&place, left, &layout::row_major(left)));
+            }
+        }
+    }
+    (exprs, lookups)
 }

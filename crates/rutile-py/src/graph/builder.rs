@@ -72,8 +72,9 @@ impl GraphBuilder {
         Ok(())
     }
 
-    fn configure(&mut self, threads: u32, gpu_rounds_factors: bool, cpu_rounds_factors: bool) {
-        self.graph.settings = Settings { threads, gpu_rounds_factors, cpu_rounds_factors, ..Settings::default() };
+    fn configure(&mut self, threads: u32, gpu_rounds_factors: bool, cpu_rounds_factors: bool, deterministic: bool) {
+        self.graph.settings =
+            Settings { threads, gpu_rounds_factors, cpu_rounds_factors, deterministic, ..Settings::default() };
     }
 
     /// Has a product, a convolution or attention take the tile at this place, or with `None` the library.

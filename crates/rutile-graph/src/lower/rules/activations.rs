@@ -4,16 +4,20 @@ use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use rutile_ir::{DType, MathFn};
 
-use super::arithmetic::floats;
+use super::arithmetic::{exact, floats};
 use super::{Results, Table, one};
-use crate::lower::site::{Refusal, Site};
+use crate::Size;
+use crate::lower::site::{Or, Refusal, Site};
 use crate::tensor::Formula;
 
 pub const RULES: Table = &[
     ("relu.default", |s| one(s.operand(0)?.maximum(0.0))),
     ("leaky_relu.default _prelu_kernel.default", |s| with(s, |x, [slope]| x.when(x.gt(0.0), x * slope))),
     ("threshold.default", threshold),
-    ("sigmoid.default", |s| with(s, |x, []| gated(x.number(1.0), x))),
+    ("sigmoid.default", |s| with(s, |x, []| sigmoid(x))),
+    ("log_sigmoid_forward.default", |s| floats(s, 0).map(|x| vec![log_sigmoid(x), (-x.abs()).exp()])),
+    ("hardshrink.default", |s| one(s.tensor(0)?.when(!is_small(s, 0)?, 0.0))),
+    ("softshrink.default", softshrink),
     ("silu.default", |s| with(s, |x, []| gated(x, x))),
     ("glu.default", glu),
     ("gelu.default", gelu),
@@ -32,7 +36,7 @@ pub const RULES: Table = &[
 ];
 
 /// A function of floats, with `N` more arguments.
-fn with<'a, const N: usize>(
+pub fn with<'a, const N: usize>(
     site: &Site<'a>,
     function: fn(Formula<'a>, [Formula<'a>; N]) -> Formula<'a>,
 ) -> Results<'a> {
@@ -50,6 +54,26 @@ fn gated<'a>(value: Formula<'a>, gate: Formula<'a>) -> Formula<'a> {
     if gate.dtype() == DType::F32 { value.math_with(MathFn::FastDiv, divisor) } else { value / divisor }
 }
 
+pub fn sigmoid(x: Formula) -> Formula {
+    gated(x.number(1.0), x)
+}
+
+pub fn log_sigmoid(x: Formula) -> Formula {
+    x.minimum(0.0) - (-x.abs()).exp().math(MathFn::Log1p)
+}
+
+/// Whether an argument is no further from zero than the next one says.
+pub fn is_small<'a>(site: &Site<'a>, place: usize) -> Or<Formula<'a>> {
+    Refusal::DTYPE.unless(site.dtype().is_float())?;
+    Ok(exact(site, place)?.abs().le(exact(site, place + 1)?))
+}
+
+fn softshrink<'a>(site: &Site<'a>) -> Results<'a> {
+    let (x, width) = (floats(site, 0)?, exact(site, 1)?);
+    Refusal::FORM.unless(width.as_constant().is_some_and(|width| (0.0..f64::INFINITY).contains(&width.as_f64())))?;
+    one((x - width).when(x.gt(width), (x + width).when(x.lt(-width), x * 0.0)))
+}
+
 fn ramp(x: Formula) -> Formula {
     (x + 3.0).maximum(0.0).minimum(6.0)
 }
@@ -65,23 +89,27 @@ fn glu<'a>(site: &Site<'a>) -> Results<'a> {
     let x = floats(site, 0)?;
     let axis = site.axis(1, x.rank())?;
     let half = site.sizes().get(axis).ok_or(Refusal::FORM)?;
-    one(gated(x.reindex_axis(axis, half, Clone::clone), x.reindex_axis(axis, half, |index| index + half)))
+    let [value, gate] = halves(x, axis, half);
+    one(gated(value, gate))
+}
+
+pub fn halves<'a>(x: Formula<'a>, axis: usize, half: &Size) -> [Formula<'a>; 2] {
+    [x.reindex_axis(axis, half, Clone::clone), x.reindex_axis(axis, half, |index| index + half)]
 }
 
 fn gelu<'a>(site: &Site<'a>) -> Results<'a> {
     let x = floats(site, 0)?;
     one(match site.text(1)? {
-        "none" if x.dtype() == DType::F32 => x * normal_distribution(x),
-        "none" => x * 0.5 * (1.0 + (x * FRAC_1_SQRT_2).math(MathFn::Erf)),
+        "none" => x * normal_share(x),
         // (1 + tanh(u)) / 2 is sigmoid(2 u).
         "tanh" => gated(x, (x * x * x).fma(0.044715, x) * (8.0 / PI).sqrt()),
         _ => return Err(Refusal::FORM),
     })
 }
 
-/// `(1 + erf(x / sqrt(2))) / 2` in `f32`. The sum is only right to within 6e-8 however well `erf` does near zero, so
+/// `(1 + erf(x / sqrt(2))) / 2`. In `f32` the sum is only right to within 6e-8 however well `erf` does near zero, so
 /// one polynomial serves where `erf` needs two.
-fn normal_distribution(x: Formula) -> Formula {
+pub fn normal_share(x: Formula) -> Formula {
     /// A minimax fit of log2 of the area beyond `|x|`, weighted by that area, highest power first. It falls without
     /// bound, so large operands need no clamp.
     const LOG_TAIL: [f64; 9] = [
@@ -95,6 +123,9 @@ fn normal_distribution(x: Formula) -> Formula {
         -1.15110517,
         -1.0,
     ];
+    if x.dtype() != DType::F32 {
+        return 0.5 * (1.0 + (x * FRAC_1_SQRT_2).math(MathFn::Erf));
+    }
     let distance = x.abs();
     let tail =
         LOG_TAIL[1..].iter().fold(x.number(LOG_TAIL[0]), |sum, &next| sum.fma(distance, next)).math(MathFn::Exp2);

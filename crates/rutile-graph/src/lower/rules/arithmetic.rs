@@ -24,6 +24,8 @@ pub const RULES: Table = &[
     ("addcdiv.default", |s| one(floats(s, 0)? + scaled(s, s.operand(1)?, 3)? / s.operand(2)?)),
     ("lerp.Scalar lerp.Tensor", lerp),
     ("mm.default bmm.default", outer_product),
+    ("addr.default", add_outer_product),
+    ("linalg_cross.default", cross),
     ("neg.default", |s| one(-numbers(s, 0)?)),
     ("abs.default", |s| one(s.tensor(0)?.widen().abs())),
     ("reciprocal.default", |s| one(1.0 / floats(s, 0)?)),
@@ -74,9 +76,9 @@ pub const RULES: Table = &[
     ("logical_or.default", |s| one(truth(s, 0)? | truth(s, 1)?)),
     ("logical_xor.default", |s| one(truth(s, 0)? ^ truth(s, 1)?)),
     ("bitwise_not.default", |s| one(!bits(s, 0)?)),
-    ("bitwise_and.Tensor bitwise_and.Scalar", |s| one(bits(s, 0)? & bits(s, 1)?)),
-    ("bitwise_or.Tensor bitwise_or.Scalar", |s| one(bits(s, 0)? | bits(s, 1)?)),
-    ("bitwise_xor.Tensor bitwise_xor.Scalar", |s| one(bits(s, 0)? ^ bits(s, 1)?)),
+    ("bitwise_and.Tensor bitwise_and.Scalar bitwise_and.Scalar_Tensor", |s| one(bits(s, 0)? & bits(s, 1)?)),
+    ("bitwise_or.Tensor bitwise_or.Scalar bitwise_or.Scalar_Tensor", |s| one(bits(s, 0)? | bits(s, 1)?)),
+    ("bitwise_xor.Tensor bitwise_xor.Scalar bitwise_xor.Scalar_Tensor", |s| one(bits(s, 0)? ^ bits(s, 1)?)),
     ("bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar", |s| {
         one(numbers(s, 0)?.binary(BinaryOp::Shl, bits(s, 1)?))
     }),
@@ -109,7 +111,7 @@ fn truth<'a>(site: &Site<'a>, place: usize) -> Or<Formula<'a>> {
 }
 
 /// An operand of what jumps, so that a skipped rounding would show in more than the last digit.
-fn exact<'a>(site: &Site<'a>, place: usize) -> Or<Formula<'a>> {
+pub fn exact<'a>(site: &Site<'a>, place: usize) -> Or<Formula<'a>> {
     Refusal::DTYPE.unless(site.dtype() != DType::Bool)?;
     Ok(site.exactly(place, site.dtype())?.widen_exactly())
 }
@@ -244,4 +246,17 @@ fn nan_to_num<'a>(site: &Site<'a>) -> Results<'a> {
 fn outer_product<'a>(site: &Site<'a>) -> Results<'a> {
     Refusal::FORM.unless(site.typed(0)?.1.sizes.last().is_some_and(|depth| depth.is(1)))?;
     one(numbers(site, 0)? * site.operand(1)? + 0.0)
+}
+
+fn add_outer_product<'a>(site: &Site<'a>) -> Results<'a> {
+    let product = scaled(site, numbers(site, 1)?.along(0, 2), 4)? * site.operand(2)?;
+    one(if site.number(3)? == 0.0 { product } else { scaled(site, site.operand(0)?, 3)? + product })
+}
+
+fn cross<'a>(site: &Site<'a>) -> Results<'a> {
+    let (axis, three) = (site.axis(2, site.sizes().len())?, &3.into());
+    let [a, b] = [numbers(site, 0)?, site.operand(1)?].map(|x| {
+        [1, 2].map(|step| x.broadcast(site.sizes()).reindex_axis(axis, three, |index| (index + step).modulo(three)))
+    });
+    one(a[0] * b[1] - a[1] * b[0])
 }

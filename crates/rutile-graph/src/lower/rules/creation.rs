@@ -1,9 +1,10 @@
 //! Tensors made from numbers, and copies in another dtype or layout.
 
-use rutile_ir::{DType, Scalar};
+use rutile_ir::{DType, MathFn, Scalar};
 
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
+use crate::tensor::Formula;
 use crate::{Expr, Size};
 
 /// `pin_memory` is the fourth option of an operator that makes a tensor.
@@ -17,7 +18,8 @@ pub const RULES: Table = &[
     ("fill.Scalar fill.Tensor", |s| one(s.exactly(1, s.dtype())?)),
     ("zero.default", |s| constant(s, 0, 1)),
     ("zeros.default zeros_like.default empty.memory_format empty_like.default", |s| constant(s, 0, 1)),
-    ("new_zeros.default new_empty.default empty_strided.default", |s| constant(s, 0, 2)),
+    ("new_zeros.default new_empty.default empty_strided.default empty_permuted.default", |s| constant(s, 0, 2)),
+    ("new_empty_strided.default", |s| constant(s, 0, 3)),
     ("ones.default ones_like.default", |s| constant(s, 1, 1)),
     ("new_ones.default", |s| constant(s, 1, 2)),
     ("scalar_tensor.default", |s| full(s, 0)),
@@ -26,6 +28,10 @@ pub const RULES: Table = &[
     ("arange.default", |s| arange(s, 1)),
     ("arange.start", |s| arange(s, 2)),
     ("arange.start_step", |s| arange(s, 3)),
+    ("linspace.default", |s| one(evenly_spaced(s, 3)?)),
+    ("logspace.default", |s| {
+        one(s.exactly(3, DType::F64)?.math_with(MathFn::Pow, evenly_spaced(s, 4)?).cast(s.dtype()))
+    }),
     ("eye.default", |s| eye(s, 1)),
     ("eye.m", |s| eye(s, 2)),
     ("tril.default", |s| triangle(s, |above_diagonal| -above_diagonal)),
@@ -59,6 +65,18 @@ fn arange<'a>(site: &Site<'a>, options: usize) -> Results<'a> {
     let index = site.arena.index(index, site.sizes()).cast(DType::F64);
     let real = |place: Option<usize>, usual| place.map_or(Ok(index.number(usual)), |it| site.exactly(it, DType::F64));
     one((index * real(step, 1.0)? + real(start, 0.0)?).cast(site.dtype()))
+}
+
+/// In `f64`. Each half is measured from its own end, so that both ends are met exactly.
+fn evenly_spaced<'a>(site: &Site<'a>, options: usize) -> Or<Formula<'a>> {
+    unpinned(site, options)?;
+    let ([count], true) = (site.sizes(), site.dtype().is_float()) else { return Err(Refusal::DTYPE) };
+    let (start, end, index) =
+        (site.exactly(0, DType::F64)?, site.exactly(1, DType::F64)?, Expr::axes(site.sizes()).remove(0));
+    let step = (end - start) / &(count - 1).greater(&Size::ONE);
+    let from = |origin, steps: Expr| site.arena.index(steps, site.sizes()).cast(DType::F64) * step + origin;
+    let is_early = site.arena.test(count.floor_div(&2.into()).greater(&Size::ONE) - &index - 1, site.sizes());
+    Ok(from(start, index.clone()).when(is_early, from(end, index + 1 - count)))
 }
 
 /// The column less the row.

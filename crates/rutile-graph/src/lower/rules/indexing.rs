@@ -1,6 +1,6 @@
-//! Elements picked by indices that are read from tensors, found by a search, or put in another order.
+//! Elements picked by indices that are read from tensors, or found by a search.
 
-use rutile_ir::{Comparison, DType, Scalar};
+use rutile_ir::{BinaryOp, Comparison, DType, Scalar};
 
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
@@ -15,9 +15,8 @@ pub const RULES: Table = &[
     ("bucketize.Tensor bucketize.Scalar", |s| search(s, 1, 0, s.flag(3)?)),
     ("searchsorted.Tensor searchsorted.Scalar", search_sorted),
     ("gather.default", gather),
-    ("flip.default", flip),
-    ("roll.default", roll),
-    ("repeat.default", repeat),
+    ("isin.Tensor_Tensor isin.Tensor_Scalar isin.Scalar_Tensor", is_in),
+    ("repeat_interleave.Tensor", repeat_interleave),
 ];
 
 pub fn indices<'a>(site: &Site<'a>, place: usize) -> Or<Formula<'a>> {
@@ -162,27 +161,24 @@ fn gather<'a>(site: &Site<'a>) -> Results<'a> {
     one(source.gather(site.sizes(), indices, Fault::PLACE))
 }
 
-fn flip<'a>(site: &Site<'a>) -> Results<'a> {
-    let (sizes, axes) = (site.sizes(), site.list(1, |items, item| items.axis(item, site.sizes().len()))?);
-    let index = |(axis, index): (usize, Expr)| if axes.contains(&axis) { &sizes[axis] - 1 - index } else { index };
-    one(site.tensor(0)?.reindex(sizes, Expr::axes(sizes).into_iter().enumerate().map(index).collect()))
+/// The index of the run that each place lies in, given the runs' lengths.
+fn repeat_interleave<'a>(site: &Site<'a>) -> Results<'a> {
+    let (lengths, [total]) = (indices(site, 0)?, site.sizes()) else { return Err(Refusal::FORM) };
+    let [runs] = &lengths.sizes()[..] else { return Err(Refusal::FORM) };
+    can_pick(runs)?;
+    let ends = lengths.require(lengths.ge(0.0), Fault::invalid("repeats can not be negative")).scan(BinaryOp::Add, 0);
+    let agrees = ends.reindex(&[], vec![runs - 1]).eq(total);
+    let places = site.arena.index(Expr::axes(site.sizes()).remove(0), site.sizes());
+    one(places.search(ends, Comparison::Gt).require(agrees, Fault::invalid("output_size is not the sum of repeats")))
 }
 
-fn roll<'a>(site: &Site<'a>) -> Results<'a> {
-    let (mut x, shifts) = (site.tensor(0)?, site.list(1, Site::size)?);
-    let mut axes = site.list(2, |items, item| items.axis(item, x.rank()))?;
-    if axes.is_empty() || x.rank() == 0 {
-        (x, axes) = (x.along(0, 1), vec![0]);
-    }
-    for (axis, shift) in axes.into_iter().zip(shifts) {
-        let size = &x.sizes()[axis];
-        x = x.reindex_axis(axis, size, |index| (index + size - shift.modulo(size)).modulo(size));
-    }
-    one(x.reshape(site.sizes()))
-}
-
-fn repeat<'a>(site: &Site<'a>) -> Results<'a> {
-    let (x, axes) = (site.tensor(0)?, Expr::axes(site.sizes()));
-    let own = axes.get(axes.len().wrapping_sub(x.rank())..).ok_or(Refusal::FORM)?;
-    one(x.reindex(site.sizes(), own.iter().zip(x.sizes().iter()).map(|(index, size)| index.modulo(size)).collect()))
+/// Compares each element with all of a short list.
+fn is_in<'a>(site: &Site<'a>) -> Results<'a> {
+    const SHORT: i64 = 64;
+    let (dtype, rank) = (site.common_dtype([0, 1])?, site.sizes().len());
+    let (elements, list) = (site.exactly(0, dtype)?, site.exactly(1, dtype)?.along(0, rank + 1));
+    Refusal::DTYPE.unless(dtype != DType::Bool)?;
+    Refusal("its list is long").unless(list.sizes()[0].is_at_most(&SHORT.into()))?;
+    let found = elements.widen_exactly().eq(list.widen_exactly()).reduce(BinaryOp::Or, &[0]).reshape(site.sizes());
+    one(if site.flag(3)? { !found } else { found })
 }

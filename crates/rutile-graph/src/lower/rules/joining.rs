@@ -1,30 +1,35 @@
 //! Tensors pieced together from others: concatenation, padding, and the functional form of writing to a slice.
+//! The backward forms of slices and of padding are such tensors too.
 
 use std::collections::BTreeSet;
 
 use rutile_ir::Target;
 
+use super::rearranging::zeros;
+use super::scatter::Updates;
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
 use crate::lower::views::{selected, slice_start};
-use crate::tensor::Formula;
+use crate::tensor::{Fault, Formula, Index};
 use crate::{Expr, Size, View, layout};
 
 pub const RULES: Table = &[
     ("cat.default", cat),
     ("stack.default", stack),
-    ("slice_scatter.default", slice_scatter),
-    ("select_scatter.default", select_scatter),
+    ("slice_scatter.default", |s| slice_scatter(s, s.tensor(0)?, s.tensor(1)?)),
+    ("slice_backward.default", |s| slice_scatter(s, zeros(s, 0)?, s.tensor(0)?)),
+    ("select_scatter.default", |s| select_scatter(s, s.tensor(0)?, s.tensor(1)?)),
+    ("select_backward.default", |s| select_scatter(s, zeros(s, 0)?, s.tensor(0)?)),
     ("constant_pad_nd.default", constant_pad),
-    ("reflection_pad1d.default reflection_pad2d.default reflection_pad3d.default", |s| {
-        edge_pad(s, |index, last| {
-            let distance = |to: Expr| to.greater(&-&to);
-            last - distance(last - distance(index))
-        })
+    ("reflection_pad1d.default reflection_pad2d.default reflection_pad3d.default", |s| edge_pad(s, reflected)),
+    ("replication_pad1d.default replication_pad2d.default replication_pad3d.default", |s| edge_pad(s, nearest)),
+    ("reflection_pad1d_backward.default reflection_pad2d_backward.default reflection_pad3d_backward.default", |s| {
+        edge_pad_backward(s, reflected)
     }),
-    ("replication_pad1d.default replication_pad2d.default replication_pad3d.default", |s| {
-        edge_pad(s, |index, last| index.greater(&Expr::ZERO).lesser(last))
+    ("replication_pad1d_backward.default replication_pad2d_backward.default replication_pad3d_backward.default", |s| {
+        edge_pad_backward(s, nearest)
     }),
+    ("unfold_backward.default", unfold_backward),
 ];
 
 /// Every lane does some work for each piece, so more than this are written one by one. That takes a kernel for each
@@ -98,22 +103,22 @@ fn overlay<'a>(base: Formula<'a>, piece: Formula<'a>, axis: usize, start: &Size,
     one(tests.into_iter().fold(piece, |piece, test| piece.within(test, base)))
 }
 
-fn slice_scatter<'a>(site: &Site<'a>) -> Results<'a> {
+fn slice_scatter<'a>(site: &Site<'a>, base: Formula<'a>, piece: Formula<'a>) -> Results<'a> {
     let axis = site.axis(2, site.sizes().len())?;
     let start = slice_start(site, 3, site.sizes().get(axis).ok_or(Refusal::FORM)?)?;
-    overlay(site.tensor(0)?, site.tensor(1)?, axis, &start, &site.size(5)?)
+    overlay(base, piece, axis, &start, &site.size(5)?)
 }
 
-fn select_scatter<'a>(site: &Site<'a>) -> Results<'a> {
+fn select_scatter<'a>(site: &Site<'a>, base: Formula<'a>, piece: Formula<'a>) -> Results<'a> {
     let (axis, mut sizes) = (site.axis(2, site.sizes().len())?, site.sizes().to_vec());
     let size = std::mem::replace(sizes.get_mut(axis).ok_or(Refusal::FORM)?, Size::ONE);
-    overlay(site.tensor(0)?, site.tensor(1)?.reshape(&sizes), axis, &selected(site.size(3)?, &size)?, &Size::ONE)
+    overlay(base, piece.reshape(&sizes), axis, &selected(site.size(3)?, &size)?, &Size::ONE)
 }
 
-/// The source's index for each axis of the result, which is out of bounds in the padding.
-fn unpadded(site: &Site) -> Or<Vec<Expr>> {
-    let mut indices = Expr::axes(site.sizes());
-    for (index, pad) in indices.iter_mut().rev().zip(site.list(1, Site::size)?.chunks(2)) {
+/// The source's index for each axis of a tensor padded as the argument at `place` says, out of bounds in the padding.
+fn unpadded(site: &Site, place: usize, padded: &[Size]) -> Or<Vec<Expr>> {
+    let mut indices = Expr::axes(padded);
+    for (index, pad) in indices.iter_mut().rev().zip(site.list(place, Site::size)?.chunks(2)) {
         *index = &*index - &pad[0];
     }
     Ok(indices)
@@ -127,12 +132,46 @@ pub fn padded<'a>(x: Formula<'a>, sizes: &[Size], indices: Vec<Expr>, fill: Form
 }
 
 fn constant_pad<'a>(site: &Site<'a>) -> Results<'a> {
-    one(padded(site.tensor(0)?, site.sizes(), unpadded(site)?, site.exactly(2, site.dtype())?))
+    one(padded(site.tensor(0)?, site.sizes(), unpadded(site, 1, site.sizes())?, site.exactly(2, site.dtype())?))
 }
 
-/// `inside` takes an index and the greatest that is in bounds.
-fn edge_pad<'a>(site: &Site<'a>, inside: fn(Expr, &Size) -> Expr) -> Results<'a> {
+/// Takes an index and the greatest that is in bounds, and gives one that is.
+type Edge = fn(Expr, &Size) -> Expr;
+
+fn reflected(index: Expr, last: &Size) -> Expr {
+    let distance = |to: Expr| to.greater(&-&to);
+    last - distance(last - distance(index))
+}
+
+fn nearest(index: Expr, last: &Size) -> Expr {
+    index.greater(&Expr::ZERO).lesser(last)
+}
+
+fn inside(indices: Vec<Expr>, sizes: &[Size], edge: Edge) -> impl Iterator<Item = Expr> {
+    indices
+        .into_iter()
+        .zip(sizes)
+        .map(move |(index, size)| if index.is_within(size) { index } else { edge(index, &(size - 1)) })
+}
+
+fn edge_pad<'a>(site: &Site<'a>, edge: Edge) -> Results<'a> {
     let x = site.tensor(0)?;
-    let index = |(index, size): (Expr, &Size)| if index.is_within(size) { index } else { inside(index, &(size - 1)) };
-    one(x.reindex(site.sizes(), unpadded(site)?.into_iter().zip(x.sizes().iter()).map(index).collect()))
+    one(x.reindex(site.sizes(), inside(unpadded(site, 1, site.sizes())?, &x.sizes(), edge).collect()))
+}
+
+/// Adds each element of the first argument to the result at the indices that it was read from.
+fn sent_back<'a>(site: &Site<'a>, indices: impl IntoIterator<Item = Expr>) -> Results<'a> {
+    let indices = indices.into_iter().map(Index::Computed).collect();
+    one(Updates { site, values: site.floats(0)?, indices, fault: Fault::INDEX }.sum(site.sizes())?)
+}
+
+fn edge_pad_backward<'a>(site: &Site<'a>, edge: Edge) -> Results<'a> {
+    sent_back(site, inside(unpadded(site, 2, &site.tensor(0)?.sizes())?, site.sizes(), edge))
+}
+
+fn unfold_backward<'a>(site: &Site<'a>) -> Results<'a> {
+    let (mut indices, axis) = (Expr::axes(&site.tensor(0)?.sizes()), site.axis(2, site.sizes().len())?);
+    let tap = indices.pop().filter(|_| axis < indices.len()).ok_or(Refusal::FORM)?;
+    indices[axis] = &indices[axis] * site.size(4)? + tap;
+    sent_back(site, indices)
 }

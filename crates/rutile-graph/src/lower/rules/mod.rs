@@ -6,13 +6,22 @@
 mod activations;
 mod arithmetic;
 mod creation;
+mod gradients;
 mod indexing;
 mod joining;
+mod losses;
+#[cfg(test)]
+mod manual;
+mod norm_gradients;
 mod norms;
 mod pooling;
 mod random;
+mod rearranging;
 mod reductions;
+mod sampling;
 mod scatter;
+mod special;
+mod windows;
 
 pub use joining::padded;
 
@@ -25,21 +34,29 @@ pub type Rule = for<'a> fn(&Site<'a>) -> Results<'a>;
 /// Each row has operators' names apart by spaces, and their rule.
 type Table = &'static [(&'static str, Rule)];
 
-const TABLES: &[Table] = &[
-    activations::RULES,
-    arithmetic::RULES,
-    creation::RULES,
-    indexing::RULES,
-    joining::RULES,
-    norms::RULES,
-    pooling::RULES,
-    random::RULES,
-    reductions::RULES,
-    scatter::RULES,
+/// With the name that the manual gives each family.
+const TABLES: &[(&str, Table)] = &[
+    ("arithmetic, comparisons and logic", arithmetic::RULES),
+    ("rarer functions", special::RULES),
+    ("activations", activations::RULES),
+    ("activations, backward", gradients::RULES),
+    ("reductions and scans", reductions::RULES),
+    ("norms and softmax", norms::RULES),
+    ("norms and softmax, backward", norm_gradients::RULES),
+    ("losses", losses::RULES),
+    ("pooling", pooling::RULES),
+    ("resampling", sampling::RULES),
+    ("joining, padding and slices", joining::RULES),
+    ("rearranging", rearranging::RULES),
+    ("gathers and searches", indexing::RULES),
+    ("scatters", scatter::RULES),
+    ("constructors and copies", creation::RULES),
+    ("random numbers", random::RULES),
 ];
 
 pub fn all() -> impl Iterator<Item = (&'static str, Rule)> {
-    TABLES.iter().copied().flatten().flat_map(|&(names, rule)| names.split_ascii_whitespace().map(move |it| (it, rule)))
+    let rows = TABLES.iter().flat_map(|(_, table)| *table);
+    rows.flat_map(|&(names, rule)| names.split_ascii_whitespace().map(move |it| (it, rule)))
 }
 
 /// Whether the operator's rule needs a seed.

@@ -27,15 +27,31 @@ pub const RULES: Table = &[
     ("std.correction", |s| moments(s, |variance, _| [variance.unary(UnaryOp::Sqrt)])),
     ("var_mean.correction", |s| moments(s, |variance, mean| [variance, mean])),
     ("std_mean.correction", |s| moments(s, |variance, mean| [variance.unary(UnaryOp::Sqrt), mean])),
-    ("linalg_vector_norm.default", vector_norm),
+    ("linalg_vector_norm.default norm.Scalar norm.ScalarOpt_dim norm.ScalarOpt_dim_dtype", vector_norm),
+    ("dist.default", distance),
+    ("trace.default", trace),
+    ("aminmax.default", |s| {
+        let x = s.operand(0)?;
+        Over::listed(s, 1)?.give(|over| Ok([BinaryOp::Min, BinaryOp::Max].map(|op| over.fold(op, x))))
+    }),
+    ("nansum.default", |s| {
+        let x = s.tensor(0)?;
+        Over::listed(s, 1)?.give(|over| Ok([over.sum(x.when(!x.widen().is_nan(), 0.0).cast(s.dtype()).widen())]))
+    }),
+    ("count_nonzero.default count_nonzero.dim_IntList", |s| {
+        Over::listed(s, 1)?.give(|over| Ok([over.sum(s.tensor(0)?.cast(DType::Bool).cast(DType::I64))]))
+    }),
     ("logsumexp.default", logsumexp),
     ("cumsum.default", |s| running(s, BinaryOp::Add)),
     ("cumprod.default", |s| running(s, BinaryOp::Mul)),
+    ("cummax.default", |s| running_extreme(s, BinaryOp::Max)),
+    ("cummin.default", |s| running_extreme(s, BinaryOp::Min)),
 ];
 
 /// Some axes of tensors of one shape, to reduce over.
 pub struct Over<'s, 'a> {
     site: &'s Site<'a>,
+    rank: usize,
     axes: Vec<usize>,
     /// How many elements each result takes in.
     pub count: Size,
@@ -46,7 +62,7 @@ impl<'s, 'a> Over<'s, 'a> {
         let mut axes: Vec<usize> = axes.into_iter().filter(|&axis| axis < sizes.len()).collect();
         axes.sort_unstable();
         axes.dedup();
-        Over { site, count: Size::product(axes.iter().map(|&axis| &sizes[axis])), axes }
+        Over { site, rank: sizes.len(), count: Size::product(axes.iter().map(|&axis| &sizes[axis])), axes }
     }
 
     fn all(site: &'s Site<'a>) -> Or<Self> {
@@ -122,6 +138,26 @@ impl<'s, 'a> Over<'s, 'a> {
         self.sum(x) / &self.count
     }
 
+    pub fn norm(&self, x: Formula<'a>, order: f64) -> Formula<'a> {
+        match order {
+            0.0 => self.sum(x.ne(0.0).cast(x.dtype())),
+            1.0 => self.sum(x.abs()),
+            _ if self.count.is(1) => x.abs(),
+            2.0 => self.sum(x * x).unary(UnaryOp::Sqrt),
+            f64::INFINITY => self.fold(BinaryOp::Max, x.abs()),
+            f64::NEG_INFINITY => self.fold(BinaryOp::Min, x.abs()),
+            _ => self.sum(x.abs().math_with(MathFn::Pow, order)).math_with(MathFn::Pow, 1.0 / order),
+        }
+    }
+
+    /// A result without the reduced axes, or one that broadcasts to that.
+    pub fn dropped(&self, result: Formula<'a>) -> Formula<'a> {
+        let sizes = result.sizes();
+        let first = self.rank - sizes.len();
+        let kept = sizes.iter().enumerate().filter(|(axis, _)| !self.axes.contains(&(first + axis)));
+        result.reshape(&Vec::from_iter(kept.map(|(_, size)| size.clone())))
+    }
+
     /// The extreme, and the first place that holds it. A NaN is more extreme than any number.
     fn extreme(&self, op: BinaryOp) -> Or<[Formula<'a>; 2]> {
         let x = self.site.tensor(0)?.widen_exactly();
@@ -162,18 +198,21 @@ fn moments<'a, const N: usize>(
 }
 
 fn vector_norm<'a>(site: &Site<'a>) -> Results<'a> {
-    let (x, order) = (site.floats(0).and(floats(site, 0))?, site.number(1)?);
-    Over::listed(site, 2)?.give(|over| {
-        Ok([match order {
-            0.0 => over.sum(x.ne(0.0).cast(x.dtype())),
-            1.0 => over.sum(x.abs()),
-            _ if over.count.is(1) => x.abs(),
-            2.0 => over.sum(x * x).unary(UnaryOp::Sqrt),
-            f64::INFINITY => over.fold(BinaryOp::Max, x.abs()),
-            f64::NEG_INFINITY => over.fold(BinaryOp::Min, x.abs()),
-            _ => over.sum(x.abs().math_with(MathFn::Pow, order)).math_with(MathFn::Pow, 1.0 / order),
-        }])
-    })
+    let (x, order) = (site.floats(0).and(floats(site, 0))?, site.optional(1, Site::number)?.unwrap_or(2.0));
+    Over::listed(site, 2)?.give(|over| Ok([over.norm(x, order)]))
+}
+
+fn distance<'a>(site: &Site<'a>) -> Results<'a> {
+    let difference = floats(site, 0)? - site.operand(1)?;
+    Over::new(site, &difference.sizes(), 0..difference.rank()).give(|over| Ok([over.norm(difference, site.number(2)?)]))
+}
+
+fn trace<'a>(site: &Site<'a>) -> Results<'a> {
+    let x = site.operand(0)?;
+    let [rows, columns] = &x.sizes()[..] else { return Err(Refusal::FORM) };
+    let length = [rows.lesser(columns)];
+    let diagonal = x.reindex(&length, vec![Expr::axes(&length).remove(0); 2]);
+    Over::new(site, &length, [0]).give(|over| Ok([over.sum(diagonal)]))
 }
 
 fn logsumexp<'a>(site: &Site<'a>) -> Results<'a> {
@@ -188,4 +227,12 @@ fn logsumexp<'a>(site: &Site<'a>) -> Results<'a> {
 fn running<'a>(site: &Site<'a>, op: BinaryOp) -> Results<'a> {
     Refusal::DTYPE.unless(site.dtype() != DType::Bool)?;
     one(site.operand(0)?.scan(op, site.axis(1, site.sizes().len())?))
+}
+
+/// The extreme so far, and the last place that held it. A NaN is more extreme than any number.
+fn running_extreme<'a>(site: &Site<'a>, op: BinaryOp) -> Results<'a> {
+    let (x, axis) = (site.tensor(0)?.widen_exactly(), site.axis(1, site.sizes().len())?);
+    let (best, place) = (x.scan(op, axis), Expr::axes(site.sizes()).get(axis).cloned().unwrap_or_default());
+    let places = site.arena.index(place, site.sizes()).when(x.eq(best) | x.is_nan(), 0.0);
+    Ok(vec![best, places.scan(BinaryOp::Max, axis)])
 }

@@ -52,7 +52,6 @@ impl<'a> Updates<'_, 'a> {
             return Ok(if shared { Clashes::Race } else { Clashes::InTurn });
         }
         Refusal("deterministic algorithms are asked for").unless(may_race)?;
-        Refusal("its GPU has no atomic updates").unless(combine.is_none())?;
         Refusal::DTYPE.unless(combine.is_none_or(|op| atomic(op).is_some_and(|atomic| atomic.takes(dtype))))?;
         Ok(Clashes::Race)
     }
@@ -62,12 +61,12 @@ impl<'a> Updates<'_, 'a> {
         if sizes.is_empty() {
             return Ok(self.onto(base.reshape(&[Size::ONE]), combine)?.reshape(&[]));
         }
-        Refusal::FORM.unless(base.dtype() == self.values.dtype() && sizes.len() == self.indices.len())?;
+        Refusal::FORM.unless(base.dtype() == self.values.dtype())?;
         if layout::is_empty(&self.values.sizes()) {
             return Ok(base);
         }
-        let read = sizes.iter().zip(&self.indices).filter(|(_, index)| !matches!(index, Index::Computed(_)));
-        read.map(|(size, _)| size).try_for_each(can_pick)?;
+        let is_read = |axis: &usize| !matches!(self.indices.get(*axis), Some(Index::Computed(_)));
+        (0..sizes.len()).filter(is_read).try_for_each(|axis| can_pick(&sizes[axis]))?;
         let how = Scattering { combine, clashes: self.clashes(combine)? };
         let nan = match combine {
             Some(BinaryOp::Max) => Some(f64::NAN),
@@ -207,11 +206,11 @@ fn lone_mask<'a>(site: &Site<'a>) -> Or<Formula<'a>> {
 }
 
 fn put<'a>(site: &Site<'a>) -> Results<'a> {
-    let [base, picks, values] = [site.tensor(0)?, indices(site, 1)?, site.tensor(2)?].map(|x| x.along(0, 1));
+    let (base, [picks, values]) = (site.tensor(0)?, [indices(site, 1)?, site.tensor(2)?].map(|x| x.along(0, 1)));
     Refusal::FORM.unless(picks.sizes() == values.sizes())?;
-    let indices = vec![Index::Read(wrapped(picks, &base.sizes()[0]))];
+    let indices = vec![Index::Across(wrapped(picks, &Size::product(site.sizes())))];
     let updates = Updates { site, values, indices, fault: Fault::INDEX };
-    one(if site.flag(3)? { updates.add(base)? } else { updates.set(base)? }.reshape(site.sizes()))
+    one(if site.flag(3)? { updates.add(base)? } else { updates.set(base)? })
 }
 
 fn embedding_backward<'a>(site: &Site<'a>) -> Results<'a> {

@@ -11,7 +11,7 @@ mod gamma;
 use super::term::{Context, Term};
 use crate::*;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Special {
     Cbrt,
     SinPi,
