@@ -28,19 +28,6 @@ const MOST_WRITTEN_OUT: i64 = 49;
 /// The most that are cheaper to mask than to read from a padded copy, and that make one chain of additions.
 const FEW_TAPS: i64 = 9;
 
-/// Copying the pixels under each window is cheaper than copying the filters, if there are this many times fewer.
-const UNFOLDING: i64 = 4;
-
-/// What the depth of the product runs along. The other taps are looped over.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Depth {
-    Channels,
-    /// The channels of the pixels under one row of the window, which are adjacent.
-    RowsOfPixels,
-    /// A filter in the order in which it lies.
-    WholeFilters,
-}
-
 /// How the window moves along one axis of the image.
 struct Slide {
     taps: i64,
@@ -146,92 +133,51 @@ impl<'a> Convolution<'a> {
         Ok(sums.reduce(BinaryOp::Add, &Vec::from_iter(result.len()..sizes.len())).reshape(result))
     }
 
+    /// The depth is the channels, and the taps are looped over. But the pixels under a row of the window are
+    /// adjacent, so with few channels they make one depth.
     fn product(mut self, attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
-        let (result, rank, window) = (attempt.site.sizes(), self.input.rank(), self.window());
+        let (result, last) = (attempt.site.sizes(), &self.slides[self.slides.len() - 1]);
+        let joins = self.channels < FEW_CHANNELS && self.groups == 1 && last.dilation == 1 && last.taps > 1;
+        let (mut taps, channels) = (self.window(), Size::from(self.channels));
+        let depth = taps.pop_if(|_| joins).map_or(channels.clone(), |taps| taps * &channels);
         let pixels: Vec<Size> = result[..1].iter().chain(&result[2..]).cloned().collect();
-        let (rows, order) = (Size::product(&pixels), self.depth_order(attempt, &pixels)?);
-        // The indices into one filter, as its sizes are: the channel, then the taps.
-        let filter = &self.weight.sizes()[1..];
-        let (taps, deep): (Vec<usize>, Vec<usize>) = match order {
-            Depth::Channels => ((1..rank - 1).collect(), vec![0]),
-            Depth::RowsOfPixels => ((1..rank - 2).collect(), vec![rank - 2, 0]),
-            Depth::WholeFilters => (Vec::new(), (0..rank - 1).collect()),
-        };
-        let sizes_of = |axes: &[usize]| Vec::from_iter(axes.iter().map(|&axis| filter[axis].clone()));
-        let (depth, columns) = (Size::product(&sizes_of(&deep)), Size::from(self.filters));
+        let (batch, rows, columns) = (vec![self.groups.into()], Size::product(&pixels), Size::from(self.filters));
         Refusal::FORM.unless(![&rows, &depth, &columns].iter().any(|size| size.is(1)))?;
-        let sizes =
-            [vec![self.groups.into(), rows.clone()], sizes_of(&taps), vec![depth.clone(), columns.clone()]].concat();
+        let input = if joins { self.padded_input(attempt) } else { self.stored_input(attempt)? };
+        let (weight, right) = self.stored_weight(attempt, joins)?;
+        let left_as_right = Size::product(&taps).is(1).then_some(Packing::Turned);
+        let problem = Problem { batch, rows, taps, depth, columns, right, left_as_right };
+
+        let sizes = problem.sizes();
         let indices = Expr::axes(&sizes);
-        let [group, row, looped @ .., step, column] = &indices[..] else { return Err(Refusal::FORM) };
-        let mut within = vec![Expr::ZERO; filter.len()];
-        let digits = layout::indices_at(step, &sizes_of(&deep), &layout::row_major(&sizes_of(&deep)));
-        taps.iter()
-            .chain(&deep)
-            .zip(looped.iter().chain(&digits))
-            .for_each(|(&axis, index)| within[axis] = index.clone());
+        let [group, row, taps @ .., step, column] = &indices[..] else { return Err(Refusal::FORM) };
+        let taps: Vec<Expr> = taps.iter().cloned().chain(joins.then(|| step.floor_div(&channels))).collect();
+        let (mut place, channel) =
+            (layout::indices_at(row, &pixels, &layout::row_major(&pixels)), step.modulo(&channels));
+        place.insert(1, group * &channels + &channel);
+        let left = self.under(input, &sizes, &place, &taps);
+        let right = weight.reindex(&sizes, [vec![group * self.filters + column, channel], taps].concat());
+        let sums = attempt.multiply(&problem, left, right)?;
 
-        let mut place = layout::indices_at(row, &pixels, &layout::row_major(&pixels));
-        place.insert(1, group * self.channels + &within[0]);
-        let input = if order == Depth::RowsOfPixels { self.padded_input(attempt) } else { self.stored_input(attempt)? };
-        let left = if order == Depth::WholeFilters {
-            let indices = [&place[1..2], &within[1..], &place[..1], &place[2..]].concat();
-            self.unfolded(attempt, input, &pixels).reindex(&sizes, indices)
-        } else {
-            self.under(input, &sizes, &place, &within[1..])
-        };
-        let (weight, right) = self.stored_weight(attempt, order)?;
-        let weight = weight.reindex(&sizes, [&[group * self.filters + column], &within[..]].concat());
-        let left_as_right = match order {
-            Depth::WholeFilters => Some(Packing::Copied),
-            _ => Size::product(&window).is(1).then_some(Packing::Turned),
-        };
-        let (batch, taps) = (vec![self.groups.into()], sizes_of(&taps));
-        let sums =
-            attempt.multiply(&Problem { batch, rows, taps, depth, columns, right, left_as_right }, left, weight)?;
-
-        let (mut place, filters) = (Expr::axes(result), Size::from(self.filters));
+        let (mut place, mut indices) = (Expr::axes(result), vec![Expr::ZERO; sizes.len()]);
         let filter = place.remove(1);
-        let mut indices = vec![Expr::ZERO; sizes.len()];
-        indices[0] = filter.floor_div(&filters);
+        indices[0] = filter.floor_div(&problem.columns);
         indices[1] = Expr::dot(&place, &layout::row_major(&pixels));
-        indices[sizes.len() - 1] = filter.modulo(&filters);
+        indices[sizes.len() - 1] = filter.modulo(&problem.columns);
         Ok(sums.reindex(result, indices))
     }
 
-    fn depth_order(&self, attempt: &Attempt<'a>, pixels: &[Size]) -> Or<Depth> {
-        let (last, strides) = (&self.slides[self.slides.len() - 1], &attempt.site.typed(WEIGHT)?.1.strides);
-        let few_pixels = Size::product(pixels).as_constant().is_some_and(|pixels| UNFOLDING * pixels <= self.filters);
-        Ok(match () {
-            () if Size::product(&self.window()).is(1) => Depth::Channels,
-            () if self.channels < FEW_CHANNELS && self.groups == 1 && last.dilation == 1 => Depth::RowsOfPixels,
-            () if few_pixels && *strides == layout::row_major(&self.weight.sizes()) && !attempt.prepacks(WEIGHT) => {
-                Depth::WholeFilters
-            }
-            () => Depth::Channels,
-        })
-    }
-
-    /// The weight in a layout in which its depth or its columns are adjacent.
-    fn stored_weight(&self, attempt: &mut Attempt<'a>, order: Depth) -> Or<(Formula<'a>, Packing)> {
+    /// The weight in a layout in which its depth or its filters are adjacent.
+    fn stored_weight(&self, attempt: &mut Attempt<'a>, joins: bool) -> Or<(Formula<'a>, Packing)> {
         let rank = self.weight.rank();
         let is_deep = attempt.site.typed(WEIGHT)?.1.strides[1].is(1) || Size::product(&self.window()).is(1);
-        let filters_last: Vec<usize> = match order {
-            _ if attempt.prepacks(WEIGHT) => return Ok((self.weight, Packing::Once)),
-            Depth::RowsOfPixels => (2..rank).chain([1, 0]).collect(),
-            Depth::Channels if !is_deep => (1..rank).chain([0]).collect(),
-            _ => return attempt.store(WEIGHT).map(|_| (self.weight, Packing::Turned)),
+        let filters_last: Vec<usize> = match () {
+            () if attempt.prepacks(WEIGHT) => return Ok((self.weight, Packing::Once)),
+            () if joins => (2..rank).chain([1, 0]).collect(),
+            () if is_deep => return attempt.store(WEIGHT).map(|_| (self.weight, Packing::Turned)),
+            () => (1..rank).chain([0]).collect(),
         };
         Ok((attempt.laid_out(self.weight, &filters_last), Packing::Copied))
-    }
-
-    /// A copy of what lies under the windows, with the axes `[channels, taps.., pixels..]`.
-    fn unfolded(&self, attempt: &mut Attempt<'a>, input: Formula<'a>, pixels: &[Size]) -> Formula<'a> {
-        let sizes = [&input.sizes()[1..2], &self.window(), pixels].concat();
-        let indices = Expr::axes(&sizes);
-        let (taps, pixel) = indices[1..].split_at(self.slides.len());
-        let place = [&pixel[..1], &indices[..1], &pixel[1..]].concat();
-        attempt.laid_out(self.under(input, &sizes, &place, taps), &Vec::from_iter(0..sizes.len()))
     }
 
     /// A copy of the input with its padding in it, so that no tap needs a mask.

@@ -21,6 +21,14 @@ pub struct Problem {
     pub left_as_right: Option<Packing>,
 }
 
+impl Problem {
+    /// Those of its domain.
+    pub fn sizes(&self) -> Vec<Size> {
+        let [rows, depth, columns] = [&self.rows, &self.depth, &self.columns].map(std::slice::from_ref);
+        [&self.batch, rows, &self.taps, depth, columns].concat()
+    }
+}
+
 /// How a right factor reaches the vectors that run along its columns.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Packing {
@@ -207,8 +215,7 @@ impl Attempt<'_> {
         let (tiles, least) = self.processor(cpu).candidates(problem);
         let &tile = tiles.get(self.chosen.unwrap_or(0)).ok_or(SLOWER)?;
         if self.chosen.is_none() {
-            let sides = [&problem.rows, &problem.depth, &problem.columns].map(Size::clone);
-            self.has_a_chance(cpu, layout::hinted_count(&[&problem.batch, &problem.taps, &sides[..]].concat()))?;
+            self.has_a_chance(cpu, layout::hinted_count(&problem.sizes()))?;
             let useful = least / tile.time;
             let is_large = problem.rows.hint().min(problem.columns.hint()) >= LIBRARY_WINS_FROM;
             SLOWER.unless(if self.library_is_slow(cpu) {
