@@ -8,7 +8,9 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from typing import Any
 
+import graphs
 import sweep
 import torch
 
@@ -79,30 +81,37 @@ def kernel(name: str, compiler: str, device: str) -> Figures:
 
 
 @torch.no_grad()
-def model(name: str, compiler: str, device: str) -> Figures:
+def compiled(name: str, compiler: str, device: str) -> Figures:
     import models
 
-    dtype, wider = (torch.bfloat16, torch.float32) if device == "cuda" else (torch.float32, torch.float64)
     with torch.device(device):
-        eager, x = models.CASES[name](device)
-    eager = eager.to(dtype).eval()
-    x = x.to(dtype) if x.is_floating_point() else x
-    exact = copy.deepcopy(eager).to(wider)(x.to(wider) if x.is_floating_point() else x)[0]
-    allowed = 3 * error(eager(x)[0], exact) + 1e-5
+        case = models.CASES[name](device) if name in models.CASES else models.Case(*graphs.example(name, device))
+    dtype = case.dtype or (torch.bfloat16 if device == "cuda" else torch.float32)
+    wider = torch.float64 if dtype == torch.float32 else torch.float32
+    eager, inputs = case.module.to(dtype).eval(), [x.to(dtype) if x.is_floating_point() else x for x in case.inputs]
 
+    def results(module: Callable[..., Any], inputs: list[torch.Tensor]) -> torch.Tensor:
+        return torch.cat([module(x)[0].flatten() for x in inputs])
+
+    exact = results(copy.deepcopy(eager).to(wider), [x.to(wider) if x.is_floating_point() else x for x in inputs])
+    allowed = 3 * error(results(eager, inputs), exact) + 1e-5
+
+    torch.compiler.reset()
     fast = torch.compile(eager, backend=compiler)
-    first_call = seconds(lambda: fast(x), device)
-    right = error(fast(x)[0], exact) <= allowed
-    run, pytorch = in_turns([lambda: fast(x), lambda: eager(x)], device)
+    calls = [lambda: [fast(x) for x in inputs], lambda: [eager(x) for x in inputs]]
+    first_call = seconds(calls[0], device)
+    right = error(results(fast, inputs), exact) <= allowed
+    run, pytorch = in_turns(calls, device)
     return Figures(name, first_call, run, pytorch, right)
 
 
 if __name__ == "__main__":
     suite, compiler, device, *names = sys.argv[1:]
+    measure = compiled if suite in ("graphs", "models") else kernel
     torch.manual_seed(0)
     for name in names:
         try:
-            print(json.dumps(asdict((model if suite == "models" else kernel)(name, compiler, device))), flush=True)
+            print(json.dumps(asdict(measure(name, compiler, device))), flush=True)
         except Exception:
             # The table shows the case as failed, and the cases after it still run.
             traceback.print_exc()

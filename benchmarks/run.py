@@ -12,19 +12,20 @@ import sys
 import tempfile
 from pathlib import Path
 
+import graphs
 import sweep
 import torch
 from measure import Figures
 
 KERNELS = "one_program swiglu rms_norm short_softmax column_sum rotary embedding argmax recurrence"
-MODELS = "distilbert qwen2 t5_encoder convnext"
+MODELS = "distilbert qwen2 t5_encoder convnext mobilenet decoding padded_batch changing_lengths distilbert_bf16"
 CACHES = ["RUTILE_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CACHE_PATH"]
 # PyTorch allocates its results and a kernel does not, so glibc keeps freed pages rather than fault them in again.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 
 
 def measure(suite: str, compiler: str, device: str, names: list[str]) -> dict[str, Figures]:
-    """Kernels share a process and a model has its own. A case that fails is left out."""
+    """A model has a process to itself, and other cases share one. A case that fails is left out."""
     lines = []
     for group in [[name] for name in names] if suite == "models" else [names]:
         with tempfile.TemporaryDirectory() as scratch:
@@ -54,13 +55,14 @@ def print_table(rows: list[list[str]]) -> None:
 
 
 def peers(suite: str, device: str) -> list[str]:
-    if suite == "models":
+    if suite in ("graphs", "models"):
         return ["inductor"]
     return ["triton"] if device == "cuda" and importlib.util.find_spec("triton") else []
 
 
 def suites(device: str) -> dict[str, list[str]]:
-    return {"kernels": KERNELS.split(), "products": list(map(str, sweep.WHOLE[device])), "models": MODELS.split()}
+    products = list(map(str, sweep.WHOLE[device]))
+    return {"kernels": KERNELS.split(), "products": products, "graphs": list(graphs.GRAPHS), "models": MODELS.split()}
 
 
 def print_worst(ours: dict[str, Figures], theirs: dict[str, Figures], peer: str, device: str) -> None:
@@ -76,7 +78,7 @@ def print_worst(ours: dict[str, Figures], theirs: dict[str, Figures], peer: str,
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    choices = "kernels, products, quick_products (a few of those), models, or the name of a row; all by default"
+    choices = "kernels, products, quick_products (a few of those), graphs, models, or the name of a row; all by default"
     parser.add_argument("cases", nargs="*", metavar="case", help=choices)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--no-peers", action="store_true", help="leave out Triton and Inductor")
