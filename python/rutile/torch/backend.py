@@ -10,8 +10,9 @@ from torch._dynamo.utils import flatten_graph_inputs
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch.fx import GraphModule
 
-from rutile.torch import attention, triton_kernels, user_kernels, versions, warm
+from rutile.torch import attention, triton_kernels, tuning, user_kernels, versions, warm
 from rutile.torch.decompositions import DECOMPOSITIONS
+from rutile.torch.freezing import Freezer
 from rutile.torch.importer import Compiler, Importer
 from rutile.torch.partition import partition
 from rutile.torch.settings import Settings, parse
@@ -30,19 +31,23 @@ class CompiledGraph:
     def __init__(self, gm: GraphModule, example_inputs: Sequence[Any], settings: Settings = _DEFAULT) -> None:
         self.settings = settings
         imported = Importer(gm, example_inputs, partial(type(self), settings=settings))
+        for node, tile in tuning.choices(gm, settings).items():
+            imported.choose(node, tile)
         self.plan = imported.graph.compile(imported.host)
+        self._freezer = Freezer(self.plan) if settings.freeze else None
         self._gpu = next((gpu.index for gpu in imported.host.gpus()), None)
         self._boxed_call = True
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
+        plan = self.plan if self._freezer is None else self._freezer.plan_for(inputs)
         if torch._C._is_any_autocast_enabled() or (self._gpu is not None and self._gpu != torch._C._cuda_getDevice()):
             with ExitStack() as stack:
                 # The graph already holds autocast's casts.
                 stack.enter_context(torch._C._DisableAutocast())
                 if self._gpu is not None:
                     stack.enter_context(torch.cuda.device(self._gpu))
-                return self.plan.run(inputs)
-        return self.plan.run(inputs)
+                return plan.run(inputs)
+        return plan.run(inputs)
 
 
 def compile_graph(

@@ -21,6 +21,7 @@ from rutile._rutile import Plan
 from rutile.testing import do_bench
 from rutile.torch.importer import Importer, product_settings
 from rutile.torch.settings import Settings
+from rutile.torch.surroundings import BUILD
 
 aten = torch.ops.aten
 
@@ -84,7 +85,7 @@ def _name(node: Node) -> str:
     device = node.meta["val"].device
     machine = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.backends.cpu.get_cpu_capability()
     product = str(node.target), map_arg((node.args, node.kwargs), describe), _is_followed_by_pointwise_work(node)
-    return f"choice {_rutile.BUILD} {torch.__version__} {machine} {product_settings()} {product}"
+    return f"choice {BUILD} {torch.__version__} {machine} {product_settings()} {product}"
 
 
 def _alone(node: Node, choice: Choice) -> Plan:

@@ -109,7 +109,8 @@ def _starting_the_first(compiler: Compiler) -> Compiler:
     def compile_and_start(module: GraphModule, example_inputs: Sequence[Any]) -> Any:
         nonlocal started
         compiled: Any = compiler(module, example_inputs)
-        if not started:
+        # A frozen graph has another plan, which needs its inputs.
+        if not started and not compiled.settings.freeze:
             started = True
             background.start(compiled.plan)
         return compiled

@@ -67,6 +67,7 @@ impl Formula<'_> {
 pub fn closed_form(op: Lanewise, dtype: DType, operands: &[Formula]) -> Option<Def> {
     match (op, operands) {
         (Lanewise::Copy, [a]) => a.tensor().def.closed_at(|| Expr::axes(&a.sizes())),
+        (Lanewise::Cast, &[a]) if dtype == DType::I64 && a.as_constant().is_none() => scaled_down(a).map(Def::Index),
         (Lanewise::Cast | Lanewise::Narrow | Lanewise::Widen, [a]) => Some(Def::Constant(a.as_constant()?.cast(dtype))),
         (Lanewise::Unary(UnaryOp::Not), [a]) => Some(Def::Test(-&a.as_test()? - 1)),
         (Lanewise::Unary(UnaryOp::Neg), [a]) => Some(Def::Index(-&a.as_small_index()?)),
@@ -74,6 +75,25 @@ pub fn closed_form(op: Lanewise, dtype: DType, operands: &[Formula]) -> Option<D
         (Lanewise::Compare(how), [a, b]) => comparison(how, &(a.as_small_index()? - b.as_small_index()?)),
         _ => None,
     }
+}
+
+/// The quotient that `(index + shift) * scale` in `f32` truncates to, as in nearest upsampling by a whole number. Each
+/// value of the index is tried, so that no rounding is overlooked.
+fn scaled_down(product: Formula) -> Option<Expr> {
+    const MOST_TRIED: i128 = 1 << 14;
+    let step = |formula: Formula, op: BinaryOp| {
+        let Def::Map(Lanewise::Binary(own), operands) = formula.def() else { return None };
+        let number =
+            formula.arena.formula(operands[1]).as_constant().filter(|it| own == op && it.dtype() == DType::F32)?;
+        Some((operands[0], number.as_f64() as f32))
+    };
+    let (sum, scale) = step(product, BinaryOp::Mul)?;
+    let (cast, shift) = step(product.arena.formula(sum), BinaryOp::Add)?;
+    let Def::Map(Lanewise::Cast, operands) = product.arena.formula(cast).def() else { return None };
+    let (index, divisor) = (product.arena.formula(operands[0]).as_index()?, scale.recip().round() as i64);
+    let range = Some(index.interval()).filter(|range| range.low >= 0 && range.high < MOST_TRIED && divisor > 0)?;
+    let agrees = |value: i64| ((value as f32 + shift) * scale) as i64 == value / divisor;
+    (range.low as i64..=range.high as i64).all(agrees).then(|| index.floor_div(&divisor.into()))
 }
 
 fn arithmetic(op: BinaryOp, a: &Expr, b: &Expr) -> Option<Expr> {

@@ -146,7 +146,7 @@ impl<'a> Convolution<'a> {
         let input = if joins { self.padded_input(attempt) } else { self.stored_input(attempt)? };
         let (weight, right) = self.stored_weight(attempt, joins)?;
         let left_as_right = Size::product(&taps).is(1).then_some(Packing::Turned);
-        let problem = Problem { batch, rows, taps, depth, columns, right, left_as_right };
+        let problem = Problem { batch, rows, taps, depth, columns, right, left_as_right, is_convolution: true };
 
         let sizes = problem.sizes();
         let indices = Expr::axes(&sizes);

@@ -43,7 +43,16 @@ fn product<'a>(attempt: &mut Attempt<'a>, first: usize) -> Or<Formula<'a>> {
     }
     let packing = if attempt.prepacks(first + 1) { Packing::Once } else { is_along(attempt.store(first + 1)?, axis) };
     let (batch, rows, columns) = (batch.to_vec(), rows.clone(), columns.clone());
-    let problem = Problem { batch, rows, taps: Vec::new(), depth, columns, right: packing, left_as_right: as_right };
+    let problem = Problem {
+        batch,
+        rows,
+        taps: Vec::new(),
+        depth,
+        columns,
+        right: packing,
+        left_as_right: as_right,
+        is_convolution: false,
+    };
     Ok(attempt.multiply(&problem, left, right)?.reshape(result))
 }
 

@@ -19,6 +19,7 @@ pub struct Problem {
     pub right: Packing,
     /// How the left factor would be packed if the transposes were multiplied in the other order, where they may be.
     pub left_as_right: Option<Packing>,
+    pub is_convolution: bool,
 }
 
 impl Problem {
@@ -68,11 +69,15 @@ const PACK: f64 = 4.0;
 const PACK_TURNED: f64 = 16.0;
 const FETCH: f64 = 0.15;
 const NARROW_PANEL: f64 = 0.3;
+/// The steps of depth that take as long as loading and storing the sums around them.
+const TRIP: f64 = 5.0;
 
 /// The least share of the threads' time that must go to useful work, against a library that runs at half the
 /// processor's speed and against one that is tuned for it.
 const AGAINST_SLOW: f64 = 0.6;
 const AGAINST_TUNED: f64 = 0.9;
+/// The library's convolutions are tuned for every processor, but change the layout of all that they read and write.
+const AGAINST_CONVOLUTION: f64 = 0.65;
 /// A tuned library packs both factors on each call, and only this many rows and columns repay that.
 const LIBRARY_WINS_FROM: i64 = 512;
 
@@ -218,7 +223,9 @@ impl Attempt<'_> {
             self.has_a_chance(cpu, layout::hinted_count(&problem.sizes()))?;
             let useful = least / tile.time;
             let is_large = problem.rows.hint().min(problem.columns.hint()) >= LIBRARY_WINS_FROM;
-            SLOWER.unless(if self.library_is_slow(cpu) {
+            SLOWER.unless(if problem.is_convolution {
+                useful / (1.0 + TRIP / f64::from(tile.blocks[1])) >= AGAINST_CONVOLUTION
+            } else if self.library_is_slow(cpu) {
                 useful >= AGAINST_SLOW
             } else {
                 useful >= AGAINST_TUNED && !is_large
