@@ -4,6 +4,7 @@ import itertools
 import linecache
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,15 @@ def _excerpt(place: Place, text: str | None = None) -> str:
 def with_calls(message: str, places: Sequence[Place]) -> str:
     """`places` is where the fault lies, then each call that led there."""
     return "\n".join([message, "\nnote: called from here\n".join(map(_excerpt, places))]).rstrip()
+
+
+_warned: set[tuple[str, int]] = set()
+
+
+def warn_once(message: str, file: str, line: int) -> None:
+    if (file, line) not in _warned:
+        warnings.warn_explicit(message, RuntimeWarning, file, line)
+        _warned.add((file, line))
 
 
 def _launch_site() -> Place:

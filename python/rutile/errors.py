@@ -2,6 +2,7 @@
 
 __all__ = [
     "AutotunerError",
+    "CheckError",
     "CompilationError",
     "CompileTimeAssertionFailure",
     "InterpreterError",
@@ -36,6 +37,10 @@ class UnsupportedLanguageConstruct(CompilationError):
 
 class InterpreterError(TritonError):
     """A kernel went wrong in the interpreter."""
+
+
+class CheckError(InterpreterError):
+    """The checker found a fault in a kernel. The message shows the line, the program, the lane and the values."""
 
 
 class PTXASError(TritonError):

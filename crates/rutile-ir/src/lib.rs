@@ -8,6 +8,7 @@
 pub mod analysis;
 mod attributes;
 mod builder;
+mod checker;
 mod error;
 mod fp8;
 mod function;
@@ -29,6 +30,7 @@ pub use attributes::{
     Ordering, Padding, Precision, Scope, UnaryOp,
 };
 pub use builder::Builder;
+pub use checker::{Checks, Finding, check};
 pub use error::{CompileError, RunError};
 pub use function::{
     Block, BlockId, Definition, Facts, Fault, FaultId, FaultKind, Function, Inst, InstId, Location, LocationId, Param,

@@ -30,6 +30,11 @@ pub trait Memory {
 
     /// Takes whole lines that a kernel printed.
     fn print(&mut self, _lines: &str) {}
+
+    /// Is asked every few microseconds of a run, which ends with [`RunError::Stopped`](crate::RunError) if so.
+    fn should_stop(&mut self) -> bool {
+        false
+    }
 }
 
 /// Memory made of owned buffers that lie 2^40 bytes apart.

@@ -289,6 +289,21 @@ impl Op {
         }
     }
 
+    /// The data that an access writes, or updates memory with.
+    pub fn written(&self) -> Option<ValueId> {
+        match *self {
+            Op::Store { value, .. } | Op::StoreWindow { value, .. } | Op::Atomic { value, .. } => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn mask(&self) -> Option<ValueId> {
+        match *self {
+            Op::Load { mask, .. } | Op::Store { mask, .. } | Op::Atomic { mask, .. } => mask,
+            _ => None,
+        }
+    }
+
     /// Whether each lane of the result is a function of the same lane of the operands, and of nothing else.
     pub fn is_lanewise(&self) -> bool {
         use Op::*;

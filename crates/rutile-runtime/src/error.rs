@@ -21,6 +21,9 @@ pub enum Error {
     /// The kernel broke a rule of the language that only the interpreter checks.
     #[error("{message}")]
     Misuse { message: String, trace: Vec<Location> },
+    /// What the checker found. `note` is another place that has a part in it.
+    #[error("{message}")]
+    Check { message: String, trace: Vec<Location>, note: Option<(&'static str, Vec<Location>)>, help: Option<String> },
     #[error("the grid {grid:?} is too large: this device allows {limits:?}, and 2^63 programs in all")]
     Grid { grid: [u32; 3], limits: [u32; 3] },
     /// An operator's result, or a plan's input, is not what the graph was compiled for.
@@ -54,9 +57,18 @@ impl Error {
             RunError::OutOfBounds { access, location } => {
                 Error::OutOfBounds { access, trace: trace(function, location) }
             }
-            RunError::MisalignedWindow { location, .. } | RunError::Assembly(location) => {
+            RunError::MisalignedWindow { location, .. }
+            | RunError::Endless { location, .. }
+            | RunError::Assembly(location) => {
                 Error::Misuse { message: error.to_string(), trace: trace(function, location) }
             }
+            RunError::Check(finding) => Error::Check {
+                message: format!("{}: {}", function.name, finding.message),
+                trace: trace(function, finding.location),
+                note: finding.note.map(|(note, location)| (note, trace(function, location))),
+                help: finding.help,
+            },
+            RunError::Stopped => Error::Device(format!("{}: {error}", function.name)),
             RunError::Bug(message) => Error::Bug(format!("{}: {message}", function.name)),
         }
     }

@@ -5,7 +5,9 @@ mod axes;
 mod dataflow;
 mod effects;
 mod ranges;
+mod uses;
 
 pub use axes::Axes;
 pub use effects::Effects;
 pub use ranges::{Bounds, Ranges};
+pub(crate) use uses::count_uses;

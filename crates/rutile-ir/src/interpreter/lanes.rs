@@ -3,6 +3,7 @@
 //! Floats are worked on as `f64` and rounded to their type. For `+`, `-`, `*`, `/` and `sqrt` that is the same as
 //! rounding once, since `f64` has more than twice the digits of the other types.
 
+use super::quick;
 use crate::*;
 
 /// The bits of each lane of a tile, as in a [`Scalar`], in row-major order.
@@ -10,6 +11,10 @@ pub(crate) type Lanes = Vec<u64>;
 
 /// Applies a lane-wise `op` to operands of equal length. `from` is the element type of the first.
 pub(crate) fn evaluate(op: &Op, from: Element, to: Element, operands: &[&[u64]]) -> Lanes {
+    quick::evaluate(op, from.dtype(), to.dtype(), operands).unwrap_or_else(|| defined(op, from, to, operands))
+}
+
+pub(super) fn defined(op: &Op, from: Element, to: Element, operands: &[&[u64]]) -> Lanes {
     let dtype = from.dtype();
     let [a, b, c] = [0, 1, 2].map(|index| *operands.get(index).unwrap_or(&operands[0]));
     let (signed, spare) = (dtype.is_signed(), 64 - dtype.bits());
@@ -48,16 +53,16 @@ pub(crate) fn evaluate_in(function: &Function, op: &Op, result: ValueId, operand
     let Op::Offset(_, count) = *op else {
         return evaluate(op, function.ty(op.operands()[0]).element, to, operands);
     };
-    let (size, narrow) = (u64::from(to.pointee().map_or(1, DType::bytes)), function.ty(count).dtype() == DType::I32);
-    let (pointers, counts) = (operands[0], operands[1]);
-    each(pointers.len(), |i| {
-        let count = if narrow { counts[i] as i32 as u64 } else { counts[i] };
-        pointers[i].wrapping_add(count.wrapping_mul(size))
-    })
+    let shift = to.pointee().map_or(0, |pointee| pointee.bytes().ilog2());
+    let moved = |pointer: u64, count: u64| pointer.wrapping_add(count << shift);
+    match function.ty(count).dtype() {
+        DType::I32 => quick::pairwise(operands[0], operands[1], |pointer, count| moved(pointer, count as i32 as u64)),
+        _ => quick::pairwise(operands[0], operands[1], moved),
+    }
 }
 
 /// A bare loop, which unlike an iterator is quick in the unoptimised builds that run the tests.
-pub(super) fn each(count: usize, mut lane: impl FnMut(usize) -> u64) -> Lanes {
+pub(crate) fn each(count: usize, mut lane: impl FnMut(usize) -> u64) -> Lanes {
     let mut lanes = vec![0; count];
     let (slots, mut index) = (&mut lanes[..], 0);
     while index < count {

@@ -1,19 +1,29 @@
 //! The definition of the IR: a function, a grid and arguments in; their effect on memory out.
 //!
-//! Programs run one after another in ascending order, and each instruction acts on its whole tile.
+//! Programs start one after another in ascending order, and each instruction acts on its whole tile. A program runs
+//! to its end, unless a loop of it waits for another program: then it goes on when the others have had their turn.
 
+pub(crate) mod accesses;
+mod control;
 pub(crate) mod folds;
 pub(crate) mod lanes;
-mod moves;
+pub(crate) mod moves;
 mod product;
-mod windows;
+pub(crate) mod quick;
+mod values;
 
-use cranelift_entity::SecondaryMap;
-use smallvec::SmallVec;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::*;
-use folds::Folding;
+use accesses::Reach;
+use control::{Frame, Pause};
 use lanes::Lanes;
+
+/// As many programs as an H100 can hold at once: 32 on each of 132 multiprocessors.
+const MOST_WAITING: usize = 32 * 132;
 
 /// Runs every program of `grid`. Each argument is an address, or the bits of a [`Scalar`].
 pub fn interpret(function: &Function, grid: Grid, args: &[u64], memory: &mut dyn Memory) -> Result<(), RunError> {
@@ -28,6 +38,72 @@ pub fn interpret_observing(
     memory: &mut dyn Memory,
     observe: &mut dyn FnMut(ValueId, &[u64]),
 ) -> Result<(), RunError> {
+    admit(function, args)?;
+    run(function, grid, args, memory, &mut Observer(observe))
+}
+
+/// A value's lanes, with what a [`Watcher`] knows of them.
+#[derive(Clone, Default)]
+pub(crate) struct Tile<Shadow> {
+    pub lanes: Rc<Lanes>,
+    pub shadow: Shadow,
+}
+
+/// Follows a run. It may stop it, and changes no value.
+pub(crate) trait Watcher {
+    type Shadow: Clone + Default;
+
+    fn param(&mut self, _index: usize) -> Self::Shadow {
+        Self::Shadow::default()
+    }
+
+    /// The program at this place starts or goes on.
+    fn resume(&mut self, _place: [u32; 3]) {}
+
+    /// The program has ended, or else waits.
+    fn leave(&mut self, _has_ended: bool) {}
+
+    fn define(&mut self, _value: ValueId, _lanes: &[u64]) {}
+
+    /// The shadow of all the results of an operation that touches no memory, of which `result` is the first.
+    fn derive(&mut self, _inst: InstId, _operands: &[&Tile<Self::Shadow>], _result: &[u64]) -> Self::Shadow {
+        Self::Shadow::default()
+    }
+
+    /// Whether another program may use the shadow.
+    fn outlasts_program(&self, _shadow: &Self::Shadow) -> bool {
+        true
+    }
+
+    /// The value is about to steer a branch, a loop or an assertion.
+    fn decide(&mut self, _inst: InstId, _value: ValueId, _tile: &Tile<Self::Shadow>) -> Result<(), RunError> {
+        Ok(())
+    }
+
+    /// Comes before an access, and gives the shadow of what it reads.
+    fn access(
+        &mut self,
+        _inst: InstId,
+        _operands: &[&Tile<Self::Shadow>],
+        _reach: &Reach,
+        _memory: &dyn Memory,
+    ) -> Result<Self::Shadow, RunError> {
+        Ok(Self::Shadow::default())
+    }
+}
+
+struct Observer<'a>(&'a mut dyn FnMut(ValueId, &[u64]));
+
+impl Watcher for Observer<'_> {
+    type Shadow = ();
+
+    fn define(&mut self, value: ValueId, lanes: &[u64]) {
+        self.0(value, lanes);
+    }
+}
+
+/// Refuses a malformed function, and arguments that do not bear out its facts.
+pub(crate) fn admit(function: &Function, args: &[u64]) -> Result<(), RunError> {
     verify(function).map_err(|error| match error {
         CompileError::Bug(message) => RunError::Bug(message),
         other => RunError::Bug(other.to_string()),
@@ -35,21 +111,13 @@ pub fn interpret_observing(
     if args.len() != function.params.len() {
         return Err(RunError::Bug(format!("{} arguments for {} parameters", args.len(), function.params.len())));
     }
-    let mut program = Program { function, grid, place: [0; 3], values: SecondaryMap::new(), memory, observe };
-    for (param, &bits) in function.params.iter().zip(args) {
-        let argument = Scalar::from_bits(function.ty(param.value).dtype(), bits);
-        if !param.facts.hold_of(argument) {
-            return Err(RunError::Bug(format!(
-                "the argument {:?} is {argument}, against {:?}",
-                param.name, param.facts
-            )));
+    for (Param { name, value, facts }, &bits) in function.params.iter().zip(args) {
+        let argument = Scalar::from_bits(function.ty(*value).dtype(), bits);
+        if !facts.hold_of(argument) {
+            return Err(RunError::Bug(format!("the argument {name:?} is {argument}, against {facts:?}")));
         }
-        program.define(param.value, vec![argument.bits()]);
     }
-    grid.places().try_for_each(|place| {
-        program.place = place;
-        program.block(function.body, Vec::new()).map(drop)
-    })
+    Ok(())
 }
 
 impl Facts {
@@ -61,175 +129,64 @@ impl Facts {
     }
 }
 
-struct Program<'a> {
+/// What belongs to one program.
+#[derive(Default)]
+struct Program<Shadow: Clone + Default> {
+    place: [u32; 3],
+    values: SecondaryMap<ValueId, Tile<Shadow>>,
+    /// The blocks that are under way, innermost last.
+    frames: Vec<Frame>,
+}
+
+struct Machine<'a, W: Watcher> {
     function: &'a Function,
     grid: Grid,
-    place: [u32; 3],
-    values: SecondaryMap<ValueId, Lanes>,
     memory: &'a mut dyn Memory,
-    observe: &'a mut dyn FnMut(ValueId, &[u64]),
+    watcher: &'a mut W,
+    /// The values that are the same in every trip of every program, and so are computed once.
+    fixed: EntitySet<ValueId>,
+    program: Program<W::Shadow>,
+    activity: Activity,
+    steps: u64,
 }
 
-impl Program<'_> {
-    fn define(&mut self, value: ValueId, lanes: Lanes) {
-        (self.observe)(value, &lanes);
-        self.values[value] = lanes;
-    }
-
-    fn view(&self, values: &[ValueId]) -> SmallVec<[&[u64]; 4]> {
-        values.iter().map(|&value| &self.values[value][..]).collect()
-    }
-
-    fn copy(&self, values: &[ValueId]) -> Vec<Lanes> {
-        values.iter().map(|&value| self.values[value].clone()).collect()
-    }
-
-    fn block(&mut self, block: BlockId, arguments: Vec<Lanes>) -> Result<Vec<Lanes>, RunError> {
-        let block = &self.function[block];
-        for (&param, lanes) in block.params.iter().zip(arguments) {
-            self.define(param, lanes);
-        }
-        for &inst in &block.insts {
-            let inst = &self.function[inst];
-            for (&result, lanes) in inst.results.iter().zip(self.inst(inst)?) {
-                self.define(result, lanes);
-            }
-        }
-        Ok(self.copy(&block.yields))
-    }
-
-    fn inst(&mut self, inst: &Inst) -> Result<Vec<Lanes>, RunError> {
-        let function = self.function;
-        let out_of_bounds = |access| RunError::OutOfBounds { access, location: inst.location };
-        Ok(match inst.op {
-            Op::Load { pointer, mask, other, .. } => {
-                let (addresses, mask) = (&self.values[pointer][..], mask.map(|mask| &self.values[mask][..]));
-                let others = other.map_or_else(|| vec![0; addresses.len()], |other| self.values[other].clone());
-                let dtype = function.ty(inst.results[0]).dtype();
-                vec![load(self.memory, dtype, addresses, mask, others).map_err(out_of_bounds)?]
-            }
-            Op::Store { pointer, value, mask, .. } => {
-                let (addresses, mask) = (&self.values[pointer][..], mask.map(|mask| &self.values[mask][..]));
-                store(self.memory, function.ty(value).dtype(), addresses, mask, &self.values[value])
-                    .map_err(out_of_bounds)?;
-                Vec::new()
-            }
-            Op::LoadWindow { ref window, padding } => vec![self.load_window(window, padding, inst)?],
-            Op::StoreWindow { ref window, value } => {
-                self.store_window(window, value, inst)?;
-                Vec::new()
-            }
-            Op::Atomic { op, pointer, value, expected, mask, .. } => {
-                let (dtype, mut found) = (function.ty(value).dtype(), vec![0; self.values[pointer].len()]);
-                for lane in (0..found.len()).filter(|&lane| mask.is_none_or(|mask| self.values[mask][lane] != 0)) {
-                    let (address, expected) = ([self.values[pointer][lane]], expected.map(|it| self.values[it][lane]));
-                    found[lane] = load(self.memory, dtype, &address, None, vec![0]).map_err(out_of_bounds)?[0];
-                    let left = op.apply(dtype, found[lane], self.values[value][lane], expected);
-                    store(self.memory, dtype, &address, None, &[left]).map_err(out_of_bounds)?;
-                }
-                vec![found]
-            }
-            Op::Print(ref printed, value) => {
-                let value = value.map(|value| (function.ty(value), &self.values[value][..]));
-                self.memory.print(&printed.lines(self.place, value));
-                Vec::new()
-            }
-            Op::Assembly(..) => return Err(RunError::Assembly(inst.location)),
-            Op::Assert { condition, fault } if self.values[condition].contains(&0) => {
-                return Err(RunError::Fault(fault));
-            }
-            Op::Assert { .. } => Vec::new(),
-            Op::Reduce { ref inputs, axis, combiner } | Op::Scan { ref inputs, axis, combiner, .. } => {
-                let combine = |arguments| folds::combine(function, combiner, arguments, &|value| self.values[value][0]);
-                let folding = Folding::new(&function.ty(inputs[0]).shape, axis);
-                match inst.op {
-                    Op::Scan { direction, .. } => folding.scan(&self.view(inputs), direction, combine),
-                    _ => folding.reduce(&self.view(inputs), combine),
-                }
-            }
-            Op::If { condition, then, otherwise } => {
-                self.block(if self.values[condition][0] != 0 { then } else { otherwise }, Vec::new())?
-            }
-            Op::For { start, stop, step, ref initial, body, .. } => {
-                let dtype = function.ty(start).dtype();
-                let int = |value| Scalar::from_bits(dtype, self.values[value][0]).as_int();
-                let (mut counter, stop, step, mut carried) = (int(start), int(stop), int(step), self.copy(initial));
-                while (step > 0 && counter < stop) || (step < 0 && counter > stop) {
-                    carried.insert(0, vec![Scalar::int(dtype, counter).bits()]);
-                    carried = self.block(body, carried)?;
-                    counter += step;
-                }
-                carried
-            }
-            Op::While { ref initial, test, body } => {
-                let mut carried = self.copy(initial);
-                while self.block(test, carried.clone())?[0][0] != 0 {
-                    carried = self.block(body, carried)?;
-                }
-                carried
-            }
-            ref op => vec![self.compute(op, inst.results[0])],
-        })
-    }
-
-    /// An operation with one result, no blocks and no effect.
-    fn compute(&self, op: &Op, result: ValueId) -> Lanes {
-        let ty = self.function.ty(result);
-        match *op {
-            Op::Const(scalar) => vec![scalar.bits()],
-            Op::ProgramId(axis) => vec![self.place[axis.0].into()],
-            Op::NumPrograms(axis) => vec![self.grid.0[axis.0].into()],
-            Op::Iota => (0..ty.lanes()).collect(),
-            _ if let Some(lanes) = moves::rearrange(self.function, op, ty, |value| &self.values[value]) => lanes,
-            Op::Gather { source, index, axis } => {
-                moves::pick(&self.values[source], &self.values[index], [self.function.ty(source), ty], axis)
-            }
-            Op::Histogram(a) => {
-                let mut counts = vec![0; ty.lanes() as usize];
-                self.values[a]
-                    .iter()
-                    .for_each(|&bin| counts.get_mut(bin as usize).into_iter().for_each(|count| *count += 1));
-                counts
-            }
-            Op::Dot { a, b, acc, .. } => {
-                product::dot([a, b, acc].map(|value| (self.function.ty(value), &self.values[value][..])))
-            }
-            _ => lanes::evaluate_in(self.function, op, result, &self.view(&op.operands())),
-        }
-    }
+/// Counts that tell a loop that waits from one that works.
+#[derive(Clone, Copy, Default)]
+struct Activity {
+    /// Of accesses that may have changed memory.
+    changes: u64,
+    /// Of accesses that may see what another program is writing.
+    polls: u64,
 }
 
-/// Reads over those of `lanes` that the mask leaves on.
-fn load(
-    memory: &dyn Memory,
-    dtype: DType,
-    addresses: &[u64],
-    mask: Option<&[u64]>,
-    mut lanes: Lanes,
-) -> Result<Lanes, OutOfBounds> {
-    let (size, is_bool) = (dtype.bytes() as usize, dtype == DType::Bool);
-    for (index, lane) in lanes.iter_mut().enumerate() {
-        if mask.is_none_or(|mask| mask[index] != 0) {
-            let mut bytes = [0; 8];
-            memory.read(addresses[index], &mut bytes[..size])?;
-            *lane = if is_bool { (bytes[0] != 0).into() } else { u64::from_le_bytes(bytes) };
-        }
-    }
-    Ok(lanes)
-}
-
-fn store(
+/// Runs a launch that [`admit`] has let through.
+pub(crate) fn run<W: Watcher>(
+    function: &Function,
+    grid: Grid,
+    args: &[u64],
     memory: &mut dyn Memory,
-    dtype: DType,
-    addresses: &[u64],
-    mask: Option<&[u64]>,
-    lanes: &[u64],
-) -> Result<(), OutOfBounds> {
-    let size = dtype.bytes() as usize;
-    for (index, lane) in lanes.iter().enumerate() {
-        if mask.is_none_or(|mask| mask[index] != 0) {
-            memory.write(addresses[index], &lane.to_le_bytes()[..size])?;
+    watcher: &mut W,
+) -> Result<(), RunError> {
+    let (fixed, (program, activity)) = (values::fixed(function), Default::default());
+    let mut machine = Machine { function, grid, memory, watcher, fixed, program, activity, steps: 0 };
+    let (mut places, mut waiting, mut stuck) = (grid.places(), VecDeque::new(), 0);
+    loop {
+        match (waiting.len() < MOST_WAITING).then(|| places.next()).flatten() {
+            Some(place) => machine.start(place, args),
+            None if let Some(program) = waiting.pop_front() => machine.program = program,
+            None => return Ok(()),
+        }
+        let (place, changes) = (machine.program.place, machine.activity.changes);
+        machine.watcher.resume(place);
+        let pause = machine.proceed()?;
+        machine.watcher.leave(pause == Pause::Ended);
+        stuck = if matches!(pause, Pause::Stuck(_)) && changes == machine.activity.changes { stuck + 1 } else { 0 };
+        if pause != Pause::Ended {
+            waiting.push_back(std::mem::take(&mut machine.program));
+        }
+        // One round may have started them, and the next shows that none can go on.
+        if let (Pause::Stuck(inst), true) = (pause, stuck > 2 * waiting.len()) {
+            return Err(RunError::Endless { place, location: function[inst].location });
         }
     }
-    Ok(())
 }

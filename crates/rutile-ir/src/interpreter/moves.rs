@@ -3,38 +3,36 @@
 use super::lanes::{Lanes, each};
 use crate::*;
 
-/// Applies an operation that moves lanes, or gives `None` for another. `lanes` gives the lanes of an operand.
-pub(super) fn rearrange<'a>(
-    function: &Function,
-    op: &Op,
-    ty: &Type,
-    lanes: impl Fn(ValueId) -> &'a [u64],
-) -> Option<Lanes> {
-    // How many lanes lie from one step along the axis before this one to the next.
+/// Applies a `Splat`, `Broadcast`, `Permute`, `Concat` or `Slice` whose result has the type `ty`. Any other operation
+/// keeps the order of its lanes.
+pub(crate) fn rearrange(function: &Function, op: &Op, ty: &Type, operands: &[&[u64]]) -> Lanes {
+    // How many lanes lie within one step along the axis before this one.
     let run = |ty: &Type, axis: usize| ty.shape[axis..].iter().product::<u32>() as usize;
-    Some(match *op {
-        Op::Splat(a) => vec![lanes(a)[0]; ty.lanes() as usize],
-        Op::ExpandDims(a, _) | Op::Reshape(a) => lanes(a).to_vec(),
-        Op::Broadcast(a) => gather(lanes(a), &ty.shape, &strides(&function.ty(a).shape)),
+    let mut lanes = Lanes::with_capacity(ty.lanes() as usize);
+    match *op {
+        Op::Splat(_) => lanes.resize(ty.lanes() as usize, operands[0][0]),
+        Op::Broadcast(a) => walk(&mut lanes, operands[0], &ty.shape, &strides(&function.ty(a).shape)),
         Op::Permute(a, ref order) => {
             let strides = strides(&function.ty(a).shape);
-            gather(lanes(a), &ty.shape, &order.iter().map(|axis| strides[axis.0]).collect::<Vec<_>>())
+            walk(&mut lanes, operands[0], &ty.shape, &order.iter().map(|axis| strides[axis.0]).collect::<Vec<_>>());
         }
         Op::Concat(a, b, Axis(axis)) => {
-            let [a, b] = [a, b].map(|value| lanes(value).chunks(run(function.ty(value), axis)));
-            a.zip(b).flat_map(|(a, b)| [a, b]).collect::<Vec<_>>().concat()
+            let [a, b] = [(a, 0), (b, 1)].map(|(value, index)| operands[index].chunks(run(function.ty(value), axis)));
+            a.zip(b).flat_map(|(a, b)| [a, b]).for_each(|part| lanes.extend_from_slice(part));
         }
         Op::Slice(a, Axis(axis), start) => {
-            let rows = lanes(a).chunks(run(function.ty(a), axis));
             let (first, count) = (start as usize * run(ty, axis + 1), run(ty, axis));
-            rows.map(|row| &row[first..][..count]).collect::<Vec<_>>().concat()
+            operands[0]
+                .chunks(run(function.ty(a), axis))
+                .for_each(|row| lanes.extend_from_slice(&row[first..][..count]));
         }
-        _ => return None,
-    })
+        _ => lanes.extend_from_slice(operands[0]),
+    }
+    lanes
 }
 
 /// The lanes of `source`, of type `from`, that `index` picks for a result of type `to`.
-pub(super) fn pick(source: &[u64], index: &[u64], [from, to]: [&Type; 2], Axis(axis): Axis) -> Lanes {
+pub(crate) fn pick(source: &[u64], index: &[u64], [from, to]: [&Type; 2], Axis(axis): Axis) -> Lanes {
     let inner = to.shape[axis + 1..].iter().product::<u32>() as usize;
     let [extent, count] = [from, to].map(|ty| ty.shape[axis] as usize);
     each(index.len(), |i| {
@@ -48,13 +46,15 @@ fn strides(shape: &[u32]) -> Vec<usize> {
     (0..shape.len()).map(stride).collect()
 }
 
-/// The tile of `shape` that steps through `source` by `strides`.
-fn gather(source: &[u64], shape: &[u32], strides: &[usize]) -> Lanes {
-    let mut places = vec![0];
-    for (&extent, &stride) in shape.iter().zip(strides) {
-        let (outer, extent) = (&places[..], extent as usize);
-        places = each(outer.len() * extent, |i| outer[i / extent] + (i % extent * stride) as u64);
+/// Appends the tile of `shape` that steps through `source` by `strides`.
+fn walk(lanes: &mut Lanes, source: &[u64], shape: &[u32], strides: &[usize]) {
+    match (shape, strides) {
+        (&[extent], [0]) => lanes.resize(lanes.len() + extent as usize, source[0]),
+        (&[extent], [1]) => lanes.extend_from_slice(&source[..extent as usize]),
+        (&[extent], &[stride]) => lanes.extend((0..extent as usize).map(|index| source[index * stride])),
+        (&[extent, ref shape @ ..], &[stride, ref strides @ ..]) => {
+            (0..extent as usize).for_each(|index| walk(lanes, &source[index * stride..], shape, strides));
+        }
+        _ => lanes.push(source[0]),
     }
-    let places = &places[..];
-    each(places.len(), |i| source[places[i] as usize])
 }

@@ -8,7 +8,7 @@ use smallvec::smallvec;
 
 use super::replace::replace_insts;
 use super::simplify::{prune, simplify};
-use super::uses::count_uses;
+use crate::analysis::count_uses;
 use crate::*;
 
 pub fn fuse_multiply_add(function: Function) -> Function {

@@ -8,7 +8,6 @@ mod fuse_multiply_add;
 mod order_reductions;
 mod replace;
 mod simplify;
-mod uses;
 mod variants;
 mod widen_narrow_floats;
 

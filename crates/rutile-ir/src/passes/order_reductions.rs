@@ -7,7 +7,7 @@
 use rustc_hash::FxHashMap;
 
 use super::replace::replace_insts;
-use crate::interpreter::folds::trace_combiner;
+use crate::interpreter::folds::Combiner;
 use crate::interpreter::lanes::Lanes;
 use crate::*;
 
@@ -88,9 +88,10 @@ fn commutes_on_samples(function: &Function, combiner: BlockId) -> bool {
     let column = |(param, &value)| (0..SAMPLES).map(|index| sample(dtype(value), param, index, &thresholds)).collect();
     let mut arguments: Vec<Lanes> = block.params.iter().enumerate().map(column).collect();
     let outside = |value| function.constant(value).unwrap_or(Scalar::int(dtype(value), 2)).bits();
-    let forward = trace_combiner(function, combiner, arguments.clone(), &outside);
+    let combiner = Combiner { function, block: combiner, outside: &outside };
+    let forward = combiner.trace(arguments.clone());
     arguments.rotate_left(block.yields.len());
-    let backward = trace_combiner(function, combiner, arguments, &outside);
+    let backward = combiner.trace(arguments);
 
     // A sample that divides by zero is no fair one: the mean of two empty sets may be that of either.
     let divisor = |&inst: &InstId| match function[inst].op {

@@ -134,7 +134,7 @@ impl Generator {
     fn expression(&mut self, b: &mut Builder) -> ValueId {
         let a = self.any_number(b);
         let dtype = b.dtype(a);
-        match self.random.below(32) {
+        match self.random.below(36) {
             0..4 => self.index(b),
             4..17 => self.binary(b, a),
             17 => {
@@ -163,6 +163,8 @@ impl Generator {
             27 => self.shuffle(b, a),
             28 => self.access(b, a),
             29 => self.fold(b, a),
+            30..33 => self.splice(b, a),
+            33 => self.pick(b, a),
             _ if self.depth < 2 => self.control(b),
             _ => a,
         }
@@ -207,6 +209,31 @@ impl Generator {
         b.reshape(value, self.shape)
     }
 
+    /// Joins two tiles along an axis, and cuts one of the usual shape from them.
+    fn splice(&mut self, b: &mut Builder, a: ValueId) -> ValueId {
+        let (axis, other) = (Axis(self.random.below(self.shape.len())), self.of_dtype(b, b.dtype(a)));
+        let ([a, other], extent) = ([a, other].map(|part| b.broadcast_to(part, self.shape)), self.shape[axis.0]);
+        let start = self.random.below(extent as usize) as u32;
+        let tail = b.slice(other, axis, start..extent);
+        let both = if self.random.below(2) == 0 { b.concat(a, tail, axis) } else { b.concat(tail, a, axis) };
+        let first = self.random.pick(&[0, 0, 1, extent - start]);
+        b.slice(both, axis, first..first + extent)
+    }
+
+    fn pick(&mut self, b: &mut Builder, a: ValueId) -> ValueId {
+        let (axis, index) = (Axis(self.random.below(self.shape.len())), self.of_dtype(b, DType::I32));
+        let [a, index] = [a, index].map(|operand| b.broadcast_to(operand, self.shape));
+        if self.random.below(2) == 0 {
+            let one = b.int(DType::I32, 1);
+            let index = b.and(index, one);
+            return b.gather(a, index, axis);
+        }
+        let lanes = self.shape.iter().product();
+        let flat = b.reshape(index, &[lanes]);
+        let counts = b.histogram(flat, None, lanes);
+        b.reshape(counts, self.shape)
+    }
+
     fn access(&mut self, b: &mut Builder, a: ValueId) -> ValueId {
         let (count, most) = (b.cast(a, self.random.pick(&[DType::I32, DType::I64])), SCRATCH_BYTES as i64 / 4 - 1);
         let most = b.int(b.dtype(count), most);
@@ -217,8 +244,16 @@ impl Generator {
         let mask = (self.random.below(2) == 0).then_some(mask);
         let before = b.load(pointer, mask, Some(data), Access::PLAIN);
         self.values.push(before);
-        if self.random.below(2) == 0 {
-            b.store(pointer, data, mask, Access::PLAIN);
+        match self.random.below(4) {
+            0 => self.values.push(b.atomic(
+                self.random.pick(&AtomicOp::ALL[..7]),
+                pointer,
+                data,
+                mask,
+                Ordering::RELAXED,
+            )),
+            1 => b.store(pointer, data, mask, Access::PLAIN),
+            _ => {}
         }
         b.load(pointer, mask, Some(data), Access::PLAIN)
     }

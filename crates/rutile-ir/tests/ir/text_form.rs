@@ -70,6 +70,12 @@ fn malformed_functions_are_refused() {
         ("%v = load_window zero %p, %n, %n, %n, %n, %n : f32[4, 4]", "an i64 stride"),
         ("%v = load_window zero %p, %n, %i : f32[4]", "an i32 offset"),
         ("%v = load_window zero %p : f32", "one to five axes"),
+        ("%v = slice 0 2 %i : i32[3]", "the result's type"),
+        ("%v = concat 0 %i, %i : i32[7]", "the result's type"),
+        ("%v = gather 1 %i, %i : i32[4]", "the result's type"),
+        ("%v = atomic xor relaxed gpu %p, %x : f32", "element types"),
+        ("%v = atomic compare_exchange relaxed gpu %p, %x : f32", "only a comparison expects"),
+        ("%v = assembly \"\" \"=r,r\" 1 %i : i32", "one shape"),
         ("store_window %x", "expected an operation"),
         (&"if %c {".repeat(100_000), "nest less deeply"),
     ];

@@ -8,6 +8,7 @@ use rutile_ir::{Element, Function, Grid, Param, Scalar};
 use rutile_runtime::{Device, Error, Premised, Stream, interrupts};
 
 use super::arguments::{Arguments, Trait};
+use super::checking::Checking;
 use super::refusal::Refusal;
 use super::signature::Parameter;
 use crate::errors::to_python;
@@ -126,11 +127,33 @@ impl Compiled {
         arguments: &Arguments<'_, '_>,
         stream: Option<Stream>,
     ) -> Result<(), Refusal> {
+        // SAFETY: the caller vouches for it.
+        unsafe { self.launch_as(py, device, grid, arguments, stream, Checking::asked()?) }
+    }
+
+    /// As [`Compiled::launch`], for a caller that has read the environment.
+    pub unsafe fn launch_as(
+        &self,
+        py: Python<'_>,
+        device: Device,
+        grid: Grid,
+        arguments: &Arguments<'_, '_>,
+        stream: Option<Stream>,
+        checking: Option<Checking>,
+    ) -> Result<(), Refusal> {
         if let Some(index) = arguments.first_mock {
             return Err(arguments.mistyped(index, "is a mock, which will do for warmup but not for a launch"));
         }
         if let Some(&(_, index)) = arguments.read_only.iter().find(|&&(word, _)| self.accesses()[word].1) {
             return Err(arguments.mistyped(index, "is a read-only array, and the kernel may write to it"));
+        }
+        let refusal = |error| match error {
+            Error::Grid { .. } => Refusal::Value(error.to_string(), None),
+            _ => to_python(py, error).into(),
+        };
+        if let Some(checking) = checking {
+            // SAFETY: the caller vouches for it.
+            return unsafe { checking.launch(py, &self.function, device, grid, arguments) }?.map_err(refusal);
         }
         let (words, storages) = (&arguments.words[..], &arguments.storages[..]);
         let made;
@@ -144,10 +167,7 @@ impl Compiled {
         let (runtime, stream) = (runtime(py)?, stream.map_or_else(|| devices::current_stream(py, device), Ok)?);
         // SAFETY: the caller vouches for it.
         let launch = || unsafe { code.for_launch(runtime, grid, words)?.launch(grid, words, stream, storages) };
-        py.detach(launch).map_err(|error| match error {
-            Error::Grid { .. } => Refusal::Value(error.to_string(), None),
-            _ => to_python(py, error).into(),
-        })
+        py.detach(launch).map_err(refusal)
     }
 }
 

@@ -11,6 +11,7 @@ use rutile_ir::Grid;
 use rutile_runtime::Device;
 
 use super::arguments::{Arguments, Trait};
+use super::checking::Checking;
 use super::options::Options;
 use super::refusal::Refusal;
 use super::signature::{self, Parameter};
@@ -143,7 +144,12 @@ impl Launcher {
         launches: bool,
     ) -> Result<Py<PyAny>, Refusal> {
         let py = function.py();
-        let (values, options) = signature::bind(&self.parameters, args.iter(), kwargs, py)?;
+        let (values, mut options) = signature::bind(&self.parameters, args.iter(), kwargs, py)?;
+        let checking = Checking::asked()?;
+        if checking.is_some() {
+            // Fusing simplifies the function, and the checker must see it as it was written.
+            options.fuse_multiply_add = Some(false);
+        }
         // The grid's function is the user's code, so it runs before any address is taken.
         let grid = match grid {
             Some(grid) if grid.is_callable() => {
@@ -164,7 +170,7 @@ impl Launcher {
         if let Some(grid) = grid.filter(|_| launches) {
             // SAFETY: the variant was compiled for these arguments' traits, and `values` keeps their tensors alive.
             // That the kernel stays inside them is its author's promise.
-            unsafe { variant.code.get().compiled()?.launch(py, setting.device, grid, &arguments, None)? };
+            unsafe { variant.code.get().compiled()?.launch_as(py, setting.device, grid, &arguments, None, checking)? };
         }
         Ok(variant.kernel.clone_ref(py))
     }

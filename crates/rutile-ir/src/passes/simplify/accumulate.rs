@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::passes::uses::count_uses;
+use crate::analysis::count_uses;
 use crate::*;
 
 /// Each such sum becomes the product, whose old instruction is left dead. Gives whether there was one.

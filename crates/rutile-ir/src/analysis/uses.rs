@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 
 use crate::*;
 
-pub(super) fn count_uses(function: &Function) -> SecondaryMap<ValueId, u32> {
+pub(crate) fn count_uses(function: &Function) -> SecondaryMap<ValueId, u32> {
     let mut uses = SecondaryMap::new();
     function.walk(function.body, &mut |inst| {
         let op = &function[inst].op;

@@ -1,10 +1,15 @@
 //! The host's memory as the interpreter and the simulator see it: only the storages of a launch's arguments.
 
+mod launch;
+mod process;
+
 use std::io::Write;
 use std::ops::Range;
 use std::ptr;
 
 use rutile_ir::{Memory, OutOfBounds};
+
+pub use launch::Remote;
 
 pub struct Storages<'a>(&'a [Range<u64>]);
 
