@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rutile import language, runtime
 from rutile._rutile import __version__ as __version__
 from rutile._stand_in import install
-from rutile.errors import CompilationError, InterpreterError, OutOfResources, TritonError
+from rutile.errors import CheckError, CompilationError, InterpreterError, OutOfResources, TritonError
 from rutile.runtime import Config, JITFunction, KernelInterface, autotune, heuristics
 from rutile.runtime._allocation import set_allocator
 from rutile.runtime._async_compile import AsyncCompileMode, FutureKernel
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AsyncCompileMode",
+    "CheckError",
     "CompilationError",
     "Config",
     "FutureKernel",

@@ -8,7 +8,6 @@ import rutile as triton
 import rutile.language as tl
 import torch
 from rutile import _excerpts
-from rutile.errors import CheckError
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +24,7 @@ def device(request):
 
 def finds(*parts):
     """The message must hold the parts in order."""
-    return pytest.raises(CheckError, match="(?s)" + ".*".join(map(re.escape, parts)))
+    return pytest.raises(triton.CheckError, match="(?s)" + ".*".join(map(re.escape, parts)))
 
 
 def ints(*values):
@@ -199,6 +198,70 @@ def test_neighbouring_bytes_and_a_word_over_them(device):
         kernel[(4,)](ints(0, 0, 0), 0)
 
 
+@triton.jit
+def locked_add(lock, total, ACQUIRE: tl.constexpr, RELEASE: tl.constexpr):
+    while tl.atomic_cas(lock, 0, 1, sem=ACQUIRE) == 1:
+        pass
+    tl.store(total, tl.load(total) + 1)
+    tl.atomic_xchg(lock, 0, sem=RELEASE)
+
+
+def test_a_lock_orders_programs_if_it_acquires_and_releases(device):
+    for orders in (None, None), ("acquire", "release"):
+        locked_add[(50,)](ints(0), total := ints(0), *orders)
+        assert total.item() == 50
+    for orders in ("relaxed", "release"), ("acquire", "relaxed"):
+        with finds("a race", "`total`"):
+            locked_add[(2,)](ints(0), ints(0), *orders)
+    with finds("this loop never ends", "while tl.atomic_cas"):
+        locked_add[(3,)](ints(1), ints(0), None, None)
+
+
+def test_the_last_program_to_count_itself_may_read_all(device):
+    @triton.jit
+    def kernel(parts, count, out, ASKS: tl.constexpr):
+        tl.store(parts + tl.program_id(0), 1)
+        before = tl.atomic_add(count, 1)
+        if (before if ASKS else tl.program_id(0)) == 7:
+            tl.store(out, tl.sum(tl.load(parts + tl.arange(0, 8))))
+
+    kernel[(8,)](torch.zeros(8), ints(0), out := ints(0), True)
+    assert out.item() == 8
+    with finds("a race", "reads element 0 of `parts`"):
+        kernel[(8,)](torch.zeros(8), ints(0), out, False)
+
+
+def test_atomics_race_only_with_plain_accesses(device):
+    @triton.jit
+    def kernel(total, clears, reads):
+        if tl.program_id(0) == clears:
+            tl.store(total, 0)
+        tl.atomic_add(total, 1)
+        if tl.program_id(0) == reads:
+            tl.store(total + 1, tl.load(total))
+
+    kernel[(4,)](ints(0, 0), -1, -1)
+    with finds("updates element 0 of `total` with 1"):
+        kernel[(4,)](ints(0, 0), 0, -1)
+    with finds("reads element 0 of `total`", "updated it"):
+        kernel[(4,)](ints(0, 0), -1, 3)
+
+
+@pytest.mark.parametrize("is_volatile", [False, True])
+def test_a_program_may_wait_for_a_later_one(is_volatile, device):
+    @triton.jit
+    def kernel(parts, count, out, VOLATILE: tl.constexpr):
+        tl.store(parts + tl.program_id(0), tl.program_id(0))
+        tl.atomic_add(count, 1)
+        tries = 0
+        while (tl.load(count, volatile=True) if VOLATILE else tl.atomic_add(count, 0)) < 8:
+            tries += 1
+        tl.store(out + tl.program_id(0), tl.sum(tl.load(parts + tl.arange(0, 8))))
+
+    kernel[(8,)](torch.zeros(8), ints(0), out := torch.zeros(8), is_volatile)
+    assert out.tolist() == [28] * 8
+
+
 def test_division_by_zero_in_a_lane_that_matters(device):
     @triton.jit
     def kernel(divisors, out, n, stored):
@@ -281,3 +344,12 @@ def test_a_masked_off_lane_warns_once_and_reads_zero(monkeypatch, device):
             use_unset[(2,)](torch.ones(16), out := torch.zeros(16), n, "sum")
     assert out[0] == 22
     assert [(warning.category, warning.filename) for warning in caught] == [(RuntimeWarning, __file__)]
+
+
+def test_print_in_a_checked_kernel(capfd, device):
+    @triton.jit
+    def kernel(data):
+        print("x", tl.load(data + tl.arange(0, 2)))
+
+    kernel[(1,)](ints(7, 8))
+    assert capfd.readouterr().out == "pid (0, 0, 0) idx (0) x: 7\npid (0, 0, 0) idx (1) x: 8\n"

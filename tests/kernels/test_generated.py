@@ -1,62 +1,72 @@
 """Random kernels, against the interpreter or plain Python. `RUTILE_TEST_SEEDS=first:stop` tries others."""
 
 import os
-import runpy
 
 import pytest
 import rutile as triton
 import rutile.language as tl
 import torch
-from rutile._testing import host_executor
 
-from .checks import assert_same
-from .dtypes import name, sample
+from .dtypes import name
+from .generators.comparison import assert_agree, define, launch, reference
 from .generators.indices import IndexKernel
+from .generators.mixed import MixedKernel, MixedProductKernel
+from .generators.mutations import compile_mutants
 from .generators.products import ProductKernel
+from .generators.shrinking import shrink
 from .generators.statements import ScalarProgram
-from .generators.tiles import POINTERS, REACH, SCALARS, SLOT, SLOTS, TileKernel
+from .generators.tiles import TileKernel
 from .matrices import on_hopper_too
 
 SEEDS = range(*map(int, os.environ.get("RUTILE_TEST_SEEDS", "0:20").split(":")))
 each_seed = pytest.mark.parametrize("seed", SEEDS)
 
 
-def launch(kernel, device, seed):
-    """Gives every buffer as the kernel leaves it."""
-    buffers = {name: sample((2 * REACH,), getattr(torch, dtype), seed).to(device) for name, dtype in POINTERS.items()}
-    pointers = {name: buffer[REACH:] for name, buffer in buffers.items()}
-    pointers["alias"] = buffers["words"][REACH + (0, 1, 16, -64)[seed % 4] :]
-    outputs = {
-        f"out{bits}": torch.zeros(SLOT * SLOTS, dtype=getattr(torch, f"int{bits}"), device=device)
-        for bits in (16, 32, 64)
-    }
-    kernel[(1,)](**pointers, **outputs, **SCALARS, num_warps=(4, 1, 8, 2, 1)[seed % 5], enable_fp_fusion=False)
-    return buffers | outputs
-
-
-def compare_with_the_interpreter(generator, seed, device, executor, folder):
+def compare_with_the_interpreter(generator, seed, device, executor):
     if executor == "interpreter":
         pytest.skip("it is the reference")
-    path = folder / "generated.py"
-    path.write_text(generator(seed).source())
-    kernel = runpy.run_path(path)["kernel"]
-    got = launch(kernel, device, seed)
-    with host_executor("interpreter"):
-        reference = launch(kernel, "cpu", seed)
-    for buffer, want in reference.items():
-        assert_same(got[buffer], want, f"{buffer} of {path}")
+    print(source := generator(seed).source())
+    kernel = define(source)["kernel"]
+    assert_agree(launch(kernel, device, seed), reference(kernel, seed))
 
 
 @each_seed
-@pytest.mark.parametrize("generator", [TileKernel, IndexKernel], ids=name)
-def test_back_end_agrees_with_the_reference(device, executor, generator, seed, tmp_path):
-    compare_with_the_interpreter(generator, seed, device, executor, tmp_path)
+@pytest.mark.parametrize("generator", [TileKernel, IndexKernel, MixedKernel], ids=name)
+def test_back_end_agrees_with_the_reference(device, executor, generator, seed):
+    compare_with_the_interpreter(generator, seed, device, executor)
 
 
 @on_hopper_too
 @pytest.mark.parametrize("seed", SEEDS[::2])
-def test_products_agree_with_the_reference(device, executor, seed, tmp_path):
-    compare_with_the_interpreter(ProductKernel, seed, device, executor, tmp_path)
+def test_products_agree_with_the_reference(device, executor, seed):
+    compare_with_the_interpreter(MixedProductKernel if seed % 4 else ProductKernel, seed, device, executor)
+
+
+@each_seed
+def test_the_checker_agrees_and_finds_nothing(seed, monkeypatch, recwarn):
+    kernel = define(MixedKernel(seed).source())["kernel"]
+    wanted = reference(kernel, seed)
+    monkeypatch.setenv("RUTILE_CHECK", "1")
+    assert_agree(launch(kernel, "cpu", seed), wanted)
+
+
+@pytest.mark.parametrize("seed", SEEDS[:5])
+def test_damaged_text_is_compiled_or_refused(seed):
+    compile_mutants(seed, 20, ["cpu", "sm_80"])
+
+
+def test_shrinking_keeps_only_what_the_failure_needs():
+    source = """def kernel(words, n):
+    a = tl.load(words + n * 2)
+    count = 0
+    while count < n:
+        if n > 1:
+            b = tl.flip(a + 1, 0) * 3
+        count += 1
+    tl.store(words + n * 2, -b)
+"""
+    small = shrink(source, lambda text: "flip(a" in text and "store(words" in text)
+    assert small == "def kernel(words, n):\n    b = tl.flip(a, 0)\n    tl.store(words + n * 2, b)"
 
 
 @triton.jit
@@ -65,11 +75,10 @@ def call(out, FUNCTION: tl.constexpr):
 
 
 @each_seed
-def test_control_flow_agrees_with_python(device, seed, tmp_path):
-    path = tmp_path / "generated.py"
-    path.write_text(ScalarProgram(seed).source())
-    plain = runpy.run_path(path, {"jit": lambda function: function, "static_range": range})["main"]
-    jitted = runpy.run_path(path, {"jit": triton.jit, "static_range": tl.static_range})["main"]
+def test_control_flow_agrees_with_python(device, seed):
+    print(source := ScalarProgram(seed).source())
+    plain = define(source, jit=lambda function: function, static_range=range)["main"]
+    jitted = define(source, jit=triton.jit, static_range=tl.static_range)["main"]
     out = torch.zeros(8, dtype=torch.int32, device=device)
     call[(8,)](out, jitted, num_warps=1)
-    assert out.tolist() == [plain(n) for n in range(8)], path
+    assert out.tolist() == [plain(n) for n in range(8)]

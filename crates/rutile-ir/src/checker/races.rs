@@ -1,6 +1,6 @@
 //! Records who last touched each place in memory, and finds two accesses of two programs that nothing orders.
 //!
-//! A place remembers two accesses, so some races among three programs go unseen, and none is made up.
+//! A place remembers three accesses, so some races among three programs go unseen, and none is made up.
 
 use std::convert::Infallible;
 use std::ops::Range;
@@ -35,10 +35,13 @@ pub struct Visit {
 /// Counts from 1. Zero stands for none.
 type VisitId = u32;
 
+/// The last plain write; a read since, or a write of the same value that is not ordered with it; and an update since.
+/// Of two accesses that are not ordered, the earlier stays.
+type History = [VisitId; 3];
+
 #[derive(Clone, Copy, Default)]
 struct Cell {
-    /// The last write or update; then a read since, or a write or update that is not ordered with it.
-    visits: [VisitId; 2],
+    visits: History,
     /// What an acquire here comes to follow.
     released: Segment,
 }
@@ -46,7 +49,7 @@ struct Cell {
 #[derive(Clone, Copy)]
 struct Verdict {
     /// What the cell remembers afterwards.
-    visits: [VisitId; 2],
+    visits: History,
     /// An access that this one races with, unless both are writes of one value.
     rival: Option<Visit>,
 }
@@ -177,24 +180,27 @@ impl Stretch<'_> {
         id.checked_sub(1).map(|index| self.visits[index as usize])
     }
 
-    fn judge(&mut self, ids: [VisitId; 2], own: VisitId) -> Verdict {
+    fn judge(&mut self, ids: History, own: VisitId) -> Verdict {
         let (Visit { place, touch, .. }, earlier) = (self.visits[own as usize - 1], ids.map(|id| self.visit(id)));
         let unordered =
             earlier.map(|visit| visit.filter(|visit| visit.place != place && !self.order.follows(visit.segment)));
-        let is = |visit: Option<Visit>, touch| visit.is_some_and(|visit| visit.touch == touch);
-        if touch == Touch::Read {
-            // Writes that are not ordered have one value, so it is enough to follow either.
-            let is_settled = (0..2).any(|slot| is(earlier[slot], Touch::Write) && unordered[slot].is_none());
-            let races = |visit: &Visit| visit.touch == Touch::Update || (visit.touch == Touch::Write && !is_settled);
-            let is_own_write = earlier[0].is_some_and(|visit| visit.place == place && visit.touch == Touch::Write);
-            let is_free = ids[1] == 0 || (is(earlier[1], Touch::Read) && unordered[1].is_none());
-            let visits = [ids[0], if is_free && !is_own_write { own } else { ids[1] }];
-            return Verdict { visits, rival: unordered.into_iter().flatten().find(races) };
-        }
-        let rivals = || unordered.into_iter().flatten();
+        let is = |slot: usize, touch| earlier[slot].is_some_and(|visit| visit.touch == touch);
+        // Writes that are not ordered have one value, so a read need only follow either.
+        let is_settled = touch == Touch::Read && (0..2).any(|slot| is(slot, Touch::Write) && unordered[slot].is_none());
+        let rivals = || unordered.into_iter().flatten().filter(|visit| !(is_settled && visit.touch == Touch::Write));
         let rival = rivals().find(|visit| visit.touch != touch).or(rivals().find(|_| touch == Touch::Write));
-        let kept = (0..2).find(|&slot| unordered[slot].is_some());
-        Verdict { visits: kept.map_or([own, 0], |slot| [ids[slot], own]), rival }
+        let [write, read, update] = ids;
+        let visits = match touch {
+            Touch::Read if earlier[0].is_some_and(|visit| visit.place == place) && update == 0 => ids,
+            Touch::Read if is(1, Touch::Write) || unordered[1].is_some() => ids,
+            Touch::Read => [write, own, update],
+            Touch::Update if unordered[2].is_some() => ids,
+            Touch::Update => [write, read, own],
+            Touch::Write => {
+                (0..2).find(|&slot| unordered[slot].is_some()).map_or([own, 0, 0], |slot| [ids[slot], own, 0])
+            }
+        };
+        Verdict { visits, rival }
     }
 }
 
@@ -226,15 +232,13 @@ impl Checker<'_, '_> {
             Op::StoreWindow { .. } => (Touch::Write, operands.last().copied()),
             _ => (Touch::Read, None),
         };
-        if races.acquiring.contains(inst) {
-            races.acquire(reach, touch == Touch::Read);
-            if touch == Touch::Read {
-                return Ok(());
-            }
+        if touch == Touch::Read && races.acquiring.contains(inst) {
+            races.acquire(reach, true);
+            return Ok(());
         }
         let own = races.visit(self.place, inst, touch);
         // Neighbours mostly have one history, and so one verdict.
-        let mut last = ([VisitId::MAX; 2], Verdict { visits: [0; 2], rival: None });
+        let mut last = ([VisitId::MAX; 3], Verdict { visits: [0; 3], rival: None });
         let outcome = races.each_stretch(reach, |stretch, cells| {
             for (index, cell) in cells.iter_mut().enumerate() {
                 if cell.visits != last.0 {
@@ -254,6 +258,10 @@ impl Checker<'_, '_> {
             }
             Ok(())
         });
+        // An access is not itself ordered by what it acquires: it might have come first.
+        if races.acquiring.contains(inst) {
+            races.acquire(reach, false);
+        }
         if ordering(op).releases() && !races.acquiring.is_empty() {
             races.release(reach);
         }
