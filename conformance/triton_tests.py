@@ -1,17 +1,20 @@
 """Triton 3.6's own tests of its language and its autotuner. `--checkout triton=PATH` is the root of its sources.
 
-Checks of the text of `.asm` are turned off, and a function with no other check is set aside. Without a GPU, a tensor
-that a test asks for on "cuda" goes to the CPU, and the GPU's capability is that of the simulated one, or 9.0.
+Checks of the text of `.asm` are turned off, and a function with no other check is set aside. They need SciPy.
+Without a GPU, a tensor that a test asks for on "cuda" goes to the CPU, and PyTorch answers as if for a GPU.
 """
 
 import ast
 import os
 import sys
 from collections import defaultdict
+from contextlib import nullcontext
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import pytest
+import rutile
+import torch
 
 from conformance._asm_checks import remove_asm_checks
 from conformance._frame import Outcomes, Shard, counts, group, main
@@ -33,6 +36,12 @@ def move_to_cpu(tree: ast.AST) -> None:
                 place.value = "cpu"
             case ast.Call(func=ast.Attribute(attr="cuda") as method):
                 method.attr = "cpu"
+
+
+def stand_in_for_a_gpu(capability: tuple[int, int]) -> None:
+    torch.cuda.get_device_capability = lambda device=None: capability
+    torch.cuda.get_device_properties = lambda device=None: SimpleNamespace(multi_processor_count=4)
+    torch.cuda.device = nullcontext
 
 
 def load(name: str, path: Path, device: str) -> set[str]:
@@ -62,15 +71,11 @@ class SetAside:
 
 
 def run(shard: Shard) -> None:
-    import rutile
-    import torch
-
     os.environ.pop("TRITON_INTERPRET", None)
     rutile.install()
     if shard.device == "cpu":
         torch.set_num_threads(max(1, (os.cpu_count() or 1) // shard.options.jobs))
-        capability = (8, 0) if shard.options.device == "sm_80" else (9, 0)
-        torch.cuda.get_device_capability = lambda device=None: capability
+        stand_in_for_a_gpu((8, 0) if shard.options.device == "sm_80" else (9, 0))
     tests = shard.checkout / "python" / "test"
     load("triton._internal_testing", shard.checkout / "python" / "triton" / "_internal_testing.py", shard.device)
     sys.path.append(str(tests / "unit" / "language"))

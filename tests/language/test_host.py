@@ -271,3 +271,89 @@ def test_assertions_are_checked_only_under_debug(monkeypatch):
             assert stored(checked, 4, **options) == 4
             with pytest.raises(Exception, match=message):
                 stored(checked, n, **options)
+
+
+FACTOR, SETTINGS = 2, {"offset": 1}
+
+
+def scaled(value):
+    return value * FACTOR
+
+
+@rutile.constexpr_function
+def by_name(value):
+    return scaled(value)
+
+
+@rutile.constexpr_function
+def by_contents(value):
+    return value + SETTINGS["offset"]
+
+
+def test_a_launch_sees_a_change_in_what_a_constexpr_function_read(monkeypatch):
+    @rutile.jit
+    def kernel(out):
+        tl.store(out, by_name(100) + by_contents(10))
+
+    out, results = torch.zeros(1), []
+    for change in [
+        lambda: None,
+        lambda: monkeypatch.setitem(globals(), "FACTOR", 3),
+        lambda: monkeypatch.setitem(SETTINGS, "offset", 5),
+    ]:
+        change()
+        assert kernel[(1,)](out) is kernel[(1,)](out)
+        results.append(out.item())
+    assert results == [211, 311, 315]
+
+
+def test_a_constant_pointer_is_never_written():
+    @rutile.jit
+    def write(pointer):
+        tl.atomic_add(pointer + 1, 1)
+
+    @rutile.jit
+    def kernel(out, source: tl.const, n, WRITES: tl.constexpr):
+        target = out
+        for _ in range(n):
+            tl.store(out, tl.load(source))
+            if WRITES:
+                target = source
+        write(target)
+
+    out = torch.zeros(2)
+    kernel[(1,)](out, torch.ones(2), 2, False)
+    assert out.tolist() == [1, 1]
+    with pytest.raises(CompilationError, match=r"(?s)constant pointer.*`source`.*atomic_add.*write\(target\)"):
+        kernel[(1,)](out, out, 2, True)
+
+
+def test_a_kernel_asks_about_the_target_of_its_launch():
+    @rutile.jit
+    def kernel(out):
+        info: tl.constexpr = tl.target_info
+        tl.store(out, info.is_cuda() + 2 * info.cuda_capability_geq(9) + 4 * info.is_hip())
+
+    for executor, expected in [("cpu", 0), ("sm_80", 1), ("sm_90", 3)]:
+        out = torch.zeros(1)
+        with host_executor(executor):
+            kernel[(1,)](out)
+        assert out.item() == expected
+
+
+def test_jit_source():
+    text = """
+        STEP = 3
+        def helper(x):
+            return x * STEP
+        def kernel(out, N: tl.constexpr):
+            tl.store(out + tl.arange(0, N), helper(tl.arange(0, N)))
+    """
+    out = torch.zeros(3)
+    for step in (3, 4):
+        rutile.jit_source(text.replace("3", str(step)))[(1,)](out, 3)
+        assert out.tolist() == [0, step, 2 * step]
+    with pytest.raises(CompilationError, match=r"4 \|     return x \* STPE"):
+        rutile.jit_source(text.replace("* STEP", "* STPE"))[(1,)](out, 3)
+    with pytest.raises(ValueError, match="defines no kernel"):
+        rutile.jit_source("x = 1")

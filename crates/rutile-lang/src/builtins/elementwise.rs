@@ -97,7 +97,10 @@ fn on_tiles(e: &mut Evaluator, block: BlockId, tiles: &[ValueId]) -> Values {
     for inst in block.insts {
         let mut inst = e.ir.function()[inst].clone();
         inst.op.map_operands(|operand| e.ir.broadcast_to(copies.get(&operand).copied().unwrap_or(operand), &shape));
-        let ty = e.ir.ty(inst.results[0]).clone();
+        let Some(ty) = inst.results.first().map(|&result| e.ir.ty(result).clone()) else {
+            e.ir.inst(inst.op, []);
+            continue;
+        };
         let copy = match inst.op {
             Op::Hint(_, _, value) => value,
             Op::Const(_) => e.ir.value(inst.op, ty),

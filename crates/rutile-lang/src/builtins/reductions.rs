@@ -1,6 +1,9 @@
 //! Reductions and scans, with the builtin combiners or the user's.
 
-use rutile_ir::{Axis, BinaryOp, BlockId, Builder, Comparison, DType, Direction, Shape, Type, ValueId, Values};
+use rutile_ir::{
+    Axis, BinaryOp, BlockId, Builder, Comparison, DType, Definition, Direction, Inst, InstId, Op, Shape, Type, ValueId,
+    Values,
+};
 
 use super::math::{Extremum, exact_div, fast_div, fast_exp, wide_floats};
 use super::{Builtin, Call, method_too};
@@ -24,12 +27,7 @@ pub(super) const ROWS: &[Builtin] = &[
     method_too("tl.argmin", PLACE, |e, call| Ok(Value::Tensor(with_place(e, call, Extremum::Least)?[1]))),
     method_too("tl.xor_sum", "input, axis?, keep_dims?", |e, call| bitwise(e, call, BinaryOp::Xor)),
     method_too("tl.reduce_or", "input, axis?, keep_dims?", |e, call| bitwise(e, call, BinaryOp::Or)),
-    method_too("tl.reduce", "input, axis, combine_fn, keep_dims?", |e, call| {
-        let inputs = inputs(e, call)?;
-        let combiner = users_combiner(e, call, &inputs)?;
-        let results = reduce(e, call, &inputs, combiner)?;
-        like_input(call, results)
-    }),
+    method_too("tl.reduce", "input, axis, combine_fn, keep_dims?", |e, call| users_fold(e, call, reduce)),
     method_too("tl.cumsum", "input, axis?, reverse?, dtype?", |e, call| {
         let dtype = sum_dtype(e, call)?;
         scan_by(e, call, BinaryOp::Add, dtype)
@@ -38,12 +36,7 @@ pub(super) const ROWS: &[Builtin] = &[
         let dtype = call[0].dtype(e)?;
         scan_by(e, call, BinaryOp::Mul, dtype)
     }),
-    method_too("tl.associative_scan", "input, axis, combine_fn, reverse?", |e, call| {
-        let inputs = inputs(e, call)?;
-        let combiner = users_combiner(e, call, &inputs)?;
-        let results = scan(e, call, &inputs, combiner)?;
-        like_input(call, results)
-    }),
+    method_too("tl.associative_scan", "input, axis, combine_fn, reverse?", |e, call| users_fold(e, call, scan)),
     method_too("tl.softmax", "x, dim?, keep_dims?, ieee_rounding?", softmax),
 ];
 
@@ -182,11 +175,49 @@ fn inputs(e: &mut Evaluator, call: &Call) -> Result<Values> {
     Ok(inputs)
 }
 
-fn like_input(call: &Call, results: Values) -> Result<Value> {
+type Fold = fn(&mut Evaluator, &Call, &[ValueId], BlockId) -> Result<Values>;
+
+fn users_fold(e: &mut Evaluator, call: &Call, fold: Fold) -> Result<Value> {
+    let mut inputs = inputs(e, call)?;
+    let (combiner, count) = (users_combiner(e, call, &inputs)?, inputs.len());
+    let assertions = fold_assertions(&mut e.ir, combiner, &mut inputs);
+    let mut results = fold(e, call, &inputs, combiner)?;
+    for (mut assertion, held) in assertions.into_iter().zip(results.drain(count..)) {
+        assertion.op.map_operands(|_| held);
+        e.ir.location = assertion.location;
+        e.ir.inst(assertion.op, []);
+    }
     match call[0].value() {
         Value::Tuple(_) => Value::tuple(results.into_iter().map(Value::Tensor)),
         _ => Ok(Value::Tensor(results[0])),
     }
+}
+
+/// Takes the assertions out of a combiner. For each, the fold gains an input that says whether it has always held.
+fn fold_assertions(ir: &mut Builder, combiner: BlockId, inputs: &mut Values) -> Vec<Inst> {
+    let function = ir.function_mut();
+    let (assertions, others): (Vec<InstId>, Vec<InstId>) =
+        function[combiner].insts.iter().partition(|&&inst| matches!(function[inst].op, Op::Assert { .. }));
+    let assertions: Vec<Inst> = assertions.into_iter().map(|inst| function[inst].clone()).collect();
+    function[combiner].insts = others;
+    for assertion in &assertions {
+        let [left, right] = [(); 2].map(|()| ir.block_param(combiner, Type::scalar(DType::Bool)));
+        ir.enter(combiner);
+        let so_far = ir.and(left, right);
+        let holds = ir.and(so_far, assertion.op.operands()[0]);
+        ir.leave();
+        let function = ir.function_mut();
+        function[combiner].yields.push(holds);
+        let params = &mut function[combiner].params;
+        let last = params.len() - 1;
+        params[inputs.len()..last].rotate_right(1);
+        for (index, param) in params.clone().into_iter().enumerate() {
+            function.values[param].definition = Definition::BlockParam(combiner, index);
+        }
+        let (always, shape) = (ir.int(DType::Bool, 1), ir.ty(inputs[0]).shape.clone());
+        inputs.push(ir.broadcast_to(always, &shape));
+    }
+    assertions
 }
 
 fn users_combiner(e: &mut Evaluator, call: &Call, inputs: &[ValueId]) -> Result<BlockId> {

@@ -60,7 +60,8 @@ impl Evaluator<'_> {
         if let Some(method) = builtins::method(name) {
             return Ok(Some(Value::method(method, tensor.clone())));
         }
-        if !TENSOR_FIELDS.contains(&name) {
+        // The `type` of a Python number is its value, which the host gives.
+        if !TENSOR_FIELDS.contains(&name) || (name == "type" && tensor.is_python_number()) {
             return Ok(None);
         }
         let ty = self.type_of(tensor)?;

@@ -244,6 +244,9 @@ impl Evaluator<'_> {
         let types: Vec<Type> = slots.iter().flat_map(|slot| slot.form.types()).collect();
         let function = self.ir.function();
         let mut insts = blocks.iter().flat_map(|&block| &function[block].insts);
+        if self.in_combiner && insts.clone().any(|&inst| function[inst].op.has_effect()) {
+            refuse!("a combiner may not assert under a run-time condition"; help "pass the condition as `mask`");
+        }
         let is_trivial = insts.all(|&inst| matches!(function[inst].op, Op::Const(_)))
             && types.iter().all(|ty| ty.is_scalar() && !ty.is_pointer());
         let results = if is_trivial || self.in_combiner {

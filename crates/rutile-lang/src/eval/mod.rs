@@ -40,7 +40,7 @@ pub(crate) struct Evaluator<'h> {
     frame: Frame,
     functions: FxHashMap<Object, Rc<Parsed>>,
     locations: FxHashMap<(Object, TextSize, Option<LocationId>), LocationId>,
-    /// Within a combiner only lane-wise operations on scalars may be built.
+    /// Within a combiner only lane-wise operations on scalars and assertions may be built.
     in_combiner: bool,
     /// The IR blocks that are open.
     regions: usize,
@@ -260,11 +260,11 @@ impl Evaluator<'_> {
 
     fn check_combiner(&self, first_new: usize) -> Result<()> {
         let function = self.ir.function();
-        let allowed = |op: &Op| op.is_lanewise() || matches!(op, Op::Const(_));
+        let allowed = |op: &Op| op.is_lanewise() || matches!(op, Op::Const(_) | Op::Assert { .. });
         let new = &function.insts.values().as_slice()[first_new..];
         if self.in_combiner && !new.iter().all(|inst| allowed(&inst.op)) {
             refuse!("a combiner may only compute with its scalars";
-                help "move memory accesses, tiles, program ids, loops and assertions out of the combiner");
+                help "move memory accesses, tiles, program ids and loops out of the combiner");
         }
         Ok(())
     }

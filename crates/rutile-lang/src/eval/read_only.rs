@@ -24,7 +24,7 @@ impl Evaluator<'_> {
         });
         let Some((param, location)) = culprit else { return Ok(()) };
         let name = &function.params[param].name;
-        let error = Diagnostic::from(format!("cannot store to a constant pointer, and this may come from `{name}`"));
+        let error = Diagnostic::from(format!("Cannot store to a constant pointer, and this may come from `{name}`"));
         Err(self.at_location(error.help(format!("`{name}` is annotated with `tl.const`")), location)?)
     }
 

@@ -6,6 +6,7 @@ use rutile_ir::{BinaryOp, Comparison, DType, Element, FaultKind, MathFn, Scalar,
 use super::Promotion;
 use crate::diagnostic::{Diagnostic, Result, refuse};
 use crate::eval::Evaluator;
+use crate::value::spell;
 use crate::{ErrorKind, Value};
 
 impl Evaluator<'_> {
@@ -27,7 +28,8 @@ impl Evaluator<'_> {
             MatMult => refuse!("tensors have no `@`"),
             FloorDiv if dtype.is_float() => refuse!("`//` needs integers"; help "for floats, use `tl.floor(x / y)`"),
             _ if dtype.is_float() => {
-                refuse!("`{operator}` needs integers, found {} and {}", self.describe(left), self.describe(right);
+                let [left, right] = [self.type_of(left)?, self.type_of(right)?].map(|ty| spell(&ty));
+                refuse!("invalid operands of type {left} and {right}, since `{operator}` needs integers";
                     help "put comparisons in parentheses, or read a float's bits with `.to(..., bitcast=True)`")
             }
             FloorDiv => BinaryOp::Div,

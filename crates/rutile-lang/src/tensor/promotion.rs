@@ -76,7 +76,7 @@ impl Evaluator<'_> {
         } else if yields(right, b, left, a) {
             a
         } else if promotion == Promotion::Division && a.is_int() && b.is_int() && a.is_signed() != b.is_signed() {
-            refuse!("cannot divide {} by {}, since only one of them is signed", name(a), name(b);
+            refuse!("Cannot use {} and {} in a division because they have different signedness", name(a), name(b);
                 help "convert one with `.to(...)`");
         } else {
             common_dtype(a, b)
@@ -87,7 +87,7 @@ impl Evaluator<'_> {
                 && promotion != Promotion::Strong
                 && !(dtype.int_bounds().0..=dtype.int_bounds().1).contains(number)
             {
-                refuse!("{number} does not fit in {}, the type of this operation", name(dtype);
+                refuse!("{number} is out of range for {}, the type of this operation", name(dtype);
                     help "convert the other operand to a type that holds it, with `.to(...)`");
             }
         }

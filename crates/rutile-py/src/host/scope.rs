@@ -115,7 +115,10 @@ impl<'py> PythonHost<'py> {
 
     fn read_attribute(&mut self, of: &Value, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
         let object = self.export(of)?;
-        let found = object.getattr_opt(name)?;
+        let mut found = object.getattr_opt(name)?;
+        if found.is_none() && name == "type" && !matches!(of, Value::Object(_)) {
+            found = Some(self.classes.constexpr.bind(self.py).call1((&object,))?.getattr(name)?);
+        }
         match of {
             Value::Object(Object { kind: ObjectKind::Module, .. })
                 if !is_fixed(&object, intern!(self.py, "__name__"))? =>
