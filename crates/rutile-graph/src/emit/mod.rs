@@ -68,6 +68,7 @@ struct Emitter<'a> {
     reduced: AxisSet,
     /// The axes that the tiles being built may have.
     in_sight: AxisSet,
+    folds_blocks: bool,
     /// The axes on which each node depends.
     depends: PrimaryMap<NodeId, AxisSet>,
     parameters: Vec<ValueId>,
@@ -77,7 +78,7 @@ struct Emitter<'a> {
 
 pub fn emit(name: &str, program: &Program<usize>, parameters: &[Parameter], target: &Target) -> Emitted {
     let tiling = match (program.contraction(), program.clashes()) {
-        (Some(how), _) => tiling::Tiling { blocks: how.blocks.to_vec(), num_warps: how.num_warps },
+        (Some(how), _) => tiling::Tiling { blocks: how.blocks.to_vec(), num_warps: how.num_warps, folds_blocks: false },
         (_, Some(Clashes::InTurn)) if program.axes.iter().any(|axis| axis.reduced) => {
             tiling::in_turn(&program.axes, target)
         }
@@ -107,6 +108,7 @@ pub fn emit(name: &str, program: &Program<usize>, parameters: &[Parameter], targ
         inside,
         reduced,
         in_sight: AxisSet::MAX,
+        folds_blocks: tiling.folds_blocks,
         depends,
         parameters,
         sizes,

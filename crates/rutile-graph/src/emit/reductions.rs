@@ -30,6 +30,13 @@ impl Emitter<'_> {
         value
     }
 
+    /// Adds a block's fold to that of the blocks before, in whose shape it stays.
+    fn combined(&mut self, op: BinaryOp, before: ValueId, block: ValueId) -> ValueId {
+        let shape = self.builder.ty(before).shape.clone();
+        let block = self.builder.reshape(block, &shape);
+        self.builder.binary(op, before, block)
+    }
+
     pub(super) fn running(&mut self, op: BinaryOp, value: ValueId) -> ValueId {
         let Some(axis) = self.axes(self.reduced & self.tiled()).next() else { return value };
         let combiner = self.builder.combiner(&[value], |b, left, right| [b.binary(op, left[0], right[0])][..].into());
@@ -89,20 +96,26 @@ impl Emitter<'_> {
             let is_reduction = |node: &NodeId| matches!(self.program.body.nodes[*node].kind, Kind::Reduce(..));
             let ready = checks.extract_if(.., |check| !self.missing([*check]).iter().any(is_reduction));
             let roots: Vec<NodeId> = ready.chain(inputs).collect();
+            let carried = if self.folds_blocks { 0 } else { self.reduced };
             let initial: Values = round
                 .iter()
-                .map(|&(_, op, input)| self.neutral(op, input, self.depends[input] | self.reduced))
+                .map(|&(_, op, input)| self.neutral(op, input, self.depends[input] & !self.reduced | carried))
                 .collect();
             let totals = self.pass(&roots, &initial, |this, totals| {
                 this.compute(roots.iter().copied());
                 let accumulate = |(&(_, op, input), &total): (&(NodeId, BinaryOp, NodeId), &ValueId)| {
                     let lanes = this.contribution(op, input);
-                    this.builder.binary(op, total, lanes)
+                    if this.folds_blocks {
+                        let block = this.fold(op, lanes);
+                        this.combined(op, total, block)
+                    } else {
+                        this.builder.binary(op, total, lanes)
+                    }
                 };
                 round.iter().zip(totals).map(accumulate).collect()
             });
             for (&(node, op, _), total) in round.iter().zip(totals) {
-                self.scope.nodes[node] = Some(self.fold(op, total));
+                self.scope.nodes[node] = Some(if self.folds_blocks { total } else { self.fold(op, total) });
             }
         }
         let (each_point, each_row): (Vec<_>, Vec<_>) =
@@ -131,9 +144,7 @@ impl Emitter<'_> {
                 let lanes = this.contribution(op, input);
                 let (running, total) = (this.running(op, lanes), this.fold(op, lanes));
                 this.scope.nodes[node] = Some(this.builder.binary(op, before[0], running));
-                let shape = this.builder.ty(before[0]).shape.clone();
-                let total = this.builder.reshape(total, &shape);
-                this.builder.binary(op, before[0], total)
+                this.combined(op, before[0], total)
             });
             this.finish(stores, checks);
             carried.into_iter().collect()

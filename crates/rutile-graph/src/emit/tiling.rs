@@ -8,10 +8,17 @@ pub struct Tiling {
     /// The tile's extent along each axis of the domain.
     pub blocks: Vec<u32>,
     pub num_warps: u32,
+    /// Whether a loop folds each block at once, rather than carry a whole tile of sums.
+    pub folds_blocks: bool,
 }
 
 /// The most axes along which a tile has more than one lane.
 const MOST_TILED_AXES: usize = 4;
+
+/// A processor holds a carried tile in memory, so it had better fold each block, and make those this large. But a fold
+/// down fewer columns than these would wait for its own sums.
+const FOLDED_BLOCK: u64 = 16384;
+const MANY_COLUMNS: u64 = 128;
 
 /// What a target wants of a tile, in lanes.
 struct Appetite {
@@ -25,18 +32,25 @@ struct Appetite {
     looped: u64,
     /// The run of neighbours that uses memory well, along an axis that must share the tile with another.
     run: u64,
+    /// The same, along an axis that is kept while those outside it are reduced.
+    columns: u64,
+    /// And along the other axis of a transposition.
+    crossing: u64,
     powers_of_two: bool,
 }
 
 impl Appetite {
-    fn of(target: &Target, points: u64, element_bytes: u64, accesses: usize) -> Appetite {
+    fn of(target: &Target, [points, results]: [u64; 2], element_bytes: u64, accesses: usize) -> Appetite {
         let Target::Gpu(gpu) = target else {
             return Appetite {
                 lanes: 4096,
                 enough: 256,
-                longest_row: 16384,
+                longest_row: 65536,
                 looped: 2048,
                 run: 64,
+                // Long runs stream best, but the threads need some programs.
+                columns: (results / 16).clamp(64, 512),
+                crossing: 64,
                 powers_of_two: false,
             };
         };
@@ -46,7 +60,16 @@ impl Appetite {
         while lanes > 256 && points / lanes < 2 * u64::from(gpu.multiprocessors) {
             lanes /= 2;
         }
-        Appetite { lanes, enough: lanes, longest_row: 8192, looped: 4096, run: 64, powers_of_two: true }
+        Appetite {
+            lanes,
+            enough: lanes,
+            longest_row: 8192,
+            looped: 4096,
+            run: 64,
+            columns: 64,
+            crossing: 16,
+            powers_of_two: true,
+        }
     }
 
     /// The block that holds the whole axis, if its extent is bounded.
@@ -116,32 +139,41 @@ impl Tiler<'_> {
 
 /// For a scatter that takes the reduced axes one index at a time. Only neighbours in memory are worth a vector.
 pub fn in_turn(axes: &[Axis], target: &Target) -> Tiling {
-    let (appetite, mut blocks) = (Appetite::of(target, 0, 4, 0), vec![1; axes.len()]);
+    let (appetite, mut blocks) = (Appetite::of(target, [0, 0], 4, 0), vec![1; axes.len()]);
     if let Some(inner) = axes.last().filter(|axis| !axis.reduced) {
         blocks[axes.len() - 1] = appetite.block(inner, appetite.enough, 128) as u32;
     }
-    Tiling { blocks, num_warps: 4 }
+    Tiling { blocks, num_warps: 4, folds_blocks: false }
 }
 
 pub fn choose(axes: &[Axis], walks: &[Walk], target: &Target) -> Tiling {
     let most = |axis: &Axis| u64::try_from(axis.extent.interval().high.max(1)).unwrap_or(u64::MAX);
     let points = axes.iter().map(most).fold(1, u64::saturating_mul);
+    let results = axes.iter().filter(|axis| !axis.reduced).map(|axis| axis.extent.hint().max(1) as u64);
     let large = || walks.iter().filter(|walk| walk.elements >= walks[0].elements / 4);
     let element_bytes = u64::from(large().map(|walk| walk.element_bytes).max().unwrap_or(4));
-    let appetite = Appetite::of(target, points, element_bytes, large().count());
-    let (lanes, enough, run) = (appetite.lanes, appetite.enough, appetite.run);
+    let appetite = Appetite::of(target, [points, results.fold(1, u64::saturating_mul)], element_bytes, large().count());
+    let Appetite { lanes, enough, run, columns, .. } = appetite;
     let mut tiler = Tiler { axes, appetite, blocks: vec![1; axes.len()] };
     let (reduced, kept): (Vec<usize>, Vec<usize>) = (0..axes.len()).rev().partition(|&axis| axes[axis].reduced);
+    let mut folds_blocks = false;
     if let Some(inner) = axes.len().checked_sub(1) {
         // An axis along which some large access is contiguous, though the others are not.
         let crossing = large().filter(|walk| walk.strides[inner] > 1);
         let crossing = crossing.filter_map(|walk| walk.strides.iter().position(|&stride| stride == 1)).next();
         if !axes[inner].reduced {
-            tiler.grow(inner, if reduced.is_empty() && crossing.is_none() { lanes } else { run });
+            tiler.grow(inner, crossing.map_or(if reduced.is_empty() { lanes } else { columns }, |_| run));
+        }
+        folds_blocks = matches!(target, Target::Cpu(_)) && (axes[inner].reduced || tiler.lanes() >= MANY_COLUMNS);
+        if folds_blocks {
+            tiler.appetite.looped = FOLDED_BLOCK;
         }
         tiler.take_rows(&reduced);
         if let Some(axis) = crossing.filter(|&axis| !axes[axis].reduced) {
-            tiler.grow(axis, (tiler.lanes() * 16).min(tiler.appetite.longest_row));
+            tiler.grow(
+                axis,
+                (tiler.lanes() * tiler.appetite.crossing).min(tiler.appetite.longest_row.min(FOLDED_BLOCK)),
+            );
         }
     }
     for axis in kept {
@@ -153,5 +185,9 @@ pub fn choose(axes: &[Axis], walks: &[Walk], target: &Target) -> Tiling {
         Target::Gpu(gpu) => (tiler.lanes() * element_bytes.max(2) / (32 * u64::from(gpu.warp_size))).clamp(1, 16),
         Target::Cpu(_) => 4,
     };
-    Tiling { blocks: tiler.blocks.iter().map(|&block| block as u32).collect(), num_warps: num_warps as u32 }
+    Tiling {
+        blocks: tiler.blocks.iter().map(|&block| block as u32).collect(),
+        num_warps: num_warps as u32,
+        folds_blocks,
+    }
 }

@@ -76,6 +76,8 @@ const TRIP: f64 = 5.0;
 /// processor's speed and against one that is tuned for it.
 const AGAINST_SLOW: f64 = 0.6;
 const AGAINST_TUNED: f64 = 0.9;
+/// The library's attention makes several passes over each block of scores, which leave it this share of its speed.
+const MORE_PASSES: f64 = 0.75;
 /// The library's convolutions are tuned for every processor, but change the layout of all that they read and write.
 const AGAINST_CONVOLUTION: f64 = 0.65;
 /// A tuned library packs both factors on each call, and only this many rows and columns repay that.
@@ -267,13 +269,14 @@ impl Attempt<'_> {
         };
         let vectors = match queries.as_constant() {
             Some(_) => (1..=4).max_by(|&a, &b| useful(a).total_cmp(&useful(b))).unwrap_or(1),
+            None if count <= OPEN_ROWS => 2,
             None => processor.panel,
         };
         if self.chosen != Some(0) {
             let work = layout::hinted_count(&[batch, &[queries.clone(), keys.clone(), width + columns]].concat());
             self.has_a_chance(cpu, work)?;
-            // The library makes several passes over each block of scores, so even a tuned one is slow.
-            SLOWER.unless(self.chosen.is_none() && useful(vectors) >= AGAINST_SLOW)?;
+            let least = MORE_PASSES * if self.library_is_slow(cpu) { AGAINST_SLOW } else { AGAINST_TUNED };
+            SLOWER.unless(self.chosen.is_none() && useful(vectors) >= least)?;
         }
         let keys = if keys.as_constant().is_some() { even_block(typical(keys), OPEN_DEPTH, 2) } else { OPEN_DEPTH };
         let tile = [vectors * processor.lanes, typical(width), keys, typical(columns)];
