@@ -29,6 +29,7 @@ from pathlib import Path
 from unittest import SkipTest
 
 RESULTS = Path(__file__).parents[1] / "target" / "conformance"
+SIMULATED = ("sm_80", "sm_90", "gfx90a", "gfx942")
 DIED = "its process crashed, or ran out of time"
 
 # By each case's name: `passed`, `failed`, `skipped` or a word of the suite's own, and the reason.
@@ -38,7 +39,12 @@ Outcomes = dict[str, tuple[str, str]]
 def parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
-    add("--device", choices=["cpu", "cuda", "interpreter", "sm_80", "sm_90"], default="cpu", help="sm_* is simulated")
+    add(
+        "--device",
+        choices=["cpu", "cuda", "interpreter", *SIMULATED],
+        default="cpu",
+        help="the last four are simulated",
+    )
     add("--checkout", action="append", default=[], metavar="NAME=PATH", help="where an outside project lies")
     add("--jobs", type=int, default=os.cpu_count(), help="how many processes to run")
     add("--match", default="", metavar="REGEX", help="run only the cases whose names hold this")

@@ -2,6 +2,9 @@
 
 import functools
 import itertools
+import os
+import shutil
+import subprocess
 import threading
 
 import llvmlite.binding as llvm
@@ -11,6 +14,9 @@ __all__: list[str] = []
 # llvmlite locks each call, but a target machine and the JIT must not be shared between sequences of calls.
 _lock = threading.Lock()
 _library_numbers = itertools.count()
+
+_AMD = "amdgcn-amd-amdhsa"
+_ROCM_PROGRAMS = "/opt/rocm/llvm/bin"
 
 
 def host() -> tuple[str, str, str]:
@@ -40,6 +46,30 @@ def assemble(text: str, triple: str, cpu: str, features: str) -> bytes:
     with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.verify()
         return bytes(_machine(triple, cpu, features).emit_object(module))
+
+
+def amd_assembly(text: str, processor: str) -> str:
+    """A module's instructions on one of AMD's GPUs, as text."""
+    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.verify()
+        return str(_machine(_AMD, processor, "").emit_assembly(module))
+
+
+def code_object(text: str, processor: str) -> bytes:
+    """Compiles a module for one of AMD's GPUs, and links it into what HIP loads."""
+    lld = shutil.which("ld.lld", path=os.pathsep.join([_ROCM_PROGRAMS, *os.get_exec_path()]))
+    if lld is None:
+        raise FileNotFoundError(
+            f"code for AMD's GPUs is linked by ld.lld, which is neither in {_ROCM_PROGRAMS} nor on the PATH; "
+            "install ROCm's rocm-llvm, or the system's lld"
+        )
+    # The linker takes as long to start as a small kernel to compile, so it starts first.
+    command, pipe = [lld, "-shared", "--threads=1", "/dev/stdin", "-o", "-"], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as linker:
+        image, complaints = linker.communicate(assemble(text, _AMD, processor, ""))
+    if linker.returncode:
+        raise RuntimeError(f"{lld} failed: {complaints.decode(errors='replace')}")
+    return image
 
 
 class _Library:

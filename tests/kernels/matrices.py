@@ -8,7 +8,15 @@ E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
 # Hopper multiplies and copies with other instructions than the oldest supported GPU does.
 on_hopper_too = pytest.mark.parametrize(
     "executor",
-    ["interpreter", "cpu", "simulator", "simulator90", *["cuda", "cuda80"] * torch.cuda.is_available()],
+    [
+        "interpreter",
+        "cpu",
+        "simulator",
+        "simulator90",
+        "gfx90a",
+        "gfx942",
+        *["cuda", "cuda80"] * torch.cuda.is_available(),
+    ],
     indirect=True,
 )
 

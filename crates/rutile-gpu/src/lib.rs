@@ -1,7 +1,8 @@
-//! Tile IR to layouts, thread IR and PTX, and a simulator for thread IR. [`compile`] reads as the pipeline.
+//! Tile IR to layouts, thread IR, and PTX or LLVM IR for AMD, and a simulator for thread IR. [`compile`] reads as the pipeline.
 
 #![forbid(unsafe_code)]
 
+pub mod amdgpu;
 mod assign;
 mod barriers;
 mod dead_code;
@@ -21,14 +22,14 @@ pub mod thread;
 mod turns;
 
 use rutile_ir::analysis::{Axes, Effects, Ranges};
-use rutile_ir::{CompileError, DType, Function, GpuArch, GpuTarget, passes};
+use rutile_ir::{Assembly, CompileError, DType, Function, GpuArch, GpuTarget, Op, passes};
 
 use layout::Threads;
 use matrix::outline::Outline;
 use matrix::{Plan, Scene};
 pub use simulator::simulate;
 
-/// From the CUDA C++ Programming Guide, "Technical Specifications per Compute Capability".
+/// From the CUDA C++ Programming Guide, "Technical Specifications per Compute Capability". AMD's limit is the same.
 const MAX_THREADS: u64 = 1024;
 
 /// The oldest compute capability that has every instruction of thread IR.
@@ -47,6 +48,8 @@ struct Analyses {
 pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel, CompileError> {
     rutile_ir::verify(function)?;
     let threads = threads_of(function, target)?;
+    let is_nvidias = matches!(target.arch, GpuArch::Nvidia(_));
+    function.refuse(|op| (matches!(op, Op::Assembly(..)) && !is_nvidias).then(|| Assembly::ONLY_NVIDIA.to_owned()))?;
 
     let function = moving_pointers::fix(passes::simplify(lower::to_formats(function.clone())));
     let function = matrix::legalize(function, threads, target);
@@ -55,7 +58,7 @@ pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel
     let function = passes::expand_math(function, has_instruction);
     lower::check_tiles(&function, threads)?;
 
-    let has_room = u64::from(threads.count() + roles::producers(threads).count()) <= MAX_THREADS;
+    let has_room = is_nvidias && u64::from(threads.count() + roles::producers(threads).count()) <= MAX_THREADS;
     let streamed = if has_room { attempt(function.clone(), threads, target, true)? } else { None };
     let kernel = streamed.map_or_else(|| attempt(function, threads, target, false), |kernel| Ok(Some(kernel)))?;
     let kernel = kernel.expect("an attempt without streams gives a kernel");
@@ -85,11 +88,13 @@ fn attempt(
     let Some(roles::Body { mut stmts, mut regs, threads, shared_bytes, budget }) = roles::build(scene, &plan)? else {
         return Ok(None);
     };
-    prefetch::add(&mut stmts, &mut regs, threads, target);
+    if let GpuArch::Nvidia(_) = target.arch {
+        prefetch::add(&mut stmts, &mut regs, threads, target);
+    }
     dead_code::remove(&mut stmts);
     Ok(Some(thread::Kernel {
         symbol: symbol(&function.name),
-        params: function.params.iter().map(|param| function.ty(param.value).dtype().unsigned()).collect(),
+        params: function.params.iter().map(|param| function.ty(param.value).element).collect(),
         tensor_maps: plan.tensor_maps(),
         threads,
         warp_size: target.warp_size,
@@ -107,13 +112,17 @@ fn within(resource: &'static str, required: u64, limit: u64) -> Result<(), Compi
 }
 
 fn threads_of(function: &Function, target: &GpuTarget) -> Result<Threads, CompileError> {
-    let GpuArch::Nvidia(capability) = target.arch;
+    let lane_bits = target.warp_size.ilog2();
+    let GpuArch::Nvidia(capability) = target.arch else {
+        // A kernel that asks for 32 warps of NVIDIA's gets as many threads.
+        return Ok(Threads { lane_bits, warp_bits: function.num_warps.ilog2().min(MAX_THREADS.ilog2() - lane_bits) });
+    };
     if capability < MIN_CAPABILITY {
         let message = format!("Rutile needs a GPU of sm_{MIN_CAPABILITY} or later, and this one is sm_{capability}");
         return Err(CompileError::Refused { message, location: None });
     }
     within("threads", u64::from(function.num_warps) * u64::from(target.warp_size), MAX_THREADS)?;
-    Ok(Threads { lane_bits: target.warp_size.ilog2(), warp_bits: function.num_warps.ilog2() })
+    Ok(Threads { lane_bits, warp_bits: function.num_warps.ilog2() })
 }
 
 /// A name that profilers show as the user wrote it, where an assembler allows. Assemblers keep for themselves the

@@ -41,7 +41,7 @@ pub use memory::{Buffers, Grid, Memory, OutOfBounds};
 pub use op::Op;
 pub use printed::Printed;
 pub use scalar::Scalar;
-pub use target::{CpuTarget, GpuArch, GpuTarget, Isa, Target};
+pub use target::{Cdna, CpuTarget, GpuArch, GpuTarget, Isa, Target};
 pub use types::{Axis, DType, Element, Shape, Type, broadcast_shapes};
 pub use verify::{MAX_NESTING, verify};
 pub use window::Window;

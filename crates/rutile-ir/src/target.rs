@@ -1,5 +1,7 @@
 //! What the compilers know of a machine, as plain data.
 
+use std::fmt;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
     Cpu(CpuTarget),
@@ -56,10 +58,41 @@ impl CpuTarget {
     }
 }
 
+/// A generation of AMD's Instinct GPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cdna {
+    /// The MI200 series.
+    Gfx90a,
+    /// The MI300 series.
+    Gfx942,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum GpuArch {
     /// The compute capability times ten: 90 for an H100.
     Nvidia(u32),
+    Amd(Cdna),
+}
+
+impl GpuArch {
+    /// Reads a name such as `sm_90` or `gfx90a`. The features that HIP appends, as in `gfx90a:xnack-`, are ignored.
+    pub fn from_name(name: &str) -> Option<GpuArch> {
+        match name.split(':').next()? {
+            "gfx90a" => Some(GpuArch::Amd(Cdna::Gfx90a)),
+            "gfx942" => Some(GpuArch::Amd(Cdna::Gfx942)),
+            _ => name.strip_prefix("sm_")?.parse().ok().map(GpuArch::Nvidia),
+        }
+    }
+}
+
+impl fmt::Display for GpuArch {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            GpuArch::Nvidia(capability) => write!(out, "sm_{capability}"),
+            GpuArch::Amd(Cdna::Gfx90a) => out.write_str("gfx90a"),
+            GpuArch::Amd(Cdna::Gfx942) => out.write_str("gfx942"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,6 +108,17 @@ impl GpuTarget {
     /// Whether the back end has a unit of the hardware copy windows, so that other loads gain by becoming such.
     pub fn copies_windows(&self) -> bool {
         self.arch == GpuArch::Nvidia(90)
+    }
+
+    /// A typical card, for compiling without one. AMD's are one die of an MI250X and an MI300X (ROCm's documentation,
+    /// "Accelerator and GPU hardware specifications").
+    pub fn typical(arch: GpuArch) -> GpuTarget {
+        let multiprocessors = match arch {
+            GpuArch::Nvidia(capability) => return GpuTarget::nvidia(capability),
+            GpuArch::Amd(Cdna::Gfx90a) => 110,
+            GpuArch::Amd(Cdna::Gfx942) => 304,
+        };
+        GpuTarget { arch, warp_size: 64, multiprocessors, shared_bytes: 64 << 10 }
     }
 
     /// A typical card of a compute capability, for compiling without one. Shared memory is from the CUDA C++

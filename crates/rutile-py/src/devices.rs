@@ -1,6 +1,6 @@
 //! Which executor serves a tensor's memory, and on which stream.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
@@ -12,35 +12,37 @@ use rutile_runtime::{Device, Stream};
 use crate::errors::to_python;
 use crate::runtime::{libtorch, runtime};
 
-const NATIVE: u32 = 0;
-const INTERPRETER: u32 = 1;
+/// What runs kernels on CPU tensors.
+static HOST_EXECUTOR: Mutex<Device> = Mutex::new(Device::Cpu);
 
-/// What runs kernels on CPU tensors: one of the above, or a simulated compute capability.
-static HOST_EXECUTOR: AtomicU32 = AtomicU32::new(NATIVE);
+fn host_executor() -> MutexGuard<'static, Device> {
+    HOST_EXECUTOR.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The executor in force for CPU tensors.
 pub fn host() -> Device {
-    match HOST_EXECUTOR.load(Ordering::Relaxed) {
-        NATIVE => Device::Cpu,
-        INTERPRETER => Device::Interpreter,
-        capability => Device::Simulator(capability),
-    }
+    *host_executor()
 }
 
-/// Chooses `cpu`, `interpreter` or a simulated GPU such as `sm_80` for CPU tensors, and gives the last choice.
+/// Chooses `cpu`, `interpreter` or a simulated GPU such as `sm_80` or `gfx90a` for CPU tensors, and gives the last
+/// choice. `cuda:0` is for tests whose mock of a driver runs code on the host.
 #[pyfunction]
 pub fn set_host_executor(name: &str) -> PyResult<String> {
-    let capability = name.strip_prefix("sm_").and_then(|digits| digits.parse().ok());
-    let choice = match (name, capability) {
-        ("cpu", _) => NATIVE,
-        ("interpreter", _) => INTERPRETER,
-        (_, Some(capability @ 80..)) => capability,
-        _ => return Err(PyValueError::new_err(format!("expected cpu, interpreter, or sm_80 and up, not {name:?}"))),
+    let choice = match (name, GpuArch::from_name(name)) {
+        ("cpu", _) => Device::Cpu,
+        ("interpreter", _) => Device::Interpreter,
+        (_, Some(arch @ (GpuArch::Nvidia(80..) | GpuArch::Amd(_)))) => Device::Simulator(arch),
+        _ if let Some(Ok(ordinal)) = name.strip_prefix("cuda:").map(str::parse) => Device::Cuda(ordinal),
+        _ => {
+            let expected = "cpu, interpreter, sm_80 and up, gfx90a or gfx942";
+            return Err(PyValueError::new_err(format!("expected {expected}, not {name:?}")));
+        }
     };
-    Ok(match HOST_EXECUTOR.swap(choice, Ordering::Relaxed) {
-        NATIVE => "cpu".to_owned(),
-        INTERPRETER => "interpreter".to_owned(),
-        capability => format!("sm_{capability}"),
+    Ok(match std::mem::replace(&mut *host_executor(), choice) {
+        Device::Cpu => "cpu".to_owned(),
+        Device::Interpreter => "interpreter".to_owned(),
+        Device::Simulator(arch) => arch.to_string(),
+        Device::Cuda(ordinal) => format!("cuda:{ordinal}"),
     })
 }
 
@@ -87,8 +89,12 @@ pub fn preferred(py: Python<'_>) -> PyResult<Device> {
 pub fn absent_target(backend: &str, arch: &Bound<'_, PyAny>) -> PyResult<Target> {
     match (backend, arch.extract()) {
         ("cuda", Ok(capability)) => Ok(Target::Gpu(GpuTarget::nvidia(capability))),
+        ("hip", _) if let Some(arch @ GpuArch::Amd(_)) = GpuArch::from_name(&arch.to_string()) => {
+            Ok(Target::Gpu(GpuTarget::typical(arch)))
+        }
         _ => Err(PyValueError::new_err(format!(
-            "cannot compile for {backend} {arch}: expected cpu, or cuda with a compute capability such as 90"
+            "cannot compile for {backend} {arch}: expected cpu, cuda with a compute capability such as 90, or hip with \
+             gfx90a or gfx942"
         ))),
     }
 }
@@ -100,6 +106,7 @@ pub fn target_fields<'py>(py: Python<'py>, target: &Target) -> PyResult<Bound<'p
         Target::Cpu(cpu) => ("cpu", &cpu.cpu, 32).into_pyobject(py),
         Target::Gpu(gpu) => match gpu.arch {
             GpuArch::Nvidia(capability) => ("cuda", capability, gpu.warp_size).into_pyobject(py),
+            GpuArch::Amd(_) => ("hip", gpu.arch.to_string(), gpu.warp_size).into_pyobject(py),
         },
     }
 }

@@ -1,6 +1,6 @@
 //! Where a kernel runs.
 
-use rutile_ir::Grid;
+use rutile_ir::{GpuArch, Grid};
 
 use crate::{Error, Result};
 
@@ -8,11 +8,10 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Device {
     Cpu,
-    /// The GPU with this ordinal.
+    /// The GPU with this ordinal. ROCm's PyTorch has this name for AMD's too.
     Cuda(u32),
     Interpreter,
-    /// A simulated NVIDIA GPU of this compute capability, times ten.
-    Simulator(u32),
+    Simulator(GpuArch),
 }
 
 impl Device {
@@ -30,6 +29,6 @@ impl Device {
     }
 }
 
-/// A CUDA stream's handle. Other devices ignore it.
+/// A CUDA or HIP stream's handle. Other devices ignore it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stream(pub usize);

@@ -5,11 +5,12 @@ use std::ops::Range;
 use rutile_ir::{Function, Grid};
 
 use crate::checked::Storages;
-use crate::{Device, Error, Resources, Result, Stream, cpu, cuda};
+use crate::{Device, Error, Resources, Result, Stream, cpu, cuda, hip};
 
 pub(crate) enum Code {
     Cpu(cpu::Code),
     Cuda(cuda::Code),
+    Hip(hip::Code),
     Interpreted,
     Simulated(Box<rutile_gpu::thread::Kernel>),
 }
@@ -35,6 +36,7 @@ impl Kernel {
     pub fn resources(&self) -> Resources {
         match &self.code {
             Code::Cuda(code) => code.resources,
+            Code::Hip(code) => code.resources,
             Code::Cpu(_) | Code::Interpreted | Code::Simulated(_) => Resources::default(),
         }
     }
@@ -59,6 +61,7 @@ impl Kernel {
         let outcome = unsafe {
             match &self.code {
                 Code::Cuda(code) => return code.launch(grid, arguments, stream),
+                Code::Hip(code) => return code.launch(grid, arguments, stream),
                 Code::Cpu(code) => code.launch(grid, arguments),
                 Code::Interpreted => {
                     rutile_ir::interpret(&self.function, grid, arguments, &mut Storages::new(storages))

@@ -9,6 +9,7 @@ mod cpu;
 mod cuda;
 mod device;
 mod error;
+mod hip;
 pub mod interrupts;
 mod kernel;
 mod libtorch;

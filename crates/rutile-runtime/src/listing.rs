@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{fs, io, slice};
 
-use rutile_ir::{Function, Target};
+use rutile_ir::{Function, GpuArch, Target};
 
 use crate::cache::{Key, directory_in};
 use crate::{Error, Result};
@@ -12,7 +12,10 @@ use crate::{Error, Result};
 pub fn assembly(function: &Function, target: &Target) -> Result<(&'static str, String)> {
     let listing = match target {
         Target::Cpu(cpu) => rutile_cpu::compile(slice::from_ref(function), cpu).map(|module| ("llir", module.llvm)),
-        Target::Gpu(gpu) => rutile_gpu::compile(function, gpu).map(|code| ("ptx", rutile_gpu::ptx::print(&code, gpu))),
+        Target::Gpu(gpu) => rutile_gpu::compile(function, gpu).map(|code| match gpu.arch {
+            GpuArch::Nvidia(_) => ("ptx", rutile_gpu::ptx::print(&code, gpu)),
+            GpuArch::Amd(_) => ("llir", rutile_gpu::amdgpu::print(&code, gpu)),
+        }),
     };
     listing.map_err(|error| Error::compiling(function, error))
 }

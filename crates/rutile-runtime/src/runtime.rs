@@ -1,5 +1,6 @@
 //! Tile IR to kernels, for any device.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use rayon::prelude::*;
@@ -8,7 +9,7 @@ use rutile_ir::{Function, GpuArch, GpuTarget, Target};
 use crate::cache::Cache;
 use crate::cuda::Gpus;
 use crate::kernel::Code;
-use crate::{Assembler, Device, Error, Kernel, Result, Threads, cpu, listing};
+use crate::{Assembler, Device, Error, Kernel, Result, Threads, cpu, hip, listing};
 
 /// As much as a main thread has, so that what compiles alone compiles on a worker.
 pub(crate) const WORKER_STACK_BYTES: usize = 8 << 20;
@@ -17,12 +18,23 @@ pub struct Runtime {
     assembler: Box<dyn Assembler>,
     threads: Threads,
     gpus: Gpus,
+    /// Where PyTorch is ROCm's, these stand in for `gpus`.
+    hip: Option<hip::Gpus>,
     newest_capability: AtomicU32,
 }
 
 impl Runtime {
     pub fn new(assembler: Box<dyn Assembler>, threads: Threads) -> Runtime {
-        Runtime { assembler, threads, gpus: Gpus::default(), newest_capability: AtomicU32::new(u32::MAX) }
+        Runtime { assembler, threads, gpus: Gpus::default(), hip: None, newest_capability: AtomicU32::new(u32::MAX) }
+    }
+
+    /// Takes the GPUs to be AMD's.
+    ///
+    /// # Safety
+    /// `library` must link to HIP, as the Python extension of ROCm's PyTorch does.
+    pub unsafe fn with_hip(self, library: &Path) -> Result<Runtime> {
+        // SAFETY: the caller vouches for it.
+        Ok(Runtime { hip: Some(unsafe { hip::Gpus::open(library)? }), ..self })
     }
 
     /// From now on compiles for newer GPUs as if they had this compute capability, so that one card can test the
@@ -32,9 +44,11 @@ impl Runtime {
     }
 
     fn gpu_target(&self, ordinal: u32) -> Result<GpuTarget> {
+        if let Some(hip) = &self.hip {
+            return hip.target(ordinal);
+        }
         let (own, newest) = (self.gpus.get(ordinal)?.target, self.newest_capability.load(Ordering::Relaxed));
-        let GpuArch::Nvidia(capability) = own.arch;
-        if capability <= newest {
+        if matches!(own.arch, GpuArch::Nvidia(capability) if capability <= newest) {
             return Ok(own);
         }
         let older = GpuTarget::nvidia(newest);
@@ -45,7 +59,7 @@ impl Runtime {
         Ok(match device {
             Device::Cpu | Device::Interpreter => Target::Cpu(self.assembler.host()?),
             Device::Cuda(ordinal) => Target::Gpu(self.gpu_target(ordinal)?),
-            Device::Simulator(capability) => Target::Gpu(GpuTarget::nvidia(capability)),
+            Device::Simulator(arch) => Target::Gpu(GpuTarget::typical(arch)),
         })
     }
 
@@ -66,13 +80,16 @@ impl Runtime {
             Device::Cpu => {
                 cpu::compile(functions, &*self.assembler, self.threads, &cache)?.into_iter().map(Code::Cpu).collect()
             }
+            Device::Cuda(ordinal) if let Some(hip) = &self.hip => in_parallel(functions, |function| {
+                hip.compile(ordinal, function, &*self.assembler, &cache).map(Code::Hip)
+            })?,
             Device::Cuda(ordinal) => {
                 let (gpu, target) = (self.gpus.get(ordinal)?, self.gpu_target(ordinal)?);
                 in_parallel(functions, |function| gpu.compile(function, &target, &cache).map(Code::Cuda))?
             }
             Device::Interpreter => functions.iter().map(|_| Code::Interpreted).collect(),
-            Device::Simulator(capability) => in_parallel(functions, |function| {
-                let code = rutile_gpu::compile(function, &GpuTarget::nvidia(capability));
+            Device::Simulator(arch) => in_parallel(functions, |function| {
+                let code = rutile_gpu::compile(function, &GpuTarget::typical(arch));
                 code.map(|code| Code::Simulated(code.into())).map_err(|error| Error::compiling(function, error))
             })?,
         };

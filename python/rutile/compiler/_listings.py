@@ -1,13 +1,19 @@
-"""A kernel's code in each language. What lies below PTX comes from NVIDIA's tools, if they are installed."""
+"""A kernel's code in each language. What lies below PTX comes from NVIDIA's tools, if they are installed, and what
+lies below AMD's LLVM IR from llvmlite and `lld`."""
 
 import re
 import subprocess
 import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from rutile import knobs
 from rutile.errors import PTXASError
+
+# Rutile has one tile IR where Triton has three.
+_TILE_IRS = ("source", "ttgir")
 
 
 def _assemble(ptx: str) -> tuple[bytes, str]:
@@ -36,10 +42,41 @@ def registers(ptx: str) -> tuple[int, int]:
     return int(used), int(local)
 
 
+class AmdListings(Mapping[str, Any]):
+    """It lists all its entries, but runs LLVM only for those that are read."""
+
+    def __init__(self, tile_ir: str, llvm_ir: str, processor: str) -> None:
+        from rutile import llvm
+
+        self._makers: dict[str, Callable[[], Any]] = {
+            "ttir": lambda: tile_ir,
+            "llir": lambda: llvm_ir,
+            "amdgcn": cache(lambda: llvm.amd_assembly(llvm_ir, processor)),
+            "hsaco": cache(lambda: llvm.code_object(llvm_ir, processor)),
+        }
+
+    def __getitem__(self, language: str) -> Any:
+        return self._makers["ttir" if language in _TILE_IRS else language]()
+
+    def __contains__(self, language: object) -> bool:
+        return language in self._makers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._makers)
+
+    def __len__(self) -> int:
+        return len(self._makers)
+
+
+def amd_registers(amdgcn: str) -> tuple[int, int]:
+    """As `registers`."""
+    used, local = (re.findall(rf"\.{key}: +(\d+)", amdgcn)[0] for key in ("vgpr_count", "private_segment_fixed_size"))
+    return int(used), int(local)
+
+
 class Listings(dict[str, Any]):
     def __missing__(self, language: str) -> Any:
-        # Rutile has one tile IR where Triton has three.
-        if language in ("source", "ttgir"):
+        if language in _TILE_IRS:
             return self["ttir"]
         if "ptx" not in self or language not in ("cubin", "sass"):
             raise KeyError(f"this kernel has no {language!r}, only {', '.join(self)}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property, partial
 from types import SimpleNamespace
@@ -81,13 +81,15 @@ class CompiledKernel:
         return hashlib.sha256(f"{_rutile.BUILD} {self._target} {self._code.tile_ir()}".encode()).hexdigest()
 
     @cached_property
-    def asm(self) -> dict[str, Any]:
-        """The tile IR under `ttir`, and the target's code under `ptx`, `amdgcn` or `llir`.
+    def asm(self) -> Mapping[str, Any]:
+        """The tile IR under `ttir`, and the target's code under `ptx` or `llir`.
 
-        `cubin` and `sass` are made on request, with NVIDIA's tools.
+        `cubin` and `sass` are made on request, with NVIDIA's tools, and so are AMD's `amdgcn` and `hsaco`.
         """
-        from rutile.compiler._listings import Listings
+        from rutile.compiler._listings import AmdListings, Listings
 
+        if self._target.backend == "hip":
+            return AmdListings(self._code.tile_ir(), self._code.assembly()[1], str(self._target.arch))
         return Listings([("ttir", self._code.tile_ir()), self._code.assembly()])
 
     @cached_property
@@ -114,11 +116,13 @@ class CompiledKernel:
 
     @cached_property
     def _registers(self) -> tuple[int, int]:
-        from rutile.compiler._listings import registers
+        from rutile.compiler._listings import amd_registers, registers
         from rutile.runtime.driver import driver
 
         if self._code.gpu is not None:
             return self._code.registers(self._code.gpu)
+        if self._target.backend == "hip":
+            return amd_registers(self.asm["amdgcn"])
         if self._target.backend != "cuda":
             return _REGISTERS_ON_CPU, 0
         if self._target == driver.active.get_current_target():

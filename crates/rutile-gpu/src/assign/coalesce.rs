@@ -39,7 +39,8 @@ fn widest_bytes(op: &Op, dtype: DType, arch: GpuArch) -> u32 {
         (Op::Atomic { op: AtomicOp::Add, .. }, DType::F16 | DType::BF16 | DType::F32, GpuArch::Nvidia(90..)) => {
             MAX_VECTOR_BYTES
         }
-        (Op::Atomic { op: AtomicOp::Add, .. }, DType::F16, _) => 4,
+        (Op::Atomic { op: AtomicOp::Add, .. }, DType::F16, _)
+        | (Op::Atomic { op: AtomicOp::Add, .. }, DType::BF16, GpuArch::Amd(_)) => 4,
         _ => dtype.bytes(),
     }
 }

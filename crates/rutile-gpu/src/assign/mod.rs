@@ -159,13 +159,7 @@ impl Chooser<'_> {
                 }
             }
         }
-        // Row-major with runs of four, which suits the smaller tiles that may be loaded to match it.
-        let run_bits = group.index_bits.saturating_sub(self.threads.bits()).min(2) as usize;
-        candidates.push(Layout::new(
-            self.threads,
-            group.index_bits,
-            bits_of(low_bits(group.index_bits)).skip(run_bits),
-        ));
+        candidates.push(Layout::row_major(self.threads, group.index_bits));
         candidates
     }
 

@@ -7,8 +7,7 @@ use rutile_ir::DType;
 use smallvec::SmallVec;
 
 use super::{Emitter, ZERO};
-use crate::thread::nvidia::{self, Function};
-use crate::thread::{Arithmetic, Class, Op, Operand, Rounding};
+use crate::thread::{Arithmetic, Class, Function, Op, Operand, Rounding};
 
 /// A byte of a 32-bit operand, or its sign in all eight bits.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,7 +45,7 @@ impl Emitter {
             return Byte::ZERO;
         }
         let source = match self.definition(byte.word) {
-            Some(Op::Nvidia(nvidia::Op::Compute { function: Function::Permute, args, .. })) => {
+            Some(Op::Compute { function: Function::Permute, args, .. }) => {
                 let nibble = self.ones(args[2]) >> (4 * byte.place);
                 Byte { word: args[(nibble >> 2 & 1) as usize], place: nibble & 3, is_sign: nibble & 8 != 0 }
             }
@@ -79,7 +78,7 @@ impl Emitter {
         }
         let nibble = |byte: &Byte| u64::from(byte.is_sign) << 3 | u64::from(byte.word != first) << 2 | byte.place;
         let selector = bytes.iter().rev().fold(0, |selector, byte| selector << 4 | nibble(byte));
-        self.nvidia(Function::Permute, &[first, second, Operand::Imm(selector)])
+        self.compute(Function::Permute, &[first, second, Operand::Imm(selector)])
     }
 
     /// The lane at `place` among those of a word, extended as a register holds it.
@@ -95,7 +94,7 @@ impl Emitter {
         if let [low, high] = *lanes
             && let (Some(low), Some(high)) = (self.before_narrowing(dtype, low), self.before_narrowing(dtype, high))
         {
-            return self.nvidia(Function::NarrowPair(dtype), &[high, low]);
+            return self.compute(Function::NarrowPair(dtype), &[high, low]);
         }
         let size = dtype.bytes() as usize;
         self.assemble([0, 1, 2, 3].map(|at| Byte::of(lanes[at / size % lanes.len()], (at % size) as u64)))
@@ -103,11 +102,11 @@ impl Emitter {
 
     /// Rounds an `f32` to a 16-bit float.
     pub fn narrow_float(&mut self, dtype: DType, a: Operand) -> Operand {
-        self.nvidia(Function::NarrowPair(dtype), &[ZERO, a])
+        self.compute(Function::NarrowPair(dtype), &[ZERO, a])
     }
 
     fn before_narrowing(&self, dtype: DType, lane: Operand) -> Option<Operand> {
-        let Op::Nvidia(nvidia::Op::Compute { function, args, .. }) = self.definition(lane)? else { return None };
+        let Op::Compute { function, args, .. } = self.definition(lane)? else { return None };
         (*function == Function::NarrowPair(dtype) && args[0] == ZERO).then(|| args[1])
     }
 
@@ -128,7 +127,7 @@ impl Emitter {
             (Some(a), Some(b)) if (a.dtype, a.place) == (b.dtype, b.place) => {
                 let of_pairs = if function == Arithmetic::Min { Function::MinPair } else { Function::MaxPair };
                 let words = [a.word, b.word].map(|word| self.in_register(Class::B32, word).into());
-                let word = self.nvidia(of_pairs(a.dtype), &words);
+                let word = self.compute(of_pairs(a.dtype), &words);
                 self.widen_half(Half { word, ..a })
             }
             _ => self.arithmetic(function, DType::F32, &[a, b]),

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use rutile_ir::{Comparison, DType, LocationId};
 
 use crate::layout::linear::LinearMap;
-use crate::thread::{Arithmetic, Class, Inst, Op, Operand, Reg, Rounding, Shuffle, Special, Stmt, nvidia};
+use crate::thread::{Arithmetic, Class, Function, Inst, Op, Operand, Reg, Rounding, Shuffle, Special, Stmt};
 
 pub use divide::Bounded;
 
@@ -174,8 +174,8 @@ impl Emitter {
         self.pure(class, |dst| Op::Arithmetic { function, ty, dst, args: args.into() }).into()
     }
 
-    pub fn nvidia(&mut self, function: nvidia::Function, args: &[Operand]) -> Operand {
-        self.pure(Class::B32, |dst| Op::Nvidia(nvidia::Op::Compute { function, dst, args: args.into() })).into()
+    pub fn compute(&mut self, function: Function, args: &[Operand]) -> Operand {
+        self.pure(Class::B32, |dst| Op::Compute { function, dst, args: args.into() }).into()
     }
 
     pub fn convert(&mut self, rounding: Rounding, to: DType, from: DType, src: Operand) -> Operand {

@@ -3,9 +3,9 @@
 //! Each axis takes whole bits, so an extent that is no power of two is padded. Registers hold arbitrary values for
 //! the padding; accesses and assertions mask it off, and folds skip it.
 
-use rutile_ir::{Axis, Function, Op, Shape, ValueId};
+use rutile_ir::{Axis, BinaryOp, Function, Op, Shape, ValueId};
 
-use super::linear::{LinearMap, bits_of, deposit, low_bits};
+use super::linear::{LinearMap, bits_of, deposit, extract, low_bits};
 
 fn extent_bits(extent: u32) -> u32 {
     extent.next_power_of_two().ilog2()
@@ -69,6 +69,35 @@ pub fn fixed_by_slice(function: &Function, result: ValueId) -> Option<(u32, u32)
     let (shape, extent) = (&function.ty(source).shape, function.ty(result).shape[axis.0].next_power_of_two());
     let along = axis_mask(shape, axis);
     start.is_multiple_of(extent).then(|| (along & !group_mask(shape, axis, extent), deposit(start, along)))
+}
+
+/// If `result` is a gather whose indices are its own coordinates xor a constant, as in a sorting network or a flip:
+/// the bits in which an element's index differs from its source's.
+pub fn flipped_by_gather(function: &Function, result: ValueId) -> Option<u32> {
+    let Op::Gather { source, index, axis } = *function.defining_op(result)? else { return None };
+    let shape = &function.ty(result).shape;
+    let along = axis_mask(shape, axis);
+    let (map, constant) = affine(function, index, 0).filter(|_| *shape == function.ty(source).shape)?;
+    let is_coordinate = bits_of(low_bits(bits(shape))).all(|bit| map.apply(bit) == extract(bit, along));
+    is_coordinate.then(|| deposit(constant, along))
+}
+
+/// An `i32` tile as a linear map of the index, xor a constant.
+fn affine(function: &Function, value: ValueId, depth: u32) -> Option<(LinearMap, u32)> {
+    const MAX_DEPTH: u32 = 8;
+    let inner = |operand| if depth < MAX_DEPTH { affine(function, operand, depth + 1) } else { None };
+    if let Some((source, view)) = view(function, value) {
+        return inner(source).map(|(map, constant)| (view.then(&map), constant));
+    }
+    let (op, a, b) = match *function.defining_op(value)? {
+        Op::Const(scalar) => return Some((LinearMap::default(), scalar.bits() as u32)),
+        Op::Iota => return Some((LinearMap::identity(bits(&function.ty(value).shape)), 0)),
+        Op::Binary(op, a, b) => (op, inner(a)?, inner(b)?),
+        _ => return None,
+    };
+    // A subtraction from a constant that has every bit of the other side borrows nothing.
+    let is_xor = op == BinaryOp::Xor || (op == BinaryOp::Sub && a.0.reach() == 0 && (b.0.reach() | b.1) & !a.1 == 0);
+    is_xor.then(|| (a.0.images().iter().zip(b.0.images()).map(|(a, b)| a ^ b).collect(), a.1 ^ b.1))
 }
 
 /// If `result` only shows the elements of another value: that value, and the map from the result's index to its.

@@ -48,6 +48,12 @@ impl Layout {
         Layout::new(threads, 0, [])
     }
 
+    /// Row-major with runs of four, which suits the smaller tiles that may be loaded to match it.
+    pub fn row_major(threads: Threads, index_bits: u32) -> Layout {
+        let run_bits = index_bits.saturating_sub(threads.bits()).min(2) as usize;
+        Layout::new(threads, index_bits, bits_of(low_bits(index_bits)).skip(run_bits))
+    }
+
     pub fn index_bits(&self) -> u32 {
         self.index_bits
     }

@@ -120,14 +120,16 @@ impl Lowering<'_> {
 
     fn stage(&mut self, place: usize) {
         let buffer = &self.plan.buffers[place];
-        let (dtype, Tile { layout, .. }) = (self.dtype(buffer.tile), self.tiles[buffer.tile][0].clone());
+        let (dtype, tiles) = (self.dtype(buffer.tile), &self.tiles[buffer.tile]);
+        let Tile { layout, .. } =
+            tiles.iter().find(|tile| buffer.writer.as_ref() == Some(&tile.layout)).unwrap_or(&tiles[0]).clone();
         let lanes = self.with_zero_padding(buffer.tile, &layout);
         let bytes = self.shared.hold(place, buffer.storage.bytes());
         let (swizzle, owns) =
             (Swizzle::of(buffer.storage.offsets(), dtype.bytes()), self.emit.thread_lacks(layout.copies()));
         self.starts[place] = Operand::Imm(bytes.start.into());
         self.announce(Footprint::Shared { kind: Use::Write, bytes });
-        for (place, registers) in self.swizzled(self.starts[place], &swizzle, &layout, owns) {
+        for (place, registers) in self.swizzled(self.starts[place], &swizzle, &layout, owns, 0) {
             self.write(place, dtype, &registers.iter().map(|&register| lanes[register]).collect::<Vector>());
         }
         if buffer.feeds_warpgroups {

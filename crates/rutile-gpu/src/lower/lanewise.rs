@@ -1,23 +1,22 @@
 //! One lane of a lane-wise operation, as instructions. Arithmetic on 16-bit floats has been widened by now.
 
-use rutile_ir::{BinaryOp, Comparison, DType, MathFn, Op, Scalar, UnaryOp, ValueId};
+use rutile_ir::{BinaryOp, Comparison, DType, GpuArch, MathFn, Op, Scalar, UnaryOp, ValueId};
 use smallvec::SmallVec;
 
 use super::Lowering;
 use crate::emit::{Bounded, ZERO, class_of};
-use crate::thread::nvidia::Function as Nvidia;
-use crate::thread::{Arithmetic, Class, Operand, Rounding};
+use crate::thread::{Arithmetic, Class, Function, Operand, Rounding};
 
 pub type Args = SmallVec<[Operand; 4]>;
 
 /// The instruction that stands in for a shared routine on `f32`, and a factor for its operand.
-pub fn math_instruction(function: MathFn) -> Option<(Nvidia, Option<f32>)> {
+pub fn math_instruction(function: MathFn) -> Option<(Function, Option<f32>)> {
     Some(match function {
-        MathFn::Exp2 => (Nvidia::Exp2Approx, None),
-        MathFn::FastExp => (Nvidia::Exp2Approx, Some(std::f32::consts::LOG2_E)),
-        MathFn::FastDiv => (Nvidia::DivFull, None),
-        MathFn::FastSqrt => (Nvidia::SqrtApprox, None),
-        MathFn::Rsqrt => (Nvidia::RsqrtApprox, None),
+        MathFn::Exp2 => (Function::Exp2Approx, None),
+        MathFn::FastExp => (Function::Exp2Approx, Some(std::f32::consts::LOG2_E)),
+        MathFn::FastDiv => (Function::DivFull, None),
+        MathFn::FastSqrt => (Function::SqrtApprox, None),
+        MathFn::Rsqrt => (Function::RsqrtApprox, None),
         _ => return None,
     })
 }
@@ -121,9 +120,11 @@ impl Lowering<'_> {
         use BinaryOp::*;
         let (ty, function) = (register_type(dtype), binary_instruction(op));
         match (op, ty) {
-            (Min | Max, DType::F32) => self.emit.float_extremum(function, a, b),
-            (MinNan, DType::F32) => self.emit.nvidia(Nvidia::MinNan, &[a, b]),
-            (MaxNan, DType::F32) => self.emit.nvidia(Nvidia::MaxNan, &[a, b]),
+            (Min | Max, DType::F32) if matches!(self.arch, GpuArch::Nvidia(_)) => {
+                self.emit.float_extremum(function, a, b)
+            }
+            (MinNan, DType::F32) => self.emit.compute(Function::MinNan, &[a, b]),
+            (MaxNan, DType::F32) => self.emit.compute(Function::MaxNan, &[a, b]),
             (MinNan | MaxNan, _) => {
                 let number = self.emit.arithmetic(function, ty, &[a, b]);
                 let [a_is_nan, b_is_nan] = [a, b].map(|x| self.emit.compare(Comparison::Ne, ty, x, x));
@@ -159,7 +160,7 @@ impl Lowering<'_> {
             args[0] =
                 self.emit.arithmetic(Arithmetic::Mul, DType::F32, &[args[0], Operand::Imm(factor.to_bits().into())]);
         }
-        self.emit.nvidia(instruction, &args)
+        self.emit.compute(instruction, &args)
     }
 
     fn cast(&mut self, source: ValueId, to: DType, a: Operand) -> Operand {

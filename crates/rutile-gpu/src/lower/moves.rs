@@ -169,7 +169,12 @@ impl<'a> Lowering<'a> {
     pub(super) fn gather(&mut self, inst: InstId, source: ValueId, index: ValueId, axis: Axis) {
         let (held, result) = (self.assignment.of_inst(inst), self.function[inst].results[0]);
         let (layout, shape) = (self.assignment.home(result), &self.function.ty(source).shape);
-        let (lanes, indices, along) = (self.get(source, held), self.get(index, layout), index::axis_mask(shape, axis));
+        let (lanes, along) = (self.get(source, held), index::axis_mask(shape, axis));
+        if let Some(flip) = index::flipped_by_gather(self.function, result) {
+            let lanes = self.flip(self.dtype(source), held, lanes, flip);
+            return self.define(result, held, lanes);
+        }
+        let indices = self.get(index, layout);
         let stays_in_warps =
             *shape == self.function.ty(result).shape && held == layout && along & held.warp_mask() == 0;
         let lanes = if stays_in_warps && subsets(along & held.register_mask()).count() <= MAX_SHUFFLES {
@@ -180,6 +185,19 @@ impl<'a> Lowering<'a> {
             self.pass_through(&table, &[(self.spots(source, held), lanes)], &to)
         };
         self.define(result, layout, lanes);
+    }
+
+    /// Gives each register the element whose index differs from its own in the bits `flip`.
+    fn flip(&mut self, dtype: DType, layout: &Layout, lanes: Lanes, flip: u32) -> Lanes {
+        let lanes: Lanes = layout.indices().map(|at| lanes[layout.register_of(at ^ flip)]).collect();
+        match layout.threads().inputs_where(|image| image & flip != 0) {
+            0 => lanes,
+            partner if partner >> self.threads.lane_bits == 0 => lanes
+                .iter()
+                .map(|&lane| self.emit.shuffle(Shuffle::Butterfly, lane, Operand::Imm(partner.into())))
+                .collect(),
+            _ => self.exchange_flipped(&[(dtype, lanes)], [layout; 2], flip & !layout.register_mask()).remove(0),
+        }
     }
 
     /// `along` are the index bits of the axis.

@@ -1,16 +1,17 @@
-//! A `Dot`, as multiply-adds, `mma`s or `wgmma`s.
+//! A `Dot`, as multiply-adds, `mma`s, `wgmma`s or `mfma`s.
 
 use rutile_ir::{DType, InstId, ValueId};
 
 use super::buffers::Fragments;
 use super::{Lanes, Lowering};
-use crate::emit::ZERO;
-use crate::layout::linear::LinearMap;
+use crate::emit::{ZERO, class_of};
+use crate::layout::linear::{LinearMap, bits_of};
 use crate::layout::subsets;
 use crate::matrix::fragments::{Dims, Unit, WARP_ROWS, WARPGROUP_BITS};
 use crate::matrix::storage::Storage;
-use crate::matrix::{Product, Source};
+use crate::matrix::{Product, Source, mfma};
 use crate::pressure;
+use crate::thread::amd::{Mfma, MfmaShape};
 use crate::thread::nvidia::{self, Factor, Left, Mma, Wgmma};
 use crate::thread::{Arithmetic, Class, Op, Operand, Reg, Shuffle};
 
@@ -32,6 +33,7 @@ impl Lowering<'_> {
             Unit::Scalar => self.scalar_product(product, self.dtype(acc), sums),
             Unit::Mma(factor) => self.warp_product(product, factor, sums),
             Unit::Wgmma(factors) => self.warpgroup_product(product, factors, sums),
+            Unit::Mfma(shape) => self.wave_product(product, shape, sums),
         };
         self.define(self.function[inst].results[0], &product.accumulator, sums);
     }
@@ -87,6 +89,42 @@ impl Lowering<'_> {
             }
         }
         sums.into()
+    }
+
+    fn wave_product(&mut self, product: &Product, shape: MfmaShape, mut sums: Vec<Operand>) -> Lanes {
+        let (dims, layout, [to_a, to_b]) = (product.dims, &product.accumulator, product.dims.to_factors());
+        let [mut a, mut b] = product.factors.each_ref().map(|source| self.fragments(source, [0; 3]));
+        self.announce_factors(product);
+        let along_k = product.factors[0].layout.register_mask() & dims.a(0, !0);
+        let within: u32 = bits_of(along_k).take(mfma::each(shape).ilog2() as usize).sum();
+        let columns = mfma::sum_columns(shape);
+        for k in subsets(along_k & !within) {
+            for first in subsets(layout.register_mask() & !dims.sum(0, columns)) {
+                let registers: Vec<_> = subsets(columns).map(|n| layout.register_of(first | dims.sum(0, n))).collect();
+                let left = subsets(within).map(|along| to_a.apply(first) | dims.a(0, k | along));
+                let right = subsets(within).map(|along| to_b.apply(first) | dims.b(k | along, 0));
+                let mfma = Mfma {
+                    shape,
+                    a: self.wave_words(&mut b, shape.factor, right),
+                    b: self.wave_words(&mut a, shape.factor, left),
+                    c: registers.iter().map(|&register| sums[register]).collect(),
+                    d: registers.iter().map(|_| self.emit.fresh(class_of(shape.factor))).collect(),
+                };
+                registers.into_iter().zip(&mfma.d).for_each(|(register, &sum)| sums[register] = sum.into());
+                self.emit.push(Op::Mfma(mfma.into()));
+            }
+        }
+        sums.into()
+    }
+
+    fn wave_words(
+        &mut self,
+        fragments: &mut Fragments,
+        dtype: DType,
+        indices: impl Iterator<Item = u32>,
+    ) -> Vec<Operand> {
+        let lanes: Vec<_> = indices.map(|index| self.fragment_lane(fragments, index)).collect();
+        self.words(dtype, &lanes).into_vec()
     }
 
     /// The carried value in whose registers a product sums while the next trip starts, if it does.

@@ -11,7 +11,7 @@ use super::transfer::{Place, Vector};
 use super::{Lanes, Lowering};
 use crate::barriers::{Footprint, Use};
 use crate::emit::{TRUE, ZERO};
-use crate::layout::linear::{LinearMap, bits_of, deposit, low_bits};
+use crate::layout::linear::{LinearMap, bits_of, deposit, extract, low_bits};
 use crate::layout::swizzle::{MAX_VECTOR_BYTES, Swizzle};
 use crate::layout::{Layout, subsets};
 use crate::matrix::storage;
@@ -107,6 +107,16 @@ impl Lowering<'_> {
 
     /// Converts tiles between any two layouts. Of the threads that hold copies, only the first is read.
     pub(super) fn exchange(&mut self, tiles: &[(DType, Lanes)], from: &Layout, to: &Layout) -> Vec<Lanes> {
+        self.exchange_flipped(tiles, [from, to], 0)
+    }
+
+    /// As [`Self::exchange`], but an element's index changes in the bits `flip`, which lie in the threads of `to`.
+    pub(super) fn exchange_flipped(
+        &mut self,
+        tiles: &[(DType, Lanes)],
+        [from, to]: [&Layout; 2],
+        flip: u32,
+    ) -> Vec<Lanes> {
         let bytes: u64 = tiles.iter().map(|(dtype, _)| u64::from(dtype.bytes()) << from.index_bits()).sum();
         let halvings = bytes.div_ceil(ROUND_BYTES.into()).next_power_of_two().ilog2();
         let rounds: u32 = bits_of(from.register_mask() & to.register_mask()).rev().take(halvings as usize).sum();
@@ -118,7 +128,9 @@ impl Lowering<'_> {
                 part_from.indices().map(|at| lanes[from.register_of(round | deposit(at, within))]).collect()
             };
             let parts: Vec<_> = tiles.iter().map(|(dtype, lanes)| (*dtype, part_of(lanes))).collect();
-            for (whole, part) in converted.iter_mut().zip(self.exchange_at_once(&parts, &part_from, &part_to)) {
+            for (whole, part) in
+                converted.iter_mut().zip(self.exchange_at_once(&parts, [&part_from, &part_to], extract(flip, within)))
+            {
                 for (at, lane) in part_to.indices().zip(part) {
                     whole[to.register_of(round | deposit(at, within))] = lane;
                 }
@@ -127,7 +139,7 @@ impl Lowering<'_> {
         converted.into_iter().map(Lanes::from).collect()
     }
 
-    fn exchange_at_once(&mut self, tiles: &[(DType, Lanes)], from: &Layout, to: &Layout) -> Vec<Vec<Operand>> {
+    fn exchange_at_once(&mut self, tiles: &[(DType, Lanes)], [from, to]: [&Layout; 2], flip: u32) -> Vec<Vec<Operand>> {
         let mut converted: Vec<_> = tiles.iter().map(|(_, lanes)| vec![lanes[0]; to.registers()]).collect();
         let mut bytes = 0u32;
         let mut moving = Vec::new();
@@ -139,13 +151,16 @@ impl Lowering<'_> {
         let owns = self.emit.thread_lacks(from.copies());
         self.announce(Footprint::Shared { kind: Use::Write, bytes: buffer.clone() });
         for (dtype, lanes, _, start, swizzle) in &moving {
-            for (place, registers) in self.swizzled(Operand::Imm((buffer.start + start).into()), swizzle, from, owns) {
+            for (place, registers) in self.swizzled(Operand::Imm((buffer.start + start).into()), swizzle, from, owns, 0)
+            {
                 self.write(place, *dtype, &registers.iter().map(|&register| lanes[register]).collect::<Vector>());
             }
         }
         self.announce(Footprint::Shared { kind: Use::Read, bytes: buffer.clone() });
         for (dtype, _, into, start, swizzle) in moving {
-            for (place, registers) in self.swizzled(Operand::Imm((buffer.start + start).into()), &swizzle, to, TRUE) {
+            for (place, registers) in
+                self.swizzled(Operand::Imm((buffer.start + start).into()), &swizzle, to, TRUE, flip)
+            {
                 let vector = self.read(place, dtype, &Vector::from_elem(ZERO, registers.len()));
                 registers.into_iter().zip(vector).for_each(|(register, lane)| into[register] = lane);
             }
@@ -153,19 +168,23 @@ impl Lowering<'_> {
         converted
     }
 
-    /// The place of each of a thread's vectors, and the registers of its lanes.
+    /// The place of each of a thread's vectors, and the registers of its lanes. `flip` is xored into their indices.
     pub(super) fn swizzled(
         &mut self,
         start: Operand,
         swizzle: &Swizzle,
         layout: &Layout,
         guard: Operand,
+        flip: u32,
     ) -> Vec<(Place, Vec<usize>)> {
         let (vector, thread_offsets) = (swizzle.vector_of(layout), layout.threads().then(&swizzle.offsets));
         let piece = |first: u32| {
             let registers =
                 (0..1 << vector.images().len()).map(|along| layout.register_of(first | vector.apply(along)));
-            (self.swizzled_place(start, &thread_offsets, swizzle.offsets.apply(first), guard), registers.collect())
+            (
+                self.swizzled_place(start, &thread_offsets, swizzle.offsets.apply(first ^ flip), guard),
+                registers.collect(),
+            )
         };
         subsets(layout.register_mask() & !vector.reach()).map(piece).collect()
     }

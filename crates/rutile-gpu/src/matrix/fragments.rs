@@ -5,8 +5,10 @@
 
 use rutile_ir::{DType, Function, GpuArch, GpuTarget, Op, Precision};
 
+use super::mfma;
 use crate::layout::linear::{LinearMap, bits_of, low_bits};
 use crate::layout::{Layout, Threads, index};
+use crate::thread::amd::MfmaShape;
 use crate::thread::nvidia::Factor;
 
 /// The rows of one `mma`, and of one `wgmma`, which the four warps of a warpgroup share.
@@ -24,6 +26,7 @@ pub enum Unit {
     Scalar,
     Mma(Factor),
     Wgmma([Factor; 2]),
+    Mfma(MfmaShape),
 }
 
 /// The padded extents of `[batch, m, k] x [batch, k, n]`, and the indices of its tiles. Coordinates wrap.
@@ -82,10 +85,26 @@ fn factor(dtype: DType, precision: Precision) -> Option<Factor> {
     })
 }
 
-/// The fastest unit for a `Dot`. For 8-bit floats, `Mma` names the type that they must first be widened to.
-pub fn unit(function: &Function, op: &Op, threads: Threads, target: &GpuTarget) -> Option<(Unit, Dims)> {
+/// The fastest unit for a `Dot`. For 8-bit floats, `Mma` and `Mfma` name the type that they must first be widened to.
+pub fn unit(
+    function: &Function,
+    op: &Op,
+    threads: Threads,
+    target: &GpuTarget,
+    whole_rows: bool,
+) -> Option<(Unit, Dims)> {
     let Op::Dot { a, b, precision, .. } = *op else { return None };
     let dims = Dims::of(&function.ty(a).shape, &function.ty(b).shape);
+    if let GpuArch::Amd(generation) = target.arch {
+        let shape = mfma::shape(
+            generation,
+            ([a, b].map(|factor| function.ty(factor).dtype()), precision),
+            dims,
+            threads,
+            whole_rows,
+        );
+        return Some((shape.map_or(Unit::Scalar, Unit::Mfma), dims));
+    }
     let [Some(left), Some(right)] = [a, b].map(|operand| factor(function.ty(operand).dtype(), precision)) else {
         return Some((Unit::Scalar, dims));
     };
@@ -133,6 +152,9 @@ pub fn accumulator(unit: Unit, dims: Dims, threads: Threads, whole_rows: bool) -
             bits
         }
         Unit::Mma(_) => lanes.into_iter().chain(shares(dims, [WARP_ROWS, MMA_COLUMNS], whole_rows)).collect(),
+        Unit::Mfma(shape) => {
+            mfma::sum_lanes(shape, dims).into_iter().chain(shares(dims, [shape.edge; 2], whole_rows)).collect()
+        }
         Unit::Wgmma(_) => {
             let warpgroups = shares(dims, [WARPGROUP_ROWS, WARPGROUP_MIN_COLUMNS], true);
             lanes.into_iter().chain([dims.sum(WARP_ROWS, 0), dims.sum(2 * WARP_ROWS, 0)]).chain(warpgroups).collect()
@@ -141,15 +163,22 @@ pub fn accumulator(unit: Unit, dims: Dims, threads: Threads, whole_rows: bool) -
     Layout::new(threads, dims.sum_bits(), order)
 }
 
-/// The layouts in which the unit takes the factors from registers.
-pub fn factors(unit: Unit, dims: Dims, threads: Threads, accumulator: &Layout) -> [Layout; 2] {
+/// The layouts in which the unit takes the factors from registers. `is_computed` says that the left one is not loaded.
+pub fn factors(unit: Unit, dims: Dims, threads: Threads, accumulator: &Layout, is_computed: bool) -> [Layout; 2] {
     let bits = [dims.m, dims.n].map(|extent| index::bits(&[dims.batch, extent, dims.k]));
     let maps = dims.to_factors();
     let [a, b] = [0, 1].map(|side| accumulator.through(&maps[side], bits[side]));
-    let (Unit::Mma(factor) | Unit::Wgmma([factor, _])) = unit else { return [a, b] };
-    let word = factor.depth() / 8;
-    let a_lanes = [dims.a(0, word), dims.a(0, 2 * word), dims.a(1, 0), dims.a(2, 0), dims.a(4, 0)];
-    let b_lanes = [dims.b(word, 0), dims.b(2 * word, 0), dims.b(0, 1), dims.b(0, 2), dims.b(0, 4)];
+    let [a_lanes, b_lanes] = match unit {
+        Unit::Scalar => return [a, b],
+        Unit::Mma(factor) | Unit::Wgmma([factor, _]) => {
+            let word = factor.depth() / 8;
+            [
+                vec![dims.a(0, word), dims.a(0, 2 * word), dims.a(1, 0), dims.a(2, 0), dims.a(4, 0)],
+                vec![dims.b(word, 0), dims.b(2 * word, 0), dims.b(0, 1), dims.b(0, 2), dims.b(0, 4)],
+            ]
+        }
+        Unit::Mfma(shape) => mfma::factor_lanes(shape, dims, mfma::run_of_factors(shape, dims, is_computed)),
+    };
     [(a_lanes, a), (b_lanes, b)]
         .map(|(lanes, held)| Layout::new(threads, held.index_bits(), lanes.into_iter().chain(held.warps().to_vec())))
 }

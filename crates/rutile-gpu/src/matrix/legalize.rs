@@ -11,9 +11,10 @@ pub fn legalize(function: Function, threads: Threads, target: &GpuTarget) -> Fun
         let Op::Dot { a, b, acc, precision } = inst.op else { return None };
         let result = builder.dtype(acc);
         let sum = if result.is_narrow_float() { DType::F32 } else { result };
-        let factors = match unit(builder.function(), &inst.op, threads, target)?.0 {
+        let factors = match unit(builder.function(), &inst.op, threads, target, false)?.0 {
             Unit::Scalar => [sum; 2],
             Unit::Mma(Factor::F16) => [DType::F16; 2],
+            Unit::Mfma(shape) => [shape.factor; 2],
             _ => [builder.dtype(a), builder.dtype(b)],
         };
         let [a, b, acc] = [(a, factors[0]), (b, factors[1]), (acc, sum)].map(|(value, to)| builder.cast(value, to));

@@ -3,6 +3,7 @@
 
 pub mod fragments;
 mod legalize;
+pub mod mfma;
 pub mod outline;
 mod overlap;
 pub mod storage;
@@ -22,6 +23,9 @@ pub use legalize::legalize;
 use outline::Outline;
 use storage::Storage;
 use streams::{Ring, Stream};
+
+/// The most of a factor that each of AMD's threads keeps in registers throughout a loop.
+const MAX_KEPT_BYTES: usize = 128;
 
 pub struct Product {
     pub unit: Unit,
@@ -44,6 +48,8 @@ pub struct Buffer {
     /// The tile that it holds, of which the factors are views.
     pub tile: ValueId,
     pub storage: Storage,
+    /// The layout from which it is best written, if that matters.
+    pub writer: Option<Layout>,
     /// The products that read it, in order.
     pub readers: Vec<InstId>,
     /// The first and the last instruction of the tile's own block that is or holds one of them.
@@ -86,12 +92,13 @@ impl Plan {
         let mut plan = Plan::default();
         for &inst in &outline.insts {
             let op = &function[inst].op;
-            let Some((unit, dims)) = fragments::unit(function, op, threads, target) else { continue };
+            let Some((unit, dims)) = fragments::unit(function, op, threads, target, whole_rows) else { continue };
             let accumulator = fragments::accumulator(unit, dims, threads, whole_rows);
-            let layouts = fragments::factors(unit, dims, threads, &accumulator);
+            let is_computed = !is_loaded(function, viewed(function, op.operands()[0]).0);
+            let layouts = fragments::factors(unit, dims, threads, &accumulator, is_computed);
             let factors = [0, 1].map(|side| {
                 let value = op.operands()[side];
-                let shared = plan.share(scene, inst, unit, value, side, dims.masks()[side]);
+                let shared = plan.share(scene, inst, (unit, dims), side, &layouts[side]);
                 Source { value, layout: layouts[side].clone(), shared }
             });
             plan.products.insert(inst, Product { unit, dims, accumulator, factors, runs_on: None });
@@ -104,27 +111,39 @@ impl Plan {
     }
 
     /// Gives a factor a buffer, unless it is a left one that was computed, and so may already lie as tensor cores want.
+    /// AMD's shared memory is small, so there a left factor that a loop does not change stays in registers too.
     fn share(
         &mut self,
         scene: Scene,
         product: InstId,
-        unit: Unit,
-        value: ValueId,
+        (unit, dims): (Unit, Dims),
         side: usize,
-        [along_k, along_own]: [u32; 2],
+        layout: &Layout,
     ) -> Option<(usize, Storage)> {
         let Scene { function, outline, .. } = scene;
-        let (tile, to_tile) = viewed(function, value);
-        let is_loaded = matches!(function.defining_op(tile), Some(Op::Load { .. } | Op::LoadWindow { .. }));
-        let is_computed_here = !is_loaded && outline.home(tile) == outline.block_of(product);
-        if side == 0 && unit != Unit::Scalar && is_computed_here {
+        let (value, [along_k, along_own]) = (function[product].op.operands()[side], dims.masks()[side]);
+        let ((tile, to_tile), size) = (viewed(function, value), function.ty(value).dtype().bytes());
+        let stays_in_registers = match unit {
+            Unit::Scalar => false,
+            _ if outline.home(tile) == outline.block_of(product) => !is_loaded(function, tile),
+            Unit::Mfma(_) => layout.registers() * size as usize <= MAX_KEPT_BYTES,
+            Unit::Mma(_) | Unit::Wgmma(_) => false,
+        };
+        if side == 0 && stays_in_registers {
             return None;
         }
-        let (size, is_warpgroups) = (function.ty(value).dtype().bytes(), matches!(unit, Unit::Wgmma(_)));
-        let can_transpose = !is_warpgroups || size == 2;
-        let inner = if can_transpose && to_tile.apply(along_own) == rows_of(scene, tile) { along_own } else { along_k };
-        let own = Storage::new(to_tile.images().len() as u32, inner, size);
-        let storage = own.seen_through(&to_tile.inverse().expect("the views lose nothing"));
+        let (to_value, is_warpgroups) =
+            (to_tile.inverse().expect("the views lose nothing"), matches!(unit, Unit::Wgmma(_)));
+        let writer = matches!(unit, Unit::Mfma(_)).then(|| writer_of(scene, tile));
+        let own = if let Some(writer) = &writer {
+            Storage::between(&writer.through(&to_value, layout.index_bits()), layout, size)
+        } else {
+            let can_transpose = !is_warpgroups || size == 2;
+            let inner =
+                if can_transpose && to_tile.apply(along_own) == rows_of(scene, tile) { along_own } else { along_k };
+            Storage::new(layout.index_bits(), inner, size)
+        };
+        let storage = own.seen_through(&to_value);
 
         let holder = outline.around(product).find(|&inst| outline.block_of(inst) == outline.home(tile))?;
         let known = self.buffers.iter().position(|buffer| buffer.tile == tile && buffer.storage == storage);
@@ -133,6 +152,7 @@ impl Plan {
             self.buffers.push(Buffer {
                 tile,
                 storage,
+                writer,
                 readers,
                 span,
                 feeds_warpgroups: false,
@@ -153,7 +173,7 @@ impl Plan {
     fn factors_in_registers(&self, product: &Product) -> Vec<(ValueId, Option<Layout>)> {
         let needed = |source: &Source| match source.shared.as_ref().map(|(buffer, _)| &self.buffers[*buffer]) {
             None => Some((source.value, Some(source.layout.clone()))),
-            Some(buffer) => buffer.stream.is_none().then_some((buffer.tile, None)),
+            Some(buffer) => buffer.stream.is_none().then(|| (buffer.tile, buffer.writer.clone())),
         };
         product.factors.iter().filter_map(needed).collect()
     }
@@ -175,6 +195,23 @@ impl Plan {
             (inst, Pin { layout: product.accumulator.clone(), alike, others: self.factors_in_registers(product) })
         };
         self.products.iter().map(pin).collect()
+    }
+}
+
+fn is_loaded(function: &Function, tile: ValueId) -> bool {
+    matches!(function.defining_op(tile), Some(Op::Load { .. } | Op::LoadWindow { .. }))
+}
+
+/// The layout in which a tile is best held before it goes to shared memory that has no transposing read. It is the
+/// coalesced one that gives each thread neighbouring rows, so that a thread can transpose a block in its registers.
+fn writer_of(scene: Scene, tile: ValueId) -> Layout {
+    let (ty, threads) = (scene.function.ty(tile), scene.threads);
+    match scene.function.defining_op(tile).and_then(|op| scene.pattern(op)) {
+        Some(pattern) => {
+            let [.., blocked] = pattern.layouts(threads);
+            blocked
+        }
+        None => Layout::row_major(threads, index::bits(&ty.shape)),
     }
 }
 

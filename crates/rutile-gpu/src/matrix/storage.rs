@@ -1,7 +1,10 @@
 //! How a factor lies in shared memory: in the swizzled rows that `wgmma` reads and tensor copies write (PTX ISA,
-//! "Shared Memory Matrix Layout"), which also spare `ldmatrix` and `cp.async` every bank conflict.
+//! "Shared Memory Matrix Layout"), which also spare `ldmatrix` and `cp.async` every bank conflict. AMD's
+//! instructions prescribe nothing, so there it lies as suits its writer and its reader.
 
+use crate::layout::Layout;
 use crate::layout::linear::{LinearMap, bits_of, low_bits};
+use crate::layout::swizzle::{MAX_VECTOR_BYTES, Swizzle};
 
 /// The swizzle repeats after this many bytes, and is worked out from whole addresses.
 pub const ALIGNMENT: u32 = 1024;
@@ -31,6 +34,12 @@ impl Storage {
         let places = order.inverse().expect("the order has each bit once");
         let linear = places.images().iter().map(|place| place * element_bytes).collect();
         Storage { linear, row_bytes, panel_bytes: row_bytes << outer.count_ones() }
+    }
+
+    /// Its rows are too short to be swizzled again.
+    pub fn between(writer: &Layout, reader: &Layout, element_bytes: u32) -> Storage {
+        let linear = Swizzle::new(writer, reader, element_bytes).offsets;
+        Storage { row_bytes: MAX_VECTOR_BYTES, panel_bytes: linear.reach() + 1, linear }
     }
 
     /// The same bytes, by an index that `map` takes to this one's.

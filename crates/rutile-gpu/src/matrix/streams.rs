@@ -172,7 +172,7 @@ fn means_of_copying(buffer: &Buffer, load: InstId, scene: Scene) -> Option<Optio
 }
 
 fn tensor_map(buffer: &Buffer, op: &Op, scene: Scene) -> Option<TensorMap> {
-    let (function, GpuArch::Nvidia(capability)) = (scene.function, scene.target.arch);
+    let (function, GpuArch::Nvidia(capability)) = (scene.function, scene.target.arch) else { return None };
     let Op::LoadWindow { window, padding } = op else { return None };
     let (ty, row_bytes) = (function.ty(buffer.tile), buffer.storage.row_bytes);
     let [ref outer @ .., rows, columns] = ty.shape[..] else { return None };

@@ -3,7 +3,9 @@
 use rutile_ir::{Comparison, DType, Eviction};
 
 use super::{Body, SHARED_SYMBOL};
-use crate::thread::{Address, Arithmetic, Caching, Class, Inst, Op, Operand, Reg, Rounding, Shuffle, Space, Special};
+use crate::thread::{
+    Address, Arithmetic, Caching, Class, Function, Inst, Op, Operand, Reg, Rounding, Shuffle, Space, Special,
+};
 
 pub(super) fn class_name(class: Class) -> &'static str {
     ["pred", "b16", "b32", "b64"][class as usize]
@@ -42,6 +44,23 @@ fn arithmetic_name(function: Arithmetic, ty: DType) -> String {
     let name = if ty.is_float() { of_floats } else { of_integers };
     let is_bitwise = matches!(function, Not | LeadingZeros | CountOnes | And | Or | Xor | Shl);
     if is_bitwise && ty != DType::Bool { format!("{name}.b{}", ty.bits()) } else { format!("{name}.{}", type_name(ty)) }
+}
+
+/// The instruction's name, and the type in which its constants are written.
+fn function_name(function: Function) -> (String, DType) {
+    use Function::*;
+    match function {
+        Exp2Approx => ("ex2.approx.f32".into(), DType::F32),
+        SqrtApprox => ("sqrt.approx.f32".into(), DType::F32),
+        RsqrtApprox => ("rsqrt.approx.f32".into(), DType::F32),
+        DivFull => ("div.full.f32".into(), DType::F32),
+        MinNan => ("min.NaN.f32".into(), DType::F32),
+        MaxNan => ("max.NaN.f32".into(), DType::F32),
+        Permute => ("prmt.b32".into(), DType::U32),
+        NarrowPair(ty) => (format!("cvt.rn.{ty}x2.f32"), DType::F32),
+        MinPair(ty) => (format!("min.{ty}x2"), DType::U32),
+        MaxPair(ty) => (format!("max.{ty}x2"), DType::U32),
+    }
 }
 
 fn special_name(special: Special) -> String {
@@ -87,10 +106,14 @@ impl Body<'_> {
         match &inst.op {
             Op::Move { dst, src } => self.plain(&format!("mov.{}", class(dst)), *dst, &[*src], DType::U64),
             Op::Param { dst, index } => {
-                format!("ld.param.{} {}, [$arg{index}]", self.kernel.params[*index], self.reg(*dst))
+                format!("ld.param.{} {}, [$arg{index}]", self.kernel.params[*index].dtype().unsigned(), self.reg(*dst))
             }
             Op::Special { dst, special } => format!("mov.u32 {}, {}", self.reg(*dst), special_name(*special)),
             Op::Arithmetic { function, ty, dst, args } => self.plain(&arithmetic_name(*function, *ty), *dst, args, *ty),
+            Op::Compute { function, dst, args } => {
+                let (name, ty) = function_name(*function);
+                self.plain(&name, *dst, args, ty)
+            }
             Op::Compare { comparison, ty, dst, a, b } => {
                 let name = if *comparison == Comparison::Ne && ty.is_float() { "neu" } else { comparison.name() };
                 self.plain(&format!("setp.{name}.{}", type_name(*ty)), *dst, &[*a, *b], *ty)
@@ -132,6 +155,7 @@ impl Body<'_> {
             Op::Barrier => "bar.sync 0".into(),
             Op::Fail(fault) => format!("bra $L{}", self.failure_label(*fault, inst.location)),
             Op::Nvidia(op) => self.nvidia(op),
+            Op::Mfma(_) => unreachable!("the kernel was compiled for AMD"),
         }
     }
 

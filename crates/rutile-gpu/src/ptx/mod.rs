@@ -20,8 +20,10 @@ const EVICTION_VERSION: u32 = 74;
 /// Names with a `$` cannot clash with a kernel's symbol.
 const SHARED_SYMBOL: &str = "$shared";
 
+/// The kernel must have been compiled for `target`, a GPU of NVIDIA's.
 pub fn print(kernel: &Kernel, target: &GpuTarget) -> String {
-    Module { kernel, target }.to_string()
+    let GpuArch::Nvidia(capability) = target.arch else { panic!("{} runs no PTX", target.arch) };
+    Module { kernel, capability }.to_string()
 }
 
 fn is_assembly(op: &Op) -> bool {
@@ -30,13 +32,13 @@ fn is_assembly(op: &Op) -> bool {
 
 struct Module<'a> {
     kernel: &'a Kernel,
-    target: &'a GpuTarget,
+    capability: u32,
 }
 
 impl Module<'_> {
     /// The newest target that is not above the device, whose driver compiles it forward, and the version of PTX.
     fn target_and_version(&self) -> (String, u32) {
-        let GpuArch::Nvidia(capability) = self.target.arch;
+        let capability = self.capability;
         let (target, mut version) = TARGETS.into_iter().rfind(|known| known.0 <= capability).unwrap_or(TARGETS[0]);
         let mut suffix = "";
         thread::walk(&self.kernel.body, &mut |inst| {
@@ -62,8 +64,7 @@ impl Module<'_> {
 impl Display for Module<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kernel = self.kernel;
-        let GpuArch::Nvidia(capability) = self.target.arch;
-        let mut body = Body::new(kernel, capability);
+        let mut body = Body::new(kernel, self.capability);
         for index in 0..kernel.tensor_maps.len() {
             writeln!(body.text, "  .reg .b64 %map{index};\n  cvta.param.u64 %map{index}, $map{index};")?;
         }
@@ -88,8 +89,12 @@ impl Display for Module<'_> {
             let bytes: String = text.bytes().map(|byte| format!("{byte},")).collect();
             writeln!(out, ".global .b8 $text{index}[{}] = {{{bytes}0}};", text.len() + 1)?;
         }
-        let mut params: Vec<_> =
-            kernel.params.iter().enumerate().map(|(index, ty)| format!(".param .{ty} $arg{index}")).collect();
+        let mut params: Vec<_> = kernel
+            .params
+            .iter()
+            .enumerate()
+            .map(|(index, ty)| format!(".param .{} $arg{index}", ty.dtype().unsigned()))
+            .collect();
         params.extend((0..kernel.tensor_maps.len()).map(|index| format!(".param .align 64 .b8 $map{index}[128]")));
         writeln!(out, ".visible .entry {}({})", kernel.symbol, params.join(", "))?;
         if let Some(limit) = kernel.register_limit {

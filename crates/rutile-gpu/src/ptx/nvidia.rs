@@ -4,7 +4,7 @@ use rutile_ir::DType;
 
 use super::Body;
 use super::instruction::class_name;
-use crate::thread::nvidia::{self, Assembly, Block, Factor, Left, Mma, Op, Wgmma, Word};
+use crate::thread::nvidia::{Assembly, Block, Factor, Left, Mma, Op, Wgmma, Word};
 use crate::thread::{Operand, Reg};
 
 /// The PTX version, times ten, that has an instruction on the first GPU that does.
@@ -24,23 +24,6 @@ pub(super) fn is_hoppers_alone(op: &Op) -> bool {
     matches!(op, Op::Wgmma(_) | Op::WgmmaFence | Op::WgmmaCommit | Op::WgmmaWait(_) | Op::SetRegisters { .. })
 }
 
-/// The instruction's name, and the type in which its constants are written.
-fn function_name(function: nvidia::Function) -> (String, DType) {
-    use nvidia::Function::*;
-    match function {
-        Exp2Approx => ("ex2.approx.f32".into(), DType::F32),
-        SqrtApprox => ("sqrt.approx.f32".into(), DType::F32),
-        RsqrtApprox => ("rsqrt.approx.f32".into(), DType::F32),
-        DivFull => ("div.full.f32".into(), DType::F32),
-        MinNan => ("min.NaN.f32".into(), DType::F32),
-        MaxNan => ("max.NaN.f32".into(), DType::F32),
-        Permute => ("prmt.b32".into(), DType::U32),
-        NarrowPair(ty) => (format!("cvt.rn.{ty}x2.f32"), DType::F32),
-        MinPair(ty) => (format!("min.{ty}x2"), DType::U32),
-        MaxPair(ty) => (format!("max.{ty}x2"), DType::U32),
-    }
-}
-
 /// The names of a factor and of its accumulator.
 fn factor_names(factor: Factor) -> (&'static str, &'static str) {
     match factor {
@@ -56,10 +39,6 @@ fn factor_names(factor: Factor) -> (&'static str, &'static str) {
 impl Body<'_> {
     pub(super) fn nvidia(&mut self, op: &Op) -> String {
         match op {
-            Op::Compute { function, dst, args } => {
-                let (name, ty) = function_name(*function);
-                self.plain(&name, *dst, args, ty)
-            }
             Op::Assembly(assembly) => self.assembly(assembly),
             Op::Elect(dst) => format!("elect.sync _|{}, -1", self.reg(*dst)),
             Op::Mma(mma) => self.mma(mma),

@@ -4,9 +4,9 @@ use super::memory::{Access, SHARED_BASE};
 use super::printf::printf;
 use super::registers::Lanes;
 use super::schedule::{Group, Warps};
-use super::{Machine, Stop, arithmetic, convert, nvidia, ones};
+use super::{Machine, Stop, arithmetic, convert, functions, ones};
 use crate::thread::nvidia::Op as Nvidia;
-use crate::thread::{self, Class, Inst, Op, Operand, Shuffle, Special};
+use crate::thread::{Class, Inst, Op, Operand, Shuffle, Special};
 
 /// An instruction's operands, and the threads whose guard is true.
 pub(super) struct Issue<'a> {
@@ -70,7 +70,8 @@ impl Machine<'_> {
             }
             // Programs run one after another, so a fence has nothing to order.
             Op::Barrier | Op::Fence(_) | Op::Prefetch(_) => {}
-            Op::Nvidia(op) if !matches!(op, Nvidia::Compute { .. }) => return self.nvidia_results(op, issue),
+            Op::Mfma(mfma) => return Ok(self.mfma(mfma, issue)),
+            Op::Nvidia(op) => return self.nvidia_results(op, issue),
             op => return Ok(vec![self.compute(op, sources).ok_or_else(|| Stop::from("PTX has no such instruction"))?]),
         }
         Ok(Vec::new())
@@ -101,8 +102,7 @@ impl Machine<'_> {
             | Nvidia::SetRegisters { .. }
             | Nvidia::WgmmaFence
             | Nvidia::WgmmaCommit
-            | Nvidia::WgmmaWait(_)
-            | Nvidia::Compute { .. } => {}
+            | Nvidia::WgmmaWait(_) => {}
         }
         Ok(Vec::new())
     }
@@ -111,7 +111,9 @@ impl Machine<'_> {
     fn compute(&self, op: &Op, sources: &[Lanes]) -> Option<Lanes> {
         Some(match *op {
             Op::Move { .. } => sources[0].clone(),
-            Op::Param { index, .. } => Lanes::uniform(self.args[index] & ones(self.kernel.params[index].bits())),
+            Op::Param { index, .. } => {
+                Lanes::uniform(self.args[index] & ones(self.kernel.params[index].dtype().unsigned().bits()))
+            }
             Op::Special { special, .. } => match special {
                 Special::ThreadId => Lanes::each((0..self.kernel.threads.into()).collect()),
                 Special::ProgramId(axis) => Lanes::uniform((*self.place.get(axis.0)?).into()),
@@ -130,9 +132,7 @@ impl Machine<'_> {
                 Lanes::map(sources, |low, high, _| low | high << half)
             }
             Op::Shuffle { mode, .. } => self.shuffle(mode, &sources[0], &sources[1]),
-            Op::Nvidia(thread::nvidia::Op::Compute { function, .. }) => {
-                Lanes::map(sources, nvidia::function(function)?)
-            }
+            Op::Compute { function, .. } => Lanes::map(sources, functions::function(function)?),
             _ => return None,
         })
     }

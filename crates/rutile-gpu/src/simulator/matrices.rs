@@ -69,7 +69,7 @@ impl Descriptor {
 }
 
 impl Machine<'_> {
-    fn sums(&self, initial: &[Lanes], count: usize) -> Vec<Vec<u64>> {
+    pub(super) fn sums(&self, initial: &[Lanes], count: usize) -> Vec<Vec<u64>> {
         let sum = |index| initial.get(index).cloned().unwrap_or_else(|| Lanes::uniform(0));
         (0..count)
             .map(sum)

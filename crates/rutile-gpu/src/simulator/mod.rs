@@ -6,7 +6,7 @@
 //! guarantee, and [`races`] refuses any two accesses that they leave unordered.
 //!
 //! Each instruction's meaning comes from the PTX ISA manual, and that of the matrix instructions also from
-//! recordings of a card. Nothing here is shared with layouts, lowering or the interpreter, or it would share their
+//! recordings of a card, or for AMD's from its Matrix Instruction Calculator. Nothing here is shared with layouts, lowering or the interpreter, or it would share their
 //! mistakes.
 
 mod arithmetic;
@@ -15,9 +15,11 @@ mod barriers;
 mod convert;
 mod copies;
 mod execute;
+mod functions;
 mod matrices;
 mod mbarriers;
 mod memory;
+mod mfma;
 mod nvidia;
 mod order;
 mod printf;

@@ -3,7 +3,7 @@
 use rutile_ir::{AtomicOp, DType};
 use smallvec::{SmallVec, smallvec};
 
-use super::{nvidia, ones};
+use super::{functions, mfma, nvidia, ones};
 use crate::thread::Class::{B16, B32, B64, Pred};
 use crate::thread::nvidia::{Factor, Left, Op as Nvidia, Wgmma};
 use crate::thread::{Address, Arithmetic, Atomic, Caching, Class, Inst, Kernel, Op, Operand, Reg, Space, Stmt};
@@ -49,7 +49,7 @@ fn is_well_formed(kernel: &Kernel, inst: &Inst) -> bool {
     let Some((dst_class, source_classes)) = signature(kernel, &inst.op) else { return false };
     let needs_every_thread = match &inst.op {
         Op::Nvidia(op) => nvidia::needs_whole_warps(op),
-        op => matches!(op, Op::Barrier | Op::Shuffle { .. }),
+        op => matches!(op, Op::Barrier | Op::Shuffle { .. } | Op::Mfma(_)),
     };
     let (dsts, sources) = (inst.op.destinations(), inst.op.sources());
     inst.guard.is_none_or(|guard| fits(kernel, guard.into(), Pred) && !needs_every_thread)
@@ -83,9 +83,14 @@ fn signature(kernel: &Kernel, op: &Op) -> Option<(Class, Classes)> {
         Op::Move { dst, .. } => (class(dst)?, smallvec![class(dst)?]),
         Op::Param { dst, index } => {
             let param = kernel.params.get(*index)?;
-            (number(dst).filter(|class| class.bits() >= param.bits())?, smallvec![])
+            (number(dst).filter(|class| class.bits() >= param.dtype().bits())?, smallvec![])
         }
         Op::Arithmetic { function, ty, .. } => arithmetic_signature(*function, class_of(*ty)),
+        Op::Compute { function, .. } => (B32, smallvec![B32; functions::arity(*function)]),
+        Op::Mfma(mfma) => {
+            let class = class_of(mfma.shape.factor).max(B32);
+            (kernel.warp_size == 64 && mfma::exists(mfma)).then(|| (class, smallvec![class; op.sources().len()]))?
+        }
         Op::Compare { ty, .. } => (Pred, smallvec![class_of(*ty); 2]),
         Op::Select { dst, .. } => (number(dst)?, smallvec![Pred, number(dst)?, number(dst)?]),
         Op::Convert { to, from, .. } => (class_of(*to), smallvec![class_of(*from)]),
@@ -151,7 +156,6 @@ fn address_class(ty: DType, count: usize, address: &Address, caching: Caching) -
 fn nvidia_sources(kernel: &Kernel, op: &Nvidia) -> Option<Classes> {
     let shared = |address: &Address| address.space == Space::Shared;
     let exists = match op {
-        Nvidia::Compute { function, .. } => return Some(smallvec![B32; nvidia::arity(*function)]),
         Nvidia::Wgmma(wgmma) => return wgmma_sources(wgmma).filter(|_| kernel.warp_size == 32),
         Nvidia::CopyAsync { to, from, bytes, .. } => {
             return (shared(to) && !shared(from) && matches!(bytes, 4 | 8 | 16)).then(|| smallvec![B32, B64, B32]);

@@ -7,14 +7,15 @@
 //! instructions. Warps part ways only where some of them copy for the others, and then meet at named barriers and
 //! mbarriers rather than at [`Op::Barrier`].
 
+pub mod amd;
 pub mod nvidia;
 mod op;
 mod tensor_map;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
-use rutile_ir::{DType, Fault, FaultId, Location, LocationId};
+use rutile_ir::{Element, Fault, FaultId, Location, LocationId};
 
-pub use op::{Address, Arithmetic, Atomic, Caching, Op, Rounding, Shuffle, Space, Special};
+pub use op::{Address, Arithmetic, Atomic, Caching, Function, Op, Rounding, Shuffle, Space, Special};
 pub use tensor_map::{Formula, TensorMap};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -83,13 +84,13 @@ pub enum Stmt {
 pub struct Kernel {
     /// An identifier of ASCII letters, digits and underscores.
     pub symbol: String,
-    /// One for each parameter of the function: an unsigned integer of its size in memory.
-    pub params: Vec<DType>,
+    /// Those of the function. Only their sizes matter, and which are pointers.
+    pub params: Vec<Element>,
     pub tensor_maps: Vec<TensorMap>,
     /// How many threads run one program, all along x: a multiple of `warp_size`.
     pub threads: u32,
     pub warp_size: u32,
-    /// The dynamic shared memory that a launch must give each program. It starts undefined.
+    /// The shared memory of each program, which on NVIDIA's GPUs a launch must ask for. It starts undefined.
     pub shared_bytes: u32,
     /// The most hardware registers that each thread may be given at launch, unless the assembler is to choose.
     pub register_limit: Option<u32>,

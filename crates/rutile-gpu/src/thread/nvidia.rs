@@ -2,36 +2,9 @@
 
 use std::sync::Arc;
 
-use rutile_ir::DType;
 use smallvec::SmallVec;
 
 use super::{Address, Operand, Reg};
-
-/// A function of one to three 32-bit operands `a`, `b` and `c`, with a 32-bit result. Subnormals are kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Function {
-    /// `ex2.approx.f32`.
-    Exp2Approx,
-    /// `sqrt.approx.f32`.
-    SqrtApprox,
-    /// `rsqrt.approx.f32`.
-    RsqrtApprox,
-    /// `div.full.f32`.
-    DivFull,
-    /// `min.NaN.f32`: a NaN wins.
-    MinNan,
-    /// `max.NaN.f32`: a NaN wins.
-    MaxNan,
-    /// `prmt.b32` in its default mode: nibble `i` of `c` picks byte `i` of the result from the eight of `b:a` with
-    /// its low three bits, and with its high bit fills that byte with the picked one's sign.
-    Permute,
-    /// `cvt.rn.f16x2.f32` or `cvt.rn.bf16x2.f32`: `a` goes to the upper half and `b` to the lower.
-    NarrowPair(DType),
-    /// `min.f16x2` or `min.bf16x2`, of each half. A NaN loses to a number.
-    MinPair(DType),
-    /// `max.f16x2` or `max.bf16x2`, of each half. A NaN loses to a number.
-    MaxPair(DType),
-}
 
 /// What tensor cores multiply. `I8` accumulates in `s32`, which wraps, and the others in `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -125,11 +98,6 @@ pub struct Assembly {
 /// operations have the default semantics: arriving releases and waiting acquires, within the program.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
-    Compute {
-        function: Function,
-        dst: Reg,
-        args: SmallVec<[Operand; 3]>,
-    },
     Assembly(Box<Assembly>),
     /// `elect.sync` over the whole warp, of sm_90: true in one lane, always the same. The assembler knows that it is.
     Elect(Reg),
@@ -198,7 +166,7 @@ pub enum Op {
 impl Op {
     pub fn destinations(&self) -> &[Reg] {
         match self {
-            Op::Compute { dst, .. } | Op::Elect(dst) => std::slice::from_ref(dst),
+            Op::Elect(dst) => std::slice::from_ref(dst),
             Op::Assembly(assembly) => &assembly.dsts,
             Op::Mma(mma) => &mma.d,
             Op::LoadMatrices { dsts, .. } => dsts,
@@ -211,7 +179,6 @@ impl Op {
     pub fn sources(&self) -> SmallVec<[Operand; 5]> {
         let of = |regs: &[&[Reg]]| regs.iter().copied().flatten().map(|&reg| Operand::Reg(reg)).collect();
         match self {
-            Op::Compute { args, .. } => SmallVec::from_slice(args),
             Op::Assembly(assembly) => SmallVec::from_slice(&assembly.srcs),
             Op::Mma(Mma { a, b, c, .. }) => of(&[a, b, c]),
             Op::LoadMatrices { address, .. }

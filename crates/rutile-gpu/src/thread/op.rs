@@ -1,4 +1,4 @@
-//! The instructions that every GPU has, each defined by the PTX instruction that it is printed as.
+//! The instructions that every GPU has, each defined by the PTX instruction that it is printed as for NVIDIA.
 //!
 //! A type is `Bool` (PTX's `.pred`), `I32`, `U32`, `I64`, `U64`, `F32` or `F64` unless an instruction says otherwise,
 //! and registers have its width. Floats keep subnormals. An instruction reads all its sources before it writes.
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rutile_ir::{AtomicOp, Axis, Comparison, DType, Eviction, FaultId, Ordering, Scope};
 use smallvec::SmallVec;
 
-use super::{Operand, Reg, nvidia};
+use super::{Operand, Reg, amd, nvidia};
 
 /// A function of one to three operands `a`, `b` and `c`. They and the result have the instruction's type, unless noted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,6 +55,32 @@ pub enum Arithmetic {
     MulAdd,
     /// `mul.wide`: the full product of 32-bit integers, in 64 bits.
     MulWide,
+}
+
+/// A function of one to three 32-bit operands `a`, `b` and `c`, with a 32-bit result. Subnormals are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Function {
+    /// `ex2.approx.f32`.
+    Exp2Approx,
+    /// `sqrt.approx.f32`.
+    SqrtApprox,
+    /// `rsqrt.approx.f32`.
+    RsqrtApprox,
+    /// `div.full.f32`.
+    DivFull,
+    /// `min.NaN.f32`: a NaN wins.
+    MinNan,
+    /// `max.NaN.f32`: a NaN wins.
+    MaxNan,
+    /// `prmt.b32` in its default mode: nibble `i` of `c` picks byte `i` of the result from the eight of `b:a` with
+    /// its low three bits, and with its high bit fills that byte with the picked one's sign.
+    Permute,
+    /// `cvt.rn.f16x2.f32` or `cvt.rn.bf16x2.f32`: `a` goes to the upper half and `b` to the lower.
+    NarrowPair(DType),
+    /// `min.f16x2` or `min.bf16x2`, of each half, and NVIDIA's alone. A NaN loses to a number.
+    MinPair(DType),
+    /// `max.f16x2` or `max.bf16x2`, of each half, and NVIDIA's alone. A NaN loses to a number.
+    MaxPair(DType),
 }
 
 /// The rounding modifier of `cvt`.
@@ -169,6 +195,11 @@ pub enum Op {
         dst: Reg,
         args: SmallVec<[Operand; 3]>,
     },
+    Compute {
+        function: Function,
+        dst: Reg,
+        args: SmallVec<[Operand; 3]>,
+    },
     /// `setp`, of numbers. `Ne` of floats is `.neu`, and so true of a NaN; the others are false of one.
     Compare {
         comparison: Comparison,
@@ -186,7 +217,7 @@ pub enum Op {
     },
     /// `cvt`. `from` may also be `F16`, in a 16-bit register, or an integer of 8 or 16 bits, in the low bits of a
     /// 32-bit one. Between integers it extends as `from` is signed or not, or drops high bits; from a float to an
-    /// integer it saturates.
+    /// integer it saturates on NVIDIA's GPUs, and elsewhere gives any value for what is out of range.
     Convert {
         rounding: Rounding,
         to: DType,
@@ -243,6 +274,7 @@ pub enum Op {
     /// A call of `__assertfail`, which reports the fault and stops the launch.
     Fail(FaultId),
     Nvidia(nvidia::Op),
+    Mfma(Box<amd::Mfma>),
 }
 
 impl Op {
@@ -253,12 +285,14 @@ impl Op {
             | Op::Param { dst, .. }
             | Op::Special { dst, .. }
             | Op::Arithmetic { dst, .. }
+            | Op::Compute { dst, .. }
             | Op::Compare { dst, .. }
             | Op::Select { dst, .. }
             | Op::Convert { dst, .. }
             | Op::Pack { dst, .. }
             | Op::Shuffle { dst, .. } => std::slice::from_ref(dst),
             Op::Nvidia(op) => op.destinations(),
+            Op::Mfma(mfma) => &mfma.d,
             Op::Unpack { halves, .. } => halves,
             Op::Load { dsts, .. } => dsts,
             Op::Atomic(atomic) => &atomic.dsts,
@@ -275,8 +309,9 @@ impl Op {
             }
             Op::Print { numbers, value, .. } => numbers.iter().copied().chain(*value).collect(),
             Op::Move { src, .. } | Op::Convert { src, .. } => SmallVec::from_slice(&[*src]),
-            Op::Arithmetic { args, .. } => SmallVec::from_slice(args),
+            Op::Arithmetic { args, .. } | Op::Compute { args, .. } => SmallVec::from_slice(args),
             Op::Nvidia(op) => op.sources(),
+            Op::Mfma(mfma) => [&mfma.a, &mfma.b, &mfma.c].into_iter().flatten().copied().collect(),
             Op::Compare { a, b, .. } | Op::Pack { halves: [a, b], .. } => SmallVec::from_slice(&[*a, *b]),
             Op::Select { condition, then, otherwise, .. } => {
                 SmallVec::from_slice(&[(*condition).into(), *then, *otherwise])

@@ -112,7 +112,7 @@ impl Generator {
         })
     }
 
-    fn coordinate(&mut self, shape: &[u32], axis: Axis) -> ValueId {
+    pub fn coordinate(&mut self, shape: &[u32], axis: Axis) -> ValueId {
         let iota = self.builder.iota(shape[axis.0]);
         let alone: Shape = (0..shape.len()).map(|at| if at == axis.0 { shape[at] } else { 1 }).collect();
         self.builder.reshape(iota, &alone)

@@ -12,7 +12,14 @@ impl Generator {
         let any = self.pick(&EXTENTS);
         let other = self.pick(&[extent, extent, any]);
         let fits_along = |extent| fits(&ty.with_extent(axis, extent).shape);
-        match self.below(7) {
+        match self.below(9) {
+            7 | 8 if extent.is_power_of_two() => {
+                let (own, flip) = (self.coordinate(&ty.shape, axis), self.below(extent));
+                let [flip, last] = [flip, extent - 1].map(|number| self.builder.int(DType::I32, number));
+                let index = if self.below(3) == 0 { self.builder.sub(last, own) } else { self.builder.xor(own, flip) };
+                let index = self.builder.broadcast_to(index, &ty.shape);
+                self.builder.gather(value, index, axis)
+            }
             0 | 1 if fits_along(extent + other) => {
                 let second = self.like(&ty.with_extent(axis, other));
                 self.builder.concat(value, second, axis)

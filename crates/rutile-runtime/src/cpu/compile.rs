@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use rutile_ir::{CpuTarget, Function};
+use rutile_ir::{CpuTarget, Function, GpuArch};
 use serde::{Deserialize, Serialize};
 
 use super::launch::{Code, Programs};
@@ -15,6 +15,8 @@ pub trait Assembler: Send + Sync {
     fn host(&self) -> std::result::Result<CpuTarget, HostError>;
     /// Turns LLVM text into an object file.
     fn assemble(&self, llvm: &str, target: &CpuTarget) -> std::result::Result<Vec<u8>, HostError>;
+    /// Turns LLVM text into what HIP loads.
+    fn code_object(&self, llvm: &str, arch: GpuArch) -> std::result::Result<Vec<u8>, HostError>;
     fn link(&self, object: &[u8], symbols: &[&str]) -> std::result::Result<Linked, HostError>;
 }
 

@@ -1,8 +1,8 @@
 //! What instructions compute.
 
 use super::*;
-use crate::simulator::{arithmetic, convert, nvidia};
-use crate::thread::nvidia::Function;
+use crate::simulator::{arithmetic, convert, functions};
+use crate::thread::Function;
 
 #[test]
 fn shuffles_stay_within_warps_of_any_size() {
@@ -130,6 +130,6 @@ fn nvidias_own_instructions() {
         (Function::MinNan, [f(1.0), f(f32::NAN), 0], 0x7fff_ffff),
         (Function::Exp2Approx, [f(-149.0), 0, 0], 1),
     ] {
-        assert_eq!(nvidia::function(function).unwrap()(a, b, c), want, "{function:?}");
+        assert_eq!(functions::function(function).unwrap()(a, b, c), want, "{function:?}");
     }
 }

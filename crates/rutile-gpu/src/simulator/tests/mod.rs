@@ -29,7 +29,7 @@ impl Program {
     fn new() -> Program {
         let kernel = Kernel {
             symbol: "test".into(),
-            params: vec![U64],
+            params: vec![U64.into()],
             threads: THREADS,
             warp_size: 32,
             shared_bytes: 4 * THREADS,

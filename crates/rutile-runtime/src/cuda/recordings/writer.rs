@@ -26,7 +26,7 @@ impl Writer {
     pub fn new() -> Writer {
         let kernel = Kernel {
             symbol: "recorded".into(),
-            params: vec![DType::U64; 2],
+            params: vec![DType::U64.into(); 2],
             threads: THREADS,
             warp_size: 32,
             shared_bytes: SHARED_BYTES,

@@ -1,0 +1,72 @@
+//! What each function of words does to one thread's bits.
+//!
+//! The manual only bounds the error of an approximate instruction. Here each gives the rounded exact value, which
+//! lies within those bounds, so the last bit or two may differ from a card's.
+
+use half::{bf16, f16};
+use rutile_ir::DType;
+
+use super::arithmetic::{self, greatest, least, single, single_bits};
+use crate::thread::Function::{self, *};
+
+/// The canonical NaN of both 16-bit floats.
+const NARROW_NAN: u64 = 0x7fff;
+
+pub(super) fn arity(function: Function) -> usize {
+    match function {
+        Exp2Approx | SqrtApprox | RsqrtApprox => 1,
+        DivFull | MinNan | MaxNan | NarrowPair(_) | MinPair(_) | MaxPair(_) => 2,
+        Permute => 3,
+    }
+}
+
+/// `None` where PTX has no such instruction.
+pub(super) fn function(function: Function) -> Option<arithmetic::Function> {
+    Some(match function {
+        Exp2Approx => |a, _, _| single_bits(libm::exp2(single(a).into()) as f32),
+        SqrtApprox => |a, _, _| single_bits(single(a).sqrt()),
+        RsqrtApprox => |a, _, _| single_bits(f64::from(single(a)).sqrt().recip() as f32),
+        DivFull => |a, b, _| single_bits(single(a) / single(b)),
+        MinNan => |a, b, _| nan_wins(least, a, b),
+        MaxNan => |a, b, _| nan_wins(greatest, a, b),
+        Permute => permute,
+        NarrowPair(DType::F16) => |a, b, _| narrow(DType::F16, single(a)) << 16 | narrow(DType::F16, single(b)),
+        NarrowPair(DType::BF16) => |a, b, _| narrow(DType::BF16, single(a)) << 16 | narrow(DType::BF16, single(b)),
+        MinPair(DType::F16) => |a, b, _| of_each_half(least, DType::F16, a, b),
+        MinPair(DType::BF16) => |a, b, _| of_each_half(least, DType::BF16, a, b),
+        MaxPair(DType::F16) => |a, b, _| of_each_half(greatest, DType::F16, a, b),
+        MaxPair(DType::BF16) => |a, b, _| of_each_half(greatest, DType::BF16, a, b),
+        NarrowPair(_) | MinPair(_) | MaxPair(_) => return None,
+    })
+}
+
+fn nan_wins(choose: fn(f64, f64) -> f64, a: u64, b: u64) -> u64 {
+    let (a, b) = (single(a), single(b));
+    single_bits(if a.is_nan() || b.is_nan() { f32::NAN } else { choose(a.into(), b.into()) as f32 })
+}
+
+fn permute(low: u64, high: u64, selectors: u64) -> u64 {
+    let byte = |place: u64| {
+        let selector = selectors >> (4 * place);
+        let picked = (high << 32 | low) >> (8 * (selector & 7)) & 0xff;
+        (if selector & 8 == 0 { picked } else { (picked >> 7) * 0xff }) << (8 * place)
+    };
+    byte(0) | byte(1) | byte(2) | byte(3)
+}
+
+fn narrow(ty: DType, value: f32) -> u64 {
+    match ty {
+        _ if value.is_nan() => NARROW_NAN,
+        DType::F16 => f16::from_f32(value).to_bits().into(),
+        _ => bf16::from_f32(value).to_bits().into(),
+    }
+}
+
+fn of_each_half(choose: fn(f64, f64) -> f64, ty: DType, a: u64, b: u64) -> u64 {
+    let value = |bits: u64| match ty {
+        DType::F16 => f16::from_bits(bits as u16).to_f64(),
+        _ => bf16::from_bits(bits as u16).to_f64(),
+    };
+    let half = |shift: u32| narrow(ty, choose(value(a >> shift), value(b >> shift)) as f32) << shift;
+    half(0) | half(16)
+}
