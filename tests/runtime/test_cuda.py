@@ -86,3 +86,31 @@ def test_a_compiled_kernel_reports_its_registers():
     assert 0 < kernel.n_regs <= 255
     assert kernel.n_spills == 0
     assert ".entry" in kernel.asm["ptx"]
+
+
+def test_a_compiled_kernel_takes_a_stream():
+    source, target, stream = torch.zeros(128, device="cuda"), torch.zeros(128, device="cuda"), torch.cuda.Stream()
+    kernel = add_constant[(1,)](source, target, 1)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(200_000_000)
+        source.fill_(5)
+    kernel[(1, 1, 1)](source, target, 1, stream=stream.cuda_stream)
+    torch.cuda.synchronize()
+    assert target.tolist() == [6] * 128
+
+
+def test_a_tuned_kernel_can_be_captured_before_it_is_tuned():
+    tuned = triton.autotune([triton.Config({}, num_warps=warps) for warps in (1, 2)], [])(add_constant)
+    data, graph = torch.zeros(128, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        tuned[(1,)](data, data, 4)
+    graph.replay()
+    assert not tuned.cache
+    tuned[(1,)](data, data, 4)
+    assert data.tolist() == [8] * 128
+
+
+def test_an_array_does_not_go_with_a_gpu():
+    with pytest.raises(ValueError, match="`source` is on cpu"):
+        add_constant[(1,)](torch.zeros(128).numpy(), torch.zeros(128, device="cuda"), 1)

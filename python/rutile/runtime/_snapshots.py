@@ -47,7 +47,7 @@ def _save(holder: Any) -> Callable[[], object]:
     try:
         copy = elements.clone()
     except torch.OutOfMemoryError:
-        copy = elements.cpu()
+        copy = elements.to("cpu", copy=True)
     return lambda: elements.copy_(copy)
 
 

@@ -1,0 +1,75 @@
+"""Liger-Kernel's own tests of its Triton operators. `--checkout liger=PATH` is the root of its sources.
+
+Without a GPU only each test's smallest sizes run, on the CPU, and their kernels are also assembled for sm_90.
+"""
+
+import math
+import os
+import re
+import sys
+from collections import defaultdict
+
+import pytest
+
+from conformance._frame import Shard, group, main
+from conformance._pytest_cases import run_pytest
+
+# Tests of its other kernel languages, and of how it patches models.
+OTHERS = re.compile(r"cute|cutile|auto_model|monkey_patch|trainer|test_(moe|transformers|utils|flex_attention)\b")
+# The product of a case's integer parameters.
+MOST_ON_CPU = 1 << 25
+
+
+def size(value: object) -> int:
+    if isinstance(value, tuple | list):
+        return math.prod(map(size, value))
+    return max(value, 1) if type(value) is int else 1
+
+
+class OnCpu:
+    def __init__(self, device: str) -> None:
+        self.device = device
+
+    @staticmethod
+    def size(item: pytest.Item) -> int:
+        return size(list(item.callspec.params.values())) if hasattr(item, "callspec") else 1
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        sizes = defaultdict(list)
+        for item in items:
+            sizes[group(item.nodeid)].append(self.size(item))
+        items[:] = [item for item in items if self.size(item) <= 4 * min(sizes[group(item.nodeid)])]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item):
+        from conformance._assembled import also_for_hopper
+
+        if self.size(item) > MOST_ON_CPU:
+            pytest.skip("too large for the CPU")
+        with also_for_hopper(self.device):
+            return (yield)
+
+
+def run(shard: Shard) -> None:
+    import rutile
+
+    rutile.install()
+    if shard.device == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    # Its package `test` must come before Python's own.
+    sys.path[:0] = [str(shard.checkout / "src"), str(shard.checkout)]
+    files = [
+        path for path in (shard.checkout / "test" / "transformers").glob("test_*.py") if not OTHERS.search(path.name)
+    ]
+    arguments = [
+        "-c",
+        os.devnull,
+        f"--rootdir={shard.checkout}",
+        f"--confcutdir={shard.checkout}",
+        *map(str, sorted(files)),
+    ]
+    run_pytest(shard, arguments, [OnCpu(shard.options.device)] if shard.device == "cpu" else [])
+
+
+if __name__ == "__main__":
+    main(run, checkout="liger")
