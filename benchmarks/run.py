@@ -24,14 +24,19 @@ CACHES = ["RUTILE_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CU
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 
 
+def in_fresh_process(script: str, *arguments: str) -> list[str]:
+    """The lines that it prints."""
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = os.environ | ALLOCATOR | {name: str(Path(scratch, name)) for name in CACHES}
+        command = [sys.executable, Path(__file__).with_name(script), *arguments]
+        return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+
+
 def measure(suite: str, compiler: str, device: str, names: list[str]) -> dict[str, Figures]:
     """A model has a process to itself, and other cases share one. A case that fails is left out."""
     lines = []
     for group in [[name] for name in names] if suite == "models" else [names]:
-        with tempfile.TemporaryDirectory() as scratch:
-            environment = os.environ | ALLOCATOR | {name: str(Path(scratch, name)) for name in CACHES}
-            command = [sys.executable, Path(__file__).with_name("measure.py"), suite, compiler, device, *group]
-            lines += subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+        lines += in_fresh_process("measure.py", suite, compiler, device, *group)
     found = [Figures(**json.loads(line)) for line in lines if line.startswith('{"case"')]
     return {figures.case: figures for figures in found}
 
@@ -76,15 +81,30 @@ def print_worst(ours: dict[str, Figures], theirs: dict[str, Figures], peer: str,
     print(f"Rutile's worst, as times {peer}'s speed: {worst}\n", flush=True)
 
 
+def print_tuning(compilers: list[str], device: str) -> bool:
+    """Gives whether Rutile's result is right."""
+    rows = [["autotune, 16 candidates", "first call", "run", "slower than its best candidate"]]
+    for compiler in compilers:
+        found = [json.loads(line) for line in in_fresh_process("tuning.py", compiler, device) if line.startswith("{")]
+        if found and found[0]["right"]:
+            rows.append(
+                [compiler, duration(found[0]["first_call"]), duration(found[0]["run"]), f"{found[0]['behind']:.1%}"]
+            )
+        else:
+            rows.append([compiler, *["WRONG" if found else "failed"] * 3])
+    print_table(rows)
+    return rows[1][1] not in ("WRONG", "failed")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    choices = "kernels, products, quick_products (a few of those), graphs, models, or the name of a row; all by default"
+    choices = "kernels, products, quick_products (a few of those), graphs, models, tuning, or a row; all by default"
     parser.add_argument("cases", nargs="*", metavar="case", help=choices)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--no-peers", action="store_true", help="leave out Triton and Inductor")
     args = parser.parse_args()
     cases, asked = suites(args.device), set(args.cases)
-    if unknown := asked.difference(["quick_products"], cases, *cases.values()):
+    if unknown := asked.difference(["quick_products", "tuning"], cases, *cases.values()):
         parser.error(f"unknown case {', '.join(sorted(unknown))}")
     if "quick_products" in asked:
         asked.update(map(str, sweep.QUICK[args.device]))
@@ -104,6 +124,8 @@ def main() -> int:
         if len(compilers) > 1:
             print_worst(results[0], results[1], compilers[1], args.device)
         all_right &= all(name in results[0] and results[0][name].right for name in names)
+    if not asked or "tuning" in asked:
+        all_right &= print_tuning(["rutile"] + ([] if args.no_peers else peers("tuning", args.device)), args.device)
     return 0 if all_right else 1
 
 

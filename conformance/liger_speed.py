@@ -1,6 +1,6 @@
 """The speed of Liger-Kernel's kernels, beside Triton's. `--checkout liger=PATH` is the root of its sources.
 
-Each compiler has a process to itself, one after the other. On the CPU, where Triton does not run, Rutile is timed alone.
+Each compiler has a process to itself, one after the other. On the CPU Rutile is timed alone.
 """
 
 import json
