@@ -4,22 +4,21 @@ import argparse
 import os
 import shutil
 import sys
-from pathlib import Path
 
 from rutile import _rutile
+from rutile._stand_in import reach_children
 
 
 def _run(arguments: list[str]) -> None:
     """Becomes the program, so that its signals, exit status and `__main__` are as under plain Python."""
-    folders = [str(Path(__file__).with_name("_startup")), os.environ.get("PYTHONPATH", "")]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
+    reach_children()
     first, path = arguments[0], os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     if not first.startswith("-") and not os.path.isfile(first) and (command := shutil.which(first, path=path)):
-        os.execve(command, arguments, environment)
+        os.execv(command, arguments)
     # Python's own options, such as -u, stand before `-m rutile`.
     options = sys.orig_argv[1 : -len(sys.argv)]
     options = options[:-1] if options[-1:] == ["-m"] else options
-    os.execve(sys.executable, [sys.executable, *options, *arguments], environment)
+    os.execv(sys.executable, [sys.executable, *options, *arguments])
 
 
 def _cache(clear: bool) -> None:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -76,3 +77,9 @@ def install() -> None:
     sys.meta_path.insert(0, _FINDER)
     importlib.import_module("triton")
     stand_in.install()
+
+
+def reach_children() -> None:
+    """Has each Python that this process starts from now on call `install` first."""
+    folders = [os.path.join(os.path.dirname(__file__), "_startup"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))

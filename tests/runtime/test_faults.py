@@ -21,7 +21,6 @@ import rutile as triton
 import rutile.language as tl
 import torch
 from rutile import _rutile, llvm
-from rutile._testing import host_executor
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -43,7 +42,7 @@ def in_children(*works):
     children = [multiprocessing.get_context("fork").Process(target=work, daemon=True) for work in works]
     for child in children:
         child.start()
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 60
     for child in children:
         child.join(max(0, deadline - time.monotonic()))
     statuses = [child.exitcode for child in children]
@@ -230,10 +229,10 @@ def test_ctrl_c_in_an_endless_interpreted_loop():
             while not started.item():
                 time.sleep(0.01)
 
-        with host_executor("interpreter"):
-            with interrupted(wait):
-                spin[(1,)](started, 3)
-            spin[(1,)](started, 6)
+        os.environ["RUTILE_CHECK"] = "1"
+        with interrupted(wait):
+            spin[(1,)](started, 3)
+        spin[(1,)](started, 6)
         assert started.item() == 6
 
     assert in_children(work) == [0]

@@ -139,6 +139,10 @@ class _Trials:
         self._fed_back = [self._save(value) for value in written.values() if _snapshots.may_overlap(value, read)]
         return fit
 
+    def first_fit(self, configs: Sequence[Config]) -> Config:
+        """A choice without trials, which is not kept."""
+        return next((each for each in configs if self.compile([each], lambda _: None)[0]), configs[0])
+
     def _reset(self) -> None:
         for restore in self._fed_back:
             restore()
@@ -213,15 +217,14 @@ def _disk_key(tuner: Autotuner, key: Key, configs: Sequence[Config], named: dict
     machine = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.get_num_threads()
     hashed = fingerprint((function, constants, *(tuple(config.kwargs.values()) for config in configs)))
     options = [(list(each.kwargs), each.num_warps, each.num_stages, each.num_ctas, each.maxnreg) for each in configs]
-    checks = [os.environ.get(name) for name in ("RUTILE_CHECK", "TRITON_INTERPRET")]
-    return f"autotune {_rutile.describe_executor(device)} {checks} {machine} {hashed} {options} {key} {sizes}"
+    return f"autotune {_rutile.describe_executor(device)} {machine} {hashed} {options} {key} {sizes}"
 
 
 def recall(
     tuner: Autotuner, key: Key, configs: Sequence[Config], bench: Callable[[], object], named: Any = None
 ) -> bool:
     """See `Autotuner.check_disk_cache`."""
-    if not _is_plain(key):
+    if not _is_plain(key) or _rutile.is_checking():
         bench()
         return False
     name = _disk_key(tuner, key, configs, named or tuner.nargs or {})
@@ -243,9 +246,10 @@ def _choose(tuner: Autotuner, key: Key, args: tuple[Any, ...], kwargs: dict[str,
     if unknown := {*tuner.reset_to_zero, *tuner.restore_value} - {*tuner.arg_names}:
         raise ValueError(f"{tuner.base_fn.__name__} has no parameter {', '.join(sorted(unknown))} to reset or restore")
     trials.named = dict.fromkeys([*tuner.reset_to_zero, *tuner.restore_value]) | trials.named
-    if trials.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
-        # Nothing can be timed while a CUDA graph is captured, so this choice is not kept.
-        return next(iter(trials.compile(configs, lambda _: None)[0]), configs[0])
+    # Nothing can be timed while a CUDA graph is captured, and the checker's times say nothing of a kernel's own.
+    is_capturing = trials.device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+    if is_capturing or (_rutile.is_checking() and not trials.is_users):
+        return trials.first_fit(configs)
     bench, recalled = partial(trials.time, key, configs), False
     if tuner.cache_results or not (trials.is_users or any(config.pre_hook for config in configs)):
         overridden = type(tuner).check_disk_cache is not Autotuner.check_disk_cache
