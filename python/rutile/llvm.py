@@ -13,7 +13,11 @@ __all__: list[str] = []
 
 # llvmlite locks each call, but a target machine and the JIT must not be shared between sequences of calls.
 _lock = threading.Lock()
+# A child must not inherit the lock from a thread that it does not have.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 _library_numbers = itertools.count()
+# A JIT keeps some 9 KiB for each library that it has unloaded, until it goes itself with the last of them.
+_LIBRARIES_PER_JIT = 64
 
 _AMD = "amdgcn-amd-amdhsa"
 _ROCM_PROGRAMS = "/opt/rocm/llvm/bin"
@@ -31,8 +35,8 @@ def _machine(triple: str, cpu: str, features: str) -> llvm.TargetMachine:
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small")
 
 
-@functools.cache
-def _jit() -> llvm.LLJIT:
+@functools.lru_cache(maxsize=1)
+def _jit(generation: int) -> llvm.LLJIT:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.create_lljit_compiler(use_jit_link=True)
@@ -87,5 +91,7 @@ def load(image: bytes, symbols: list[str]) -> tuple[object, list[int]]:
     for symbol in symbols:
         builder.export_symbol(symbol)
     with _lock:
-        tracker = builder.link(_jit(), f"rutile{next(_library_numbers)}")
-    return _Library(tracker, _jit()), [tracker[symbol] for symbol in symbols]
+        number = next(_library_numbers)
+        jit = _jit(number // _LIBRARIES_PER_JIT)
+        tracker = builder.link(jit, f"rutile{number}")
+    return _Library(tracker, jit), [tracker[symbol] for symbol in symbols]
