@@ -4,6 +4,7 @@ The cost model leaves work as small as this to the library, so the tests choose 
 """
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -132,12 +133,44 @@ def test_a_product_may_replace_its_own_factor(own, randn):
     own(lambda x, weight: x.copy_(x @ weight + x), randn(6, 200), randn(200, 200), **CLOSE)
 
 
-@pytest.mark.parametrize("executor", ["cpu", "simulator", "simulator90"], indirect=True)
+@pytest.mark.parametrize(
+    "executor", ["cpu", "simulator", "simulator90", *["cuda"] * torch.cuda.is_available()], indirect=True
+)
 @pytest.mark.parametrize("place", range(4))
 def test_each_tile(fused, monkeypatch, randn, executor, place):
     take_tile(monkeypatch, place)
     arguments = [randn(*sizes, dtype=torch.half) for sizes in [(130, 72), (136, 72), (136,)]]
     assert not fused(lambda *given: F.linear(*given).relu(), *arguments, **TOLERANCE[torch.half]).library_calls
+
+
+@pytest.mark.parametrize("executor", ["simulator90", *["cuda"] * torch.cuda.is_available()], indirect=True)
+def test_factors_that_are_windows_or_nearly(own, randn):
+    def fn(a, b):
+        return a[:, :40] @ b[:40, :23], a.T @ b, a[1:, 8:24] @ b[:16], a[:, 3:19] @ b[:16]
+
+    own(fn, randn(70, 48, dtype=torch.half), randn(70, 40, dtype=torch.half), **TOLERANCE[torch.half])
+
+
+@pytest.mark.parametrize("executor", ["simulator", *["cuda"] * torch.cuda.is_available()], indirect=True)
+@pytest.mark.parametrize("precision", ["highest", "high"])
+def test_a_gpu_rounds_factors_only_if_it_may(monkeypatch, request, device, precision):
+    take_tile(monkeypatch, 0)
+    request.addfinalizer(partial(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision()))
+    torch.set_float32_matmul_precision(precision)
+    a, b = torch.full((16, 16), 1 + 2**-20, device=device), torch.eye(16, device=device)
+    assert torch.equal(torch.compile(torch.mm, backend="rutile")(a, b), a) == (precision == "highest")
+
+
+@pytest.mark.parametrize("executor", ["simulator", "simulator90", *["cuda"] * torch.cuda.is_available()], indirect=True)
+def test_attention_and_convolutions_on_a_gpu(own, randn, device):
+    def fn(query, key, visible, image, weight):
+        attended = attention(query, key, key, visible), attention(key, key, key, is_causal=True)
+        return *attended, F.conv2d(image, weight, padding=1).relu()
+
+    sizes = (1, 2, 20, 16), (1, 2, 70, 16), (1, 16, 5, 6), (24, 16, 3, 3)
+    query, key, image, weight = (randn(*it, dtype=torch.half) for it in sizes)
+    visible = (torch.rand(20, 70, device=device) < 0.8) & (torch.arange(70, device=device) < 60)
+    own(fn, query, key, visible, image, weight, rtol=5e-3, atol=5e-2)
 
 
 def heads(count, length, width=16, dtype=torch.float32):
@@ -272,6 +305,22 @@ def test_max_autotune_measures_once(monkeypatch, native, plans, dynamic):
         assert not plans[-1].library_calls
     assert len(measured) == 1
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_max_autotune_times_convolutions_and_attention(monkeypatch, native):
+    counts, fastest = [], tuning._fastest
+    monkeypatch.setattr(tuning, "_fastest", lambda node, plans: counts.append(len(plans)) or fastest(node, plans))
+
+    def fn(x, weight, visible):
+        x = F.conv2d(x, weight)
+        return attention(x, x, x, visible)
+
+    given = torch.randn(1, 2, 9, 10), torch.randn(3, 2, 2, 3), torch.rand(8, 8) < 0.8
+    given = [tensor.to(native) for tensor in given]
+    compiled = torch.compile(fn, backend="rutile", mode="max-autotune-no-cudagraphs")
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        torch.testing.assert_close(compiled(*given), fn(*given), rtol=1e-3, atol=1e-3)
+    assert len(counts) == 2 and min(counts) >= 2
 
 
 def test_frozen_weights_are_folded_until_they_change(monkeypatch, native):

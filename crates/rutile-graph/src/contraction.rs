@@ -14,7 +14,12 @@ pub enum Form {
     Product(Precision),
     /// The axes are `[batch.., queries, width, keys, columns]`, of which the width and the keys are reduced. The
     /// operands are the query, the key, the value and perhaps a mask, which is a `Bool` or an `f32` to add.
-    Attention { scale: Scalar },
+    Attention {
+        scale: Scalar,
+        /// Whether the scores are computed transposed. On a processor no key is then packed, and no fold crosses a
+        /// vector's lanes.
+        turns_scores: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,4 +31,6 @@ pub struct Contraction {
     pub num_stages: u32,
     /// How many such contractions one kernel has room for.
     pub most_joined: usize,
+    /// Whether a factor had better be a window, where it can be.
+    pub loads_windows: bool,
 }

@@ -1,7 +1,7 @@
-"""A traced graph in; out, for `max-autotune`, whether the library or one of Rutile's tiles runs each matrix product.
+"""A traced graph in; out, for `max-autotune`, whether the library or one of Rutile's tiles runs each product.
 
-Each distinct product is compiled alone in every way, on several threads, and timed on random factors. The cache
-remembers the winner.
+Each distinct matrix product, convolution and attention is compiled alone in every way, on several threads, and
+timed on random operands. The cache remembers the winner.
 """
 
 import json
@@ -19,6 +19,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from rutile import _rutile
 from rutile._rutile import Plan
 from rutile.testing import do_bench
+from rutile.torch.attention import STAND_INS
 from rutile.torch.importer import Importer, product_settings
 from rutile.torch.settings import Settings
 from rutile.torch.surroundings import BUILD
@@ -29,6 +30,7 @@ Choice = int | None
 """The place of a tile among the target's, or `None` for the library."""
 
 _PRODUCTS = (aten.mm.default, aten.addmm.default, aten.bmm.default, aten.baddbmm.default)
+_TUNED = (*_PRODUCTS, aten.convolution.default, *STAND_INS)
 _CHOICES = (None, *range(5))
 _ROUNDS_ON_HOST = 7
 
@@ -36,7 +38,7 @@ _ROUNDS_ON_HOST = 7
 def choices(module: GraphModule, settings: Settings) -> dict[Node, Choice]:
     if not settings.autotune:
         return {}
-    names = {node: _name(node) for node in module.graph.nodes if node.target in _PRODUCTS and _can_run_alone(node)}
+    names = {node: _name(node) for node in module.graph.nodes if node.target in _TUNED and _can_run_alone(node)}
     examples = {name: node for node, name in names.items()}
     known = {name: json.loads(entry) for name in examples if (entry := _rutile.cache_read(name)) is not None}
     trials = {name: [_alone(node, it) for it in _CHOICES] for name, node in examples.items() if name not in known}
@@ -60,7 +62,8 @@ def _can_run_alone(node: Node) -> bool:
         if not isinstance(example, torch.Tensor) or example.layout != torch.strided:
             return False
         is_typical = all(_hints(example.shape)) and None not in _hints(example.stride())
-        return is_typical and example.is_floating_point() and example.device.type in ("cpu", "cuda")
+        is_real = example.is_floating_point() or example.dtype == torch.bool
+        return is_typical and is_real and example.device.type in ("cpu", "cuda")
 
     return all(is_known(other.meta.get("val")) for other in (node, *node.all_input_nodes))
 
@@ -110,6 +113,7 @@ def _compiles(plan: Plan) -> bool:
 
 
 def _random_like(example: torch.Tensor) -> torch.Tensor:
+    """A mask comes out all true."""
     sizes, strides = _hints(example.shape), _hints(example.stride())
     span = 1 + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
     memory = torch.randn(span, device=example.device, generator=torch.Generator(example.device))

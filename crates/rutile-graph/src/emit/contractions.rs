@@ -2,11 +2,16 @@
 //!
 //! Each tile here has two of the domain's axes, so its expressions are emitted with only those in sight.
 
-use rutile_ir::{Access, Axis, BinaryOp, Comparison, DType, MathFn, Op, Precision, Scalar, ValueId, Values};
+use rutile_ir::{
+    Access, Axis, BinaryOp, Comparison, DType, MathFn, Op, Padding, Precision, Scalar, ValueId, Values, Window,
+};
 
+use super::indices::width;
 use super::{AxisSet, Emitter, Scope};
-use crate::body::{Guard, Kind, NodeId};
+use crate::Expr;
+use crate::body::{Guard, Kind, Load, NodeId};
 use crate::contraction::{Contraction, Form};
+use crate::expr::VarId;
 use crate::tensor::Lanewise;
 
 /// For each query, the greatest score so far, the sum of the weights and the weighted sum of the values. The last two
@@ -35,9 +40,10 @@ impl Emitter<'_> {
             (Form::Product(precision), &[rows, depth, columns]) => {
                 self.products(&operands, [rows, depth, columns], precision)
             }
-            (Form::Attention { scale }, &[queries, width, keys, columns]) => {
-                operands.iter().map(|it| self.attention(it, [queries, width, keys, columns], scale)).collect()
-            }
+            (Form::Attention { scale, turns_scores }, &[queries, width, keys, columns]) => operands
+                .iter()
+                .map(|it| self.attention(it, [queries, width, keys, columns], scale, turns_scores))
+                .collect(),
             _ => unreachable!("a contraction's tile has the axes of its form"),
         };
         self.in_sight = !self.reduced;
@@ -78,10 +84,40 @@ impl Emitter<'_> {
                 return this.builder.select(mask, this.value(node), zero);
             };
             guard.extend(load.guard.iter().cloned());
+            if let Some(tile) = guard.is_empty().then(|| this.window(load, axes)).flatten() {
+                return tile;
+            }
             let (pointer, mask) =
                 (this.pointer(this.parameters[load.buffer], &load.address), this.mask(both(axes), &guard));
             this.builder.load(pointer, mask, None, Access::PLAIN)
         })
+    }
+
+    /// Loads a tile of a whole matrix as a window, if the matrix lies as a window's tensor must.
+    fn window(&mut self, load: &Load<usize>, axes: [usize; 2]) -> Option<ValueId> {
+        self.program.contraction()?.loads_windows.then_some(())?;
+        let (base, varying) = (self.parameters[load.buffer], load.address.by_variables().1);
+        let stride = |axis: usize| {
+            let lane = Expr::var(VarId::Lane(axis), &i64::from(self.extents[axis]).into());
+            varying.iter().find(|(factors, _)| factors.len() == 1 && lane.as_atom() == factors.first()).map(|it| &it.1)
+        };
+        let is_turned = stride(axes[0])?.is(1);
+        let [outer, inner] = if is_turned { [axes[1], axes[0]] } else { axes };
+        let (pitch, extents) = (stride(outer)?.clone(), [outer, inner].map(|axis| &self.program.axes[axis].extent));
+        let [row, column] = [outer, inner].map(|axis| &self.program.axes[axis].extent - &self.inside[axis] - 1);
+        let bytes = u64::from(self.builder.ty(base).element.pointee()?.bytes());
+        let is_aligned = self.builder.function().params[load.buffer].facts.multiple_of >= Window::ALIGNMENT
+            && (pitch.content() * bytes).is_multiple_of(Window::ALIGNMENT.into());
+        let is_whole = load.address == &row * &pitch + &column && extents[1].is_at_most(&pitch);
+        (is_aligned && is_whole && width(&[&row, &column, &pitch]) == DType::I32).then_some(())?;
+
+        let start = |axis: usize| Expr::var(VarId::Block(axis), &self.counts[axis]) * i64::from(self.extents[axis]);
+        let offsets = [outer, inner].map(start).iter().map(|start| self.integer(start, DType::I32)).collect();
+        let extents = extents.iter().map(|extent| self.integer(extent, DType::I32)).collect();
+        let window =
+            Window { base, extents, strides: Values::from_slice(&[self.integer(&pitch, DType::I64)]), offsets };
+        let tile = self.builder.load_window(window, &[outer, inner].map(|axis| self.extents[axis]), Padding::Zero);
+        Some(if is_turned { self.turned(tile) } else { tile })
     }
 
     /// Runs `body` on each block of the reduced axes.
@@ -104,22 +140,27 @@ impl Emitter<'_> {
         self.builder.permute(tile, &[Axis(1), Axis(0)])
     }
 
-    /// One pass over the keys, which rescales its sums whenever it meets a greater score. The scores are computed
-    /// transposed, so that no key is packed and no fold crosses a vector's lanes.
-    fn attention(&mut self, operands: &[NodeId], axes: [usize; 4], scale: Scalar) -> ValueId {
+    /// One pass over the keys, which rescales its sums whenever it meets a greater score.
+    fn attention(&mut self, operands: &[NodeId], axes: [usize; 4], scale: Scalar, turns_scores: bool) -> ValueId {
         let [queries, width, keys, columns] = axes;
         let [height, _, length, breadth] = axes.map(|axis| self.extents[axis]);
         let query = self.factor(operands[0], [queries, width]);
-        let query = self.turned(query);
+        let query = if turns_scores { self.turned(query) } else { query };
         let initial = [(f64::NEG_INFINITY, 1), (0.0, 1), (0.0, breadth)];
         let initial = initial.map(|(value, extent)| self.filled(value, &[height, extent]));
         let last = self.each_block(&initial, |this, before| {
             let (visible, bias) = this.visibility(operands.get(3).copied(), [queries, keys]);
             let step = |this: &mut Self| {
                 let key = this.factor(operands[1], [width, keys]);
-                let (key, zero) = (this.turned(key), this.filled(0.0, &[length, height]));
-                let scores = this.builder.dot(key, query, zero, Precision::Ieee);
-                let (scores, scale) = (this.turned(scores), this.builder.constant(scale));
+                let scores = if turns_scores {
+                    let (key, zero) = (this.turned(key), this.filled(0.0, &[length, height]));
+                    let scores = this.builder.dot(key, query, zero, Precision::Ieee);
+                    this.turned(scores)
+                } else {
+                    let zero = this.filled(0.0, &[height, length]);
+                    this.builder.dot(query, key, zero, Precision::Ieee)
+                };
+                let scale = this.builder.constant(scale);
                 let mut scores = this.builder.mul(scores, scale);
                 scores = bias.map_or(scores, |bias| this.builder.add(scores, bias));
                 if let Some(visible) = visible {

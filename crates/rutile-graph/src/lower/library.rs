@@ -118,7 +118,7 @@ fn separate_bias<'a>(site: &Site<'a>) -> Or<Formula<'a>> {
 }
 
 /// If attention's mask is proved to be causal or to hide nothing, whether it is causal.
-fn needless_mask(site: &Site) -> Option<bool> {
+pub fn needless_mask(site: &Site) -> Option<bool> {
     let (query, key, mask) = (site.typed(0).ok()?.1, site.typed(KEY).ok()?.1, site.tensor(MASK).ok()?);
     let [rows, columns] = [query, key].map(|ty| ty.sizes.iter().rev().nth(1).cloned());
     let sizes = [&site.sizes()[..site.sizes().len().checked_sub(2)?], &[rows?, columns?]].concat();

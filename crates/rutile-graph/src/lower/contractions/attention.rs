@@ -1,10 +1,10 @@
 //! `scaled_dot_product_attention` without dropout.
 
-use rutile_ir::DType;
+use rutile_ir::{DType, Target};
 
-use super::Attempt;
+use super::{Attempt, SLOWER};
 use crate::lower::Passed;
-use crate::lower::library::{IS_CAUSAL, KEY, MASK, VALUE, visibility};
+use crate::lower::library::{IS_CAUSAL, KEY, MASK, VALUE, needless_mask, visibility};
 use crate::lower::site::{Or, Refusal, Site};
 use crate::tensor::Formula;
 use crate::{Expr, Size};
@@ -24,6 +24,8 @@ pub fn attention<'a>(attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
     let is_narrow = |size: &Size| size.as_constant().is_some_and(|size| (2..=WIDEST).contains(&size));
     Refusal::FORM.unless(is_narrow(&width) && is_narrow(columns) && site.number(DROPOUT)? == 0.0)?;
     Refusal::FORM.unless(!queries.is(1) && !(site.is_given(MASK) && site.flag(IS_CAUSAL)?))?;
+    // A mask that was timed as data may prove needless, and a GPU's library is then at its best.
+    SLOWER.unless(matches!(attempt.target, Target::Cpu(_)) || needless_mask(site).is_none())?;
     let scale = site.optional(SCALE, Site::number)?.unwrap_or((width.hint() as f64).sqrt().recip());
 
     let sizes = [batch, &[queries.clone(), width, keys, columns.clone()]].concat();

@@ -1,13 +1,13 @@
-//! Convolutions on a processor, with channels innermost.
+//! Convolutions, with channels innermost.
 //!
 //! A row of the left factor is then the channels of one pixel, which the product reads where they lie, once for each
 //! tap of the window. With one channel in each group there is nothing to multiply as matrices, and vectors run along
 //! the channels.
 
-use rutile_ir::{BinaryOp, Target};
+use rutile_ir::BinaryOp;
 
+use super::Attempt;
 use super::tiles::{Packing, Problem};
-use super::{Attempt, SLOWER};
 use crate::lower::rules::padded;
 use crate::lower::site::{Or, Refusal, Site};
 use crate::tensor::Formula;
@@ -55,7 +55,7 @@ struct Convolution<'a> {
 
 pub fn convolution<'a>(attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
     let (input, weight, site) = (attempt.operand(0)?, attempt.operand(WEIGHT)?, &attempt.site);
-    SLOWER.unless(matches!(attempt.target, Target::Cpu(_)) && !site.flag(TRANSPOSED)?)?;
+    Refusal::FORM.unless(!site.flag(TRANSPOSED)?)?;
     let extents: Option<Vec<i64>> = weight.sizes().iter().map(Size::as_constant).collect();
     let Some([filters, channels, window @ ..]) = extents.as_deref() else { return Err(Refusal::FORM) };
     Refusal::FORM.unless(!window.is_empty() && input.rank() == weight.rank() && input.rank() == site.sizes().len())?;

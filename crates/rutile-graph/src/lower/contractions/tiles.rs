@@ -85,7 +85,9 @@ const LIBRARY_WINS_FROM: i64 = 512;
 
 /// Rows, depth, columns, warps and stages, for factors of 16 bits. Those of 32 take half the depth.
 const GPU_TILES: [[u32; 5]; 5] =
-    [[128, 256, 64, 8, 3], [128, 128, 64, 8, 4], [64, 128, 64, 4, 4], [64, 64, 64, 4, 4], [16, 64, 128, 4, 4]];
+    [[128, 64, 256, 8, 3], [128, 64, 128, 8, 4], [64, 64, 128, 4, 4], [64, 64, 64, 4, 4], [16, 128, 64, 4, 4]];
+/// Queries, keys, warps and stages.
+const GPU_ATTENTION_TILES: [[u32; 4]; 3] = [[64, 64, 4, 2], [128, 64, 8, 3], [64, 32, 4, 2]];
 /// The least extent of a tensor core's operand.
 const GPU_LEAST_BLOCK: u32 = 16;
 
@@ -197,7 +199,7 @@ impl Attempt<'_> {
         }
     }
 
-    /// Refuses work that memory bounds, unless there is enough of it on a processor.
+    /// Refuses work that memory bounds, unless there is enough of it to repay a kernel.
     pub fn repays_streaming(&self, work: &Size) -> Or<()> {
         SLOWER.unless(self.chosen.map_or(work.hint() >= LEAST_STREAMED, |place| place == 0))
     }
@@ -215,7 +217,8 @@ impl Attempt<'_> {
         };
         let ones = |sizes: &[Size]| vec![1; sizes.len()];
         let blocks = [ones(&problem.batch), vec![rows], ones(&problem.taps), vec![depth, columns]].concat().into();
-        Ok((Contraction { form, blocks, num_warps, num_stages, most_joined }, is_swapped))
+        let loads_windows = matches!(self.target, Target::Gpu(gpu) if gpu.copies_windows());
+        Ok((Contraction { form, blocks, num_warps, num_stages, most_joined, loads_windows }, is_swapped))
     }
 
     fn cpu_tile(&self, cpu: &CpuTarget, problem: &Problem) -> Or<Estimate> {
@@ -255,13 +258,26 @@ impl Attempt<'_> {
     }
 
     /// The tile of attention over `[batch.., queries, width, keys, columns]`, of which the width and the columns are
-    /// constant. A vector holds the scores of one key for several queries.
+    /// constant.
     pub fn tile_attention(&self, sizes: &[Size], scale: f64) -> Or<Contraction> {
-        let (Target::Cpu(cpu), [batch @ .., queries, width, keys, columns]) = (self.target, sizes) else {
-            return Err(SLOWER);
+        let [batch @ .., queries, width, keys, columns] = sizes else { return Err(SLOWER) };
+        let [height, length, num_warps, num_stages] = match self.target {
+            Target::Cpu(cpu) => {
+                let work = layout::hinted_count(&[batch, &[queries.clone(), keys.clone(), width + columns]].concat());
+                let length = keys.as_constant().map_or(OPEN_DEPTH, |_| even_block(typical(keys), OPEN_DEPTH, 2));
+                [self.cpu_queries(cpu, &Size::product(batch), queries, work)?, length, 4, 1]
+            }
+            Target::Gpu(_) => self.chosen.and_then(|place| GPU_ATTENTION_TILES.get(place).copied()).ok_or(SLOWER)?,
         };
-        let (processor, count) = (self.processor(cpu), typical(queries));
-        let heads = u64::from(typical(&Size::product(batch)));
+        let blocks = [&vec![1; batch.len()], &[height, typical(width), length, typical(columns)][..]].concat().into();
+        let (scale, turns_scores) = (Scalar::float(DType::F32, scale), matches!(self.target, Target::Cpu(_)));
+        let form = Form::Attention { scale, turns_scores };
+        Ok(Contraction { form, blocks, num_warps, num_stages, most_joined: 1, loads_windows: false })
+    }
+
+    /// The queries of one program. A vector holds their scores for one key.
+    fn cpu_queries(&self, cpu: &CpuTarget, heads: &Size, queries: &Size, work: i64) -> Or<u32> {
+        let (processor, count, heads) = (self.processor(cpu), typical(queries), u64::from(typical(heads)));
         let useful = |vectors: u32| {
             let each = f64::from(vectors) + if vectors < processor.panel { NARROW_PANEL } else { 0.0 } + FETCH;
             let time = processor.time(heads * u64::from(count.div_ceil(vectors * processor.lanes)), each);
@@ -273,15 +289,10 @@ impl Attempt<'_> {
             None => processor.panel,
         };
         if self.chosen != Some(0) {
-            let work = layout::hinted_count(&[batch, &[queries.clone(), keys.clone(), width + columns]].concat());
             self.has_a_chance(cpu, work)?;
             let least = MORE_PASSES * if self.library_is_slow(cpu) { AGAINST_SLOW } else { AGAINST_TUNED };
             SLOWER.unless(self.chosen.is_none() && useful(vectors) >= least)?;
         }
-        let keys = if keys.as_constant().is_some() { even_block(typical(keys), OPEN_DEPTH, 2) } else { OPEN_DEPTH };
-        let tile = [vectors * processor.lanes, typical(width), keys, typical(columns)];
-        let (form, blocks) =
-            (Form::Attention { scale: Scalar::float(DType::F32, scale) }, [&vec![1; batch.len()], &tile[..]].concat());
-        Ok(Contraction { form, blocks: blocks.into(), num_warps: 4, num_stages: 1, most_joined: 1 })
+        Ok(vectors * processor.lanes)
     }
 }
