@@ -31,7 +31,8 @@ def test_products_skip_python(check, native, dispatched, dynamic):
         for n in (4, 5)
     ]
     assert len(check(fn, *given[0], then=given[1:], dynamic=dynamic).library_calls) >= 5
-    assert not dispatched
+    # Newer versions of PyTorch replace some of their own kernels from Python.
+    assert all(f"aten/{product.__name__}/{native.type.upper()}" in torch.library._impls for product in dispatched)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

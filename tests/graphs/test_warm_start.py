@@ -98,14 +98,15 @@ def test_a_graph_is_traced_once(traces, native, name, dynamic):
         assert traces(fn, *(torch.randn(4, 4, device=native) for _ in range(2)), dynamic=dynamic, **options) == is_first
 
 
-def test_other_weights_share_an_entry(traces):
+@pytest.mark.parametrize("freeze", [False, True], ids=["plain", "frozen"])
+def test_other_weights_share_an_entry(traces, freeze):
     def model():
         return nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.ReLU()).eval()
 
     x, first, second = torch.randn(3, 4), model(), model()
     with torch.no_grad():
-        assert traces(lambda x: first(x), x)
-        assert not traces(lambda x: second(x), x)
+        assert traces(lambda x: first(x), x, options={"freeze": freeze})
+        assert not traces(lambda x: second(x), x, options={"freeze": freeze})
 
 
 def test_a_second_process_traces_nothing():

@@ -10,10 +10,11 @@ from torch._dynamo.utils import flatten_graph_inputs
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch.fx import GraphModule
 
-from rutile.torch import attention, triton_kernels, tuning, user_kernels, versions, warm
+from rutile.torch import attention, background, triton_kernels, tuning, user_kernels, versions, warm
 from rutile.torch.decompositions import DECOMPOSITIONS
 from rutile.torch.freezing import Freezer
-from rutile.torch.importer import Compiler, Importer
+from rutile.torch.importer import Importer
+from rutile.torch.observers import Observer
 from rutile.torch.partition import partition
 from rutile.torch.settings import Settings, parse
 
@@ -38,7 +39,12 @@ class CompiledGraph:
         self._gpu = next((gpu.index for gpu in imported.host.gpus()), None)
         self._boxed_call = True
 
-    def __call__(self, inputs: list[Any]) -> list[Any]:
+    def start_compiling(self) -> None:
+        """A frozen graph has another plan, which needs its inputs."""
+        if self._freezer is None:
+            background.start(self.plan)
+
+    def __call__(self, inputs: list[Any], observer: Observer | None = None) -> list[Any]:
         plan = self.plan if self._freezer is None else self._freezer.plan_for(inputs)
         if torch._C._is_any_autocast_enabled() or (self._gpu is not None and self._gpu != torch._C._cuda_getDevice()):
             with ExitStack() as stack:
@@ -46,8 +52,8 @@ class CompiledGraph:
                 stack.enter_context(torch._C._DisableAutocast())
                 if self._gpu is not None:
                     stack.enter_context(torch.cuda.device(self._gpu))
-                return plan.run(inputs)
-        return plan.run(inputs)
+                return plan.run(inputs, observer)
+        return plan.run(inputs, observer)
 
 
 def compile_graph(
@@ -73,7 +79,9 @@ def capture(
     return warm.load_or_trace(module, example_inputs, settings, trace, compile_traced)
 
 
-def _trace(module: GraphModule, example_inputs: Sequence[Any], compile_forward: Compiler) -> Callable[..., Any]:
+def _trace(
+    module: GraphModule, example_inputs: Sequence[Any], compile_forward: Callable[..., Any]
+) -> Callable[..., Any]:
     """Has AOTAutograd make the graph functional, and split off its derivative if one is needed."""
 
     def compile_backward(gm: GraphModule, example_inputs: Sequence[Any]) -> Any:
@@ -93,7 +101,11 @@ def _trace(module: GraphModule, example_inputs: Sequence[Any], compile_forward: 
         keep_inference_input_mutations=True,
     )
     attention.keep_whole(module)
-    with versions.linalg_checks_kept(), versions.triton_launches_offered_to(triton_kernels.launch):
+    with (
+        background.shown("tracing"),
+        versions.linalg_checks_kept(),
+        versions.triton_launches_offered_to(triton_kernels.launch),
+    ):
         if any(isinstance(example, list | tuple | dict) for example in example_inputs):
             return flatten_graph_inputs(module, example_inputs, trace)
         return trace(module, example_inputs)

@@ -23,10 +23,10 @@ from torch._inductor.output_code import OutputCode
 from torch._ops import HigherOrderOperator, OpOverload
 from torch._subclasses import FakeTensor
 
-from rutile.torch import background
 from rutile.torch.importer import Compiler
 
 _KEY = "rutile"
+_COMPILE_STAGE = "aot_stage2_compile"
 _LISTINGS = ("aot_joint_graph_str", "aot_forward_graph_str", "aot_backward_graph_str", "min_cut_info_str")
 
 
@@ -44,7 +44,7 @@ class Code(OutputCode):
 
     def post_compile(self, *_: Any, **__: Any) -> None:
         if self._is_forward:
-            background.start(self._compiled.plan)
+            self._compiled.start_compiling()
 
 
 class Recorder:
@@ -68,7 +68,7 @@ class Recorder:
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Dynamo compiles on one thread at a time, but another may be in Inductor's backward, and is let through."""
-        thread, compile_stage, save = threading.get_ident(), aot_autograd.aot_stage2_compile, AOTAutogradCache.save
+        thread, compile_stage, save = threading.get_ident(), vars(aot_autograd)[_COMPILE_STAGE], AOTAutogradCache.save
 
         def note_state(state: Any, *args: Any, **kwargs: Any) -> Any:
             if self._state is None and threading.get_ident() == thread:
@@ -83,7 +83,7 @@ class Recorder:
 
         with (
             torch._functorch.config.patch(bundled_autograd_cache=True, force_non_lazy_backward_lowering=True),
-            mock.patch.object(aot_autograd, "aot_stage2_compile", note_state),
+            mock.patch.object(aot_autograd, _COMPILE_STAGE, note_state),
             mock.patch.object(AOTAutogradCache, "save", staticmethod(note_record)),
         ):
             try:

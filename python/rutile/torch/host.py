@@ -62,10 +62,9 @@ class Host:
         fixed = {parameter.name: argument for parameter, argument in keywords if not _is_default(parameter, argument)}
         return partial(callee, **fixed) if fixed else callee, count
 
-    @staticmethod
-    def is_stock(name: str) -> bool:
+    def is_stock(self, name: str, device: int) -> bool:
         """Whether no library has replaced this operator's kernel, as those that want repeatable products do."""
-        return all(f"aten/{name.split('.')[1]}/{key}" not in torch.library._impls for key in ("CPU", "CUDA"))
+        return f"aten/{name.split('.')[1]}/{self.devices[device].type.upper()}" not in torch.library._impls
 
     @staticmethod
     def copy(tensor: torch.Tensor, dtype: torch.dtype | None, strides: list[int]) -> torch.Tensor:

@@ -105,8 +105,10 @@ def _configuration() -> Iterator[object]:
     tracing: Any = torch._functorch.config
     others: tuple[Any, ...] = (torch._dynamo.config, torch._inductor.config, torch.fx.experimental._config)
     for config in (tracing, torch.compiler.config, *others):
-        # A name that is kept for another warns when it is read.
-        for name in (name for name, entry in config._config.items() if entry.alias is None):
+        # The names that are left over from earlier versions do nothing, and warn when they are read.
+        for name in (
+            name for name, entry in config._config.items() if not (entry.alias or getattr(entry, "deprecated", False))
+        ):
             value = getattr(config, name)
             if config is tracing and callable(value):
                 raise Unhashable(f"torch._functorch.config.{name} is a function")

@@ -17,7 +17,7 @@ import torch
 from torch.fx import GraphModule
 
 from rutile._rutile import cache_directory, cache_read, cache_write
-from rutile.torch import background, entries, guards
+from rutile.torch import entries, guards
 from rutile.torch.fingerprint import fingerprint
 from rutile.torch.importer import Compiler
 from rutile.torch.settings import Settings
@@ -36,7 +36,7 @@ def load_or_trace(
 ) -> Callable[..., Any]:
     compiler = _starting_the_first(compiler)
     try:
-        _refuse_special_callers(settings)
+        _refuse_special_callers()
         _refuse_shared_directory()
         key = fingerprint(module, example_inputs, settings)
     except Unhashable as reason:
@@ -69,14 +69,12 @@ def load_or_trace(
     return compiled
 
 
-def _refuse_special_callers(settings: Settings) -> None:
+def _refuse_special_callers() -> None:
     context = torch._guards.TracingContext.try_get()
     if context is None or context.fake_mode is None or context.fake_mode.shape_env is None:
         raise Unhashable("the graph is not Dynamo's")
     if context.fakify_first_call or context.ddp_optimizer_ctx is not None:
         raise Unhashable("the graph is one bucket of a distributed model")
-    if settings.freeze:
-        raise Unhashable("the values of frozen weights are part of the graph")
     if torch.compiler.config.force_disable_caches or torch._functorch.config.force_autograd_cache:
         raise Unhashable("PyTorch's settings forbid it")
 
@@ -109,10 +107,9 @@ def _starting_the_first(compiler: Compiler) -> Compiler:
     def compile_and_start(module: GraphModule, example_inputs: Sequence[Any]) -> Any:
         nonlocal started
         compiled: Any = compiler(module, example_inputs)
-        # A frozen graph has another plan, which needs its inputs.
-        if not started and not compiled.settings.freeze:
+        if not started:
             started = True
-            background.start(compiled.plan)
+            compiled.start_compiling()
         return compiled
 
     return compile_and_start

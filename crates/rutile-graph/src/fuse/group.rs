@@ -107,8 +107,10 @@ impl<'a> Group<'a> {
 
     /// Why a later group that reads this one is a kernel of its own.
     pub fn why_apart(&self, reader: &Group<'a>) -> &'static str {
+        let is_own = |tensor: TensorId| self.stages().any(|stage| stage.tensor == tensor);
+        let is_factor = reader.leader().is_some_and(|leader| leader.reads().any(is_own));
         match reader.join(&self.stages().collect::<Vec<_>>()) {
-            _ if reader.leader().is_some() => "a product reads its factors many times, so they are stored first",
+            _ if is_factor => "a product reads its factors many times, so they are stored first",
             Ok(_) => "another kernel needed its result first",
             Err(reason) => self.join(&reader.stages().collect::<Vec<_>>()).err().unwrap_or(reason),
         }

@@ -167,8 +167,8 @@ impl Framework for PyTorch<'_> {
         object(|| callee.python.call1(self.py, tuple(self.py, arguments)?))
     }
 
-    fn is_stock(&self, operator: &Operator) -> Result<bool> {
-        python(|| self.host.host.call_method1(self.py, "is_stock", (&operator.0,))?.extract(self.py))
+    fn is_stock(&self, operator: &Operator, device: DeviceId) -> Result<bool> {
+        python(|| self.host.host.call_method1(self.py, "is_stock", (&operator.0, device.0))?.extract(self.py))
     }
 
     unsafe fn multiply(&self, product: Product, place: Place, tensors: &[(&Object, Option<Strided>)]) -> Result<bool> {

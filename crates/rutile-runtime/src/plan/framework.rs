@@ -66,7 +66,7 @@ pub trait Framework {
     fn bind(&self, operator: &Operator, arguments: &[Option<&Self::Object>]) -> Result<(Self::Object, usize)>;
     fn call(&self, callee: &Self::Object, arguments: &[Self::Object]) -> Result<Self::Object>;
     /// Whether a product is still the framework's own, so that [`Framework::multiply`] may stand in for its call.
-    fn is_stock(&self, operator: &Operator) -> Result<bool>;
+    fn is_stock(&self, operator: &Operator, device: DeviceId) -> Result<bool>;
     /// Writes the product of the other tensors to the first. Gives false if only a call can do it, or say what failed.
     ///
     /// # Safety

@@ -118,8 +118,9 @@ impl<'a, F: Framework> Preparer<'a, F> {
 
     fn shortcut(&self, call: &Call) -> Result<Option<Box<Shortcut<F::Object>>>> {
         let Some((product, operands, allocation)) = as_product(call) else { return Ok(None) };
+        let is_stock = self.framework.is_stock(&call.operator, allocation.device)?;
         let shortcut = Shortcut { product, operands, result: self.buffer(allocation)? };
-        Ok(self.framework.is_stock(&call.operator)?.then(|| shortcut.into()))
+        Ok(is_stock.then(|| shortcut.into()))
     }
 
     pub fn template(&self, argument: &Argument<Operand>) -> Result<Template<F::Object>> {
