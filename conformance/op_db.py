@@ -4,6 +4,7 @@ A case is an operator, a dtype and a direction, with several samples in one grap
 not counted. A failure is `wrong` if it gave a result, and an `error` if it raised.
 """
 
+import gc
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -163,6 +164,8 @@ def outcome(op: OpInfo, dtype: torch.dtype, backward: bool, device: str) -> tupl
 def run(shard: Shard) -> None:
     warnings.simplefilter("ignore")
     known = dict(cases(shard.device))
+    # The database is large, and each compilation collects garbage.
+    gc.freeze()
     for name in shard.choose(known):
         shard.begin(name)
         shard.end(name, *outcome(*known[name], shard.device))

@@ -105,6 +105,36 @@ def test_neutral_arithmetic_is_still_done(fused, device):
     fused(fn, special(device), rtol=0, atol=0)
 
 
+def test_clamping_keeps_the_sign_of_zero(fused, device):
+    fused(lambda x: [1 / y for y in (x.relu(), F.relu6(x), x.clamp(max=0), x.clamp(-1, -0.0))], special(device))
+
+
+def test_bounds_that_are_nan(check, native):
+    check(lambda x: (x.clamp(min=NAN), x.clamp(max=NAN), x.clamp(0, NAN), x.clamp_min(NAN)), special(native))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_rarer_functions(fused, device, dtype):
+    def fn(x, y):
+        unary = ("asinh", "acosh", "atanh", "erfinv", "lgamma", "signbit", "angle", "hardshrink")
+        binary = ("copysign", "nextafter", "fmax", "fmin", "hypot", "logaddexp2")
+        return (
+            {name: getattr(y, name)() for name in unary},
+            {name: getattr(x, name)(y) for name in binary},
+            (
+                torch.special.entr(y),
+                y.fmod(0.3),
+                *y.cummax(0),
+                *x.cummin(0),
+                x[:, :8].float().trace(),
+                torch.isin(x, y[:5]),
+            ),
+        )
+
+    y = torch.cat([special(device, dtype), torch.rand(20, device=device).to(dtype)])
+    fused(fn, y[:20, None].expand(-1, len(y)).contiguous(), y)
+
+
 @pytest.mark.parametrize("shape", [(3, 5, 7), (2, 1, 1100), (600, 3, 2)], ids=str)
 def test_reductions(fused, device, shape):
     def fn(x):
@@ -200,8 +230,9 @@ def test_lookups(fused, device):
         (lambda x, at: x.index_select(0, at), [4, -1]),
         (lambda x, at: x.gather(0, at[:, None]), [4, -1]),
         (lambda x, at: 7 // at, [0]),
+        (lambda x, at: F.cross_entropy(x.t()[:2], at), [4, -1]),
     ],
-    ids=["embedding", "index", "index_select", "gather", "division"],
+    ids=["embedding", "index", "index_select", "gather", "division", "class"],
 )
 def test_bad_data_raises_what_eager_mode_does(executor, device, fn, bad):
     if executor == "cuda":
@@ -249,7 +280,7 @@ def test_matrix_products(fused, device):
     fused(fn, torch.randn(2, 3, 4, device=device), torch.randn(5, 4, device=device), torch.randn(5, device=device))
 
 
-def test_decompositions(fused, device):
+def test_composites(fused, device):
     def fn(x, y, image, classes):
         unary = ("frac", "isneginf", "isposinf", "logit", "sinc", "count_nonzero", "nansum")
         losses = (F.binary_cross_entropy_with_logits, F.huber_loss, F.mse_loss, F.smooth_l1_loss)

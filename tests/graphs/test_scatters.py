@@ -145,8 +145,9 @@ def test_a_base_that_is_still_needed_is_left_alone(fused, device):
         (lambda x, at: x.index_put_((at,), x.new_ones(3), True), [4]),
         (lambda x, at: x.scatter_(0, at[:, None], 1.0), [4, -1]),
         (lambda x, at: x.index_copy_(0, at, x.new_ones(2, 3)), [4, -1]),
+        (lambda x, at: x.index_add_(0, at, x.new_ones(2, 3)), [4]),
     ],
-    ids=["index_put", "accumulate", "scatter", "index_copy"],
+    ids=["index_put", "accumulate", "scatter", "index_copy", "index_add"],
 )
 def test_a_bad_index_raises_and_writes_nothing_outside(executor, fn, bad):
     if executor == "cuda":
@@ -181,6 +182,20 @@ def test_searches(fused, device, length):
     fused(fn, x, rows.sort().values)
 
 
+def test_a_search_of_rows_of_one(fused, device):
+    fused(lambda rows, x: torch.searchsorted(rows.exp(), x + 1), *torch.randn(2, 9, 1, device=device))
+
+
+def test_a_write_waits_for_kernels_that_read_a_view_of_its_input(check, native):
+    def fn(x, *others):
+        seen = x.int().cumsum(0).flip(0).cumsum(0).flip(0) + x.view(torch.int32)
+        for tensor in (x, *others):
+            tensor.copy_(tensor.flip(0))
+        return seen
+
+    check(fn, *(torch.randn(8, device=native) for _ in range(5)))
+
+
 def test_deterministic_algorithms_keep_floats_from_racing(check, executor, device):
     def fn(x, rows):
         return x.index_add(0, rows, x), x.long().index_add(0, rows, x.long())
@@ -211,6 +226,11 @@ def test_a_long_cat_takes_few_launches(fused, device):
 
     report = fused(fn, *(torch.randn(1 + piece % 5, 16, device=device) for piece in range(40)))
     assert len(report.kernels) <= 8, report
+
+
+def test_large_padding_that_nothing_is_fused_with(fused):
+    pads = [((2, 3, 1, 0), "reflect"), ((0, 3, 1, 2), "replicate"), ((-1, 3, 1, 2), "replicate")]
+    fused(lambda x: [F.pad(x + 1, *pad) for pad in pads], torch.randn(2, 8, 50, 60))
 
 
 def test_a_cat_that_nothing_is_fused_with(fused):

@@ -6,7 +6,7 @@ use smallvec::smallvec;
 use super::{Lowering, Passed};
 use crate::graph::Node;
 use crate::tensor::{Arena, Def, Formula, Lanewise};
-use crate::{Argument, Size, TensorType, ValueId, ValueType};
+use crate::{Argument, Size, TensorType, ValueId, ValueType, layout};
 
 /// Why a node is left to the dispatcher.
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +83,16 @@ impl<'a> Site<'a> {
     /// Whether the first result goes only to calls and outputs, so that nothing is fused after it.
     pub fn is_last(&self) -> bool {
         !self.lowering.fused[self.first_result]
+    }
+
+    /// For a lowering that on a processor is slower than PyTorch's kernel: refuses a large result if its tensors are
+    /// in memory anyway and nothing is fused after it.
+    pub fn gains_by_fusion(&self) -> Or<()> {
+        const LARGE: i64 = 1 << 15;
+        let mut tensors = (0..self.arguments.len()).filter_map(|place| self.tensor(place).ok());
+        let alone = self.is_last() && tensors.all(|tensor| matches!(tensor.def(), Def::Buffer(_)));
+        let loses = alone && matches!(self.target()?, Target::Cpu(_)) && layout::hinted_count(self.sizes()) >= LARGE;
+        Refusal("with nothing to fuse, PyTorch's kernel is faster").unless(!loses)
     }
 
     pub fn seed(&self) -> Or<Formula<'a>> {

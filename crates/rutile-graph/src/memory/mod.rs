@@ -18,7 +18,7 @@ use crate::emit::{Program, Store};
 use crate::expr::VarId;
 use crate::fuse::{Group, Stage, Task};
 use crate::lower::{Demand, Event, Lowered, Passed, Write};
-use crate::tensor::{Def, TensorId};
+use crate::tensor::{Clashes, Def, TensorId};
 use crate::*;
 use launches::{Kernels, Request};
 
@@ -68,7 +68,13 @@ pub fn plan(
     for (time, (task, boundaries)) in tasks.iter().zip(work::boundaries(lowered, tasks)).enumerate() {
         match task {
             Task::Kernel(group) => planner.kernel(group, time, boundaries)?,
-            Task::Event(Event::Write(write)) => planner.write(write)?,
+            Task::Event(Event::Write(write)) => {
+                // An earlier kernel may read the input through a call's view of it, which no slot shows.
+                if let [.., Task::Kernel(_)] = tasks[..time] {
+                    planner.flush()?;
+                }
+                planner.write(write)?
+            }
             Task::Event(Event::Call { operator, arguments, results, kind, node }) => {
                 let (operator, results, kind) = (operator.clone(), results.clone(), kind.clone());
                 let call = Call { operator, arguments: planner.operands(arguments), results, kind, node: *node };
@@ -178,7 +184,8 @@ impl Planner<'_> {
         let unread =
             self.last_read[base] <= Some(time) && stage.body.loads().all(|load| self.home(load.buffer) != home);
         let alike = layout::same_strides(&new.1.sizes, &old.1.strides, &new.1.strides);
-        if unread && alike && (self.replaces[id] == Some(home.owner) || self.could_hold(base, id)) {
+        let is_piece = stage.scattering.is_some_and(|how| how.clashes == Clashes::Never);
+        if is_piece || (unread && alike && (self.replaces[id] == Some(home.owner) || self.could_hold(base, id))) {
             self.homes[id] = Some(home);
             return Ok(());
         }

@@ -183,6 +183,16 @@ impl<'a> Formula<'a> {
         if self.dtype().is_float() || self.dtype().is_signed() { self.unary(UnaryOp::Abs) } else { self }
     }
 
+    /// The bound where this compares so with it, which is `Lt` or `Gt`. A NaN wins, and a zero keeps its sign against
+    /// a constant.
+    pub fn clamped(self, beyond: Comparison, bound: impl Operand<'a>) -> Self {
+        let bound = bound.beside(self);
+        match bound.as_constant().filter(|_| self.dtype().is_float()) {
+            Some(known) if known.as_f64() == 0.0 => bound.when(self.compare(beyond, bound), self),
+            _ => self.binary(if beyond == Comparison::Lt { BinaryOp::Max } else { BinaryOp::Min }, bound),
+        }
+    }
+
     pub fn is_nan(self) -> Self {
         self.ne(self)
     }
@@ -190,6 +200,11 @@ impl<'a> Formula<'a> {
     /// `self * factor + addend` of floats, rounded once.
     pub fn fma(self, factor: impl Operand<'a>, addend: impl Operand<'a>) -> Self {
         Self::map(Lanewise::Fma, self.dtype(), &[self, factor.beside(self), addend.beside(self)])
+    }
+
+    /// The polynomial with these coefficients, highest power first.
+    pub fn polynomial(self, coefficients: &[f64]) -> Self {
+        coefficients[1..].iter().fold(self.number(coefficients[0]), |sum, &next| sum.fma(self, next))
     }
 
     /// `self` where the condition holds, else `otherwise`.

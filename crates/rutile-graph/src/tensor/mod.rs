@@ -117,7 +117,8 @@ pub enum Def {
         axes: Vec<usize>,
     },
     Scatter(Rc<Scatter>),
-    /// The `i64` place of each of `values` in a row of `sorted`, which runs along its last axis and is not empty.
+    /// The `i64` place of each of `values` in a row of `sorted`, which runs along its last axis. A row has more than one
+    /// element, so `sorted` never shares the kernel.
     Search {
         sorted: TensorId,
         /// The indices of the row's first element.

@@ -112,6 +112,10 @@ impl<'a> Formula<'a> {
     /// For each element, the place of the first in a row of `sorted` that compares with it by `stop`. The rows run
     /// along the last axis. There is one for all, or one for each of this tensor's.
     pub fn search(self, sorted: Self, stop: Comparison) -> Self {
+        if sorted.sizes()[sorted.rank() - 1].is(1) {
+            let sole = if sorted.rank() == 1 { sorted.reshape(&[]) } else { sorted };
+            return (!sole.widen_exactly().compare(stop, self.widen_exactly())).cast(DType::I64);
+        }
         let mut row = Expr::axes(&self.sizes()[..sorted.rank() - 1]);
         row.push(Expr::ZERO);
         self.arena.define(Def::Search { sorted: sorted.id, row, values: self.id, stop }, DType::I64, self.sizes())

@@ -13,7 +13,8 @@ use crate::{Expr, Size, View};
 /// What becomes of updates that fall on one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Clashes {
-    /// There are none, not even with the scatters that made the base, so all of those may run at once.
+    /// There are none, not even with the scatters that made the base. Nothing else reads that base, and it has this
+    /// tensor's strides, so all of them may write one buffer at once.
     Never,
     /// They are made one after another.
     InTurn,

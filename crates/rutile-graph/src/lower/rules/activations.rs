@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
-use rutile_ir::{DType, MathFn};
+use rutile_ir::{Comparison, DType, MathFn};
 
 use super::arithmetic::{exact, floats};
 use super::{Results, Table, one};
@@ -11,7 +11,7 @@ use crate::lower::site::{Or, Refusal, Site};
 use crate::tensor::Formula;
 
 pub const RULES: Table = &[
-    ("relu.default", |s| one(s.operand(0)?.maximum(0.0))),
+    ("relu.default", |s| one(s.operand(0)?.clamped(Comparison::Lt, 0.0))),
     ("leaky_relu.default _prelu_kernel.default", |s| with(s, |x, [slope]| x.when(x.gt(0.0), x * slope))),
     ("threshold.default", threshold),
     ("sigmoid.default", |s| with(s, |x, []| sigmoid(x))),
@@ -126,8 +126,6 @@ pub fn normal_share(x: Formula) -> Formula {
     if x.dtype() != DType::F32 {
         return 0.5 * (1.0 + (x * FRAC_1_SQRT_2).math(MathFn::Erf));
     }
-    let distance = x.abs();
-    let tail =
-        LOG_TAIL[1..].iter().fold(x.number(LOG_TAIL[0]), |sum, &next| sum.fma(distance, next)).math(MathFn::Exp2);
+    let tail = x.abs().polynomial(&LOG_TAIL).math(MathFn::Exp2);
     tail.when(x.lt(0.0), 1.0 - tail)
 }

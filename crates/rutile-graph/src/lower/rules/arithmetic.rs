@@ -146,9 +146,11 @@ fn compare<'a>(site: &Site<'a>, how: Comparison) -> Results<'a> {
 
 fn clamp<'a>(site: &Site<'a>, low: Option<usize>, high: Option<usize>) -> Results<'a> {
     let bound = |place: Option<usize>| place.map_or(Ok(None), |place| site.optional(place, Site::operand));
+    // Whether such a bound is ignored depends on the overload, the device and PyTorch's version.
+    Refusal("a bound is a NaN").unless(!(1..=2).any(|place| site.number(place).is_ok_and(f64::is_nan)))?;
     let x = site.operand(0)?;
-    let x = bound(low)?.map_or(x, |low| x.maximum(low));
-    one(bound(high)?.map_or(x, |high| x.minimum(high)))
+    let x = bound(low)?.map_or(x, |low| x.clamped(Comparison::Lt, low));
+    one(bound(high)?.map_or(x, |high| x.clamped(Comparison::Gt, high)))
 }
 
 /// The second operand, which is a fault if it is an integer zero.

@@ -28,7 +28,9 @@ pub const RULES: Table = &[
     ("arange.default", |s| arange(s, 1)),
     ("arange.start", |s| arange(s, 2)),
     ("arange.start_step", |s| arange(s, 3)),
-    ("linspace.default", |s| one(evenly_spaced(s, 3)?)),
+    ("linspace.default linspace.Tensor_Tensor linspace.Tensor_Scalar linspace.Scalar_Tensor", |s| {
+        one(evenly_spaced(s, 3)?)
+    }),
     ("logspace.default", |s| {
         one(s.exactly(3, DType::F64)?.math_with(MathFn::Pow, evenly_spaced(s, 4)?).cast(s.dtype()))
     }),

@@ -138,7 +138,8 @@ fn search<'a>(site: &Site<'a>, sorted: usize, values: usize, right: bool) -> Res
     }
     can_pick(length)?;
     let values = site.exactly(values, dtype)?.broadcast(site.sizes());
-    one(values.search(site.exactly(sorted, dtype)?, if right { Comparison::Gt } else { Comparison::Ge }))
+    let (sorted, stop) = (site.exactly(sorted, dtype)?, if right { Comparison::Gt } else { Comparison::Ge });
+    one(values.search(sorted, stop))
 }
 
 fn search_sorted<'a>(site: &Site<'a>) -> Results<'a> {

@@ -50,16 +50,25 @@ fn stack<'a>(site: &Site<'a>) -> Results<'a> {
     join(site, site.list(0, Site::tensor)?.into_iter().map(|piece| piece.reshape(&sizes)).collect())
 }
 
+/// Whether a loop for each piece is faster than one that chooses, as it is on a processor with nothing to fuse.
+fn is_best_in_pieces(site: &Site, pieces: usize) -> Or<bool> {
+    let large = layout::hinted_count(site.sizes()) / WORTH_A_LAUNCH >= pieces as i64;
+    Ok(large && site.is_last() && matches!(site.target()?, Target::Cpu(_)))
+}
+
+fn assembled<'a>(site: &Site<'a>, pieces: &[Formula<'a>], axis: usize) -> Results<'a> {
+    let whole = View { offset: Size::ZERO, sizes: site.sizes().to_vec(), strides: site.results[0].strides.clone() };
+    let pieces: Vec<Formula> = pieces.iter().map(|piece| piece.cast(site.dtype())).collect();
+    Formula::assembled(&pieces, axis, &whole).ok_or(Refusal::FORM).and_then(one)
+}
+
 fn join<'a>(site: &Site<'a>, pieces: Vec<Formula<'a>>) -> Results<'a> {
     let (sizes, axis) = (site.sizes(), site.axis(1, site.sizes().len())?);
     Refusal::FORM.unless(axis < sizes.len() && pieces.iter().all(|piece| piece.rank() == sizes.len()))?;
-    let large = layout::hinted_count(sizes) / WORTH_A_LAUNCH >= pieces.len() as i64;
-    if pieces.len() > MOST_PIECES || (large && site.is_last() && matches!(site.target()?, Target::Cpu(_))) {
+    if pieces.len() > MOST_PIECES || is_best_in_pieces(site, pieces.len())? {
         let shapes: BTreeSet<_> = pieces.iter().map(|piece| (piece.sizes(), piece.strides())).collect();
         Refusal("it joins tensors of very many shapes").unless(shapes.len() <= MOST_PIECES)?;
-        let whole = View { offset: Size::ZERO, sizes: sizes.to_vec(), strides: site.results[0].strides.clone() };
-        let pieces: Vec<Formula> = pieces.iter().map(|piece| piece.cast(site.dtype())).collect();
-        return Formula::assembled(&pieces, axis, &whole).ok_or(Refusal::FORM).and_then(one);
+        return assembled(site, &pieces, axis);
     }
     let mut placed: Vec<(Formula, Size, Size)> = Vec::new();
     for piece in pieces {
@@ -155,8 +164,25 @@ fn inside(indices: Vec<Expr>, sizes: &[Size], edge: Edge) -> impl Iterator<Item 
 }
 
 fn edge_pad<'a>(site: &Site<'a>, edge: Edge) -> Results<'a> {
-    let x = site.tensor(0)?;
-    one(x.reindex(site.sizes(), inside(unpadded(site, 1, site.sizes())?, &x.sizes(), edge).collect()))
+    let (x, pads) = (site.tensor(0)?, site.list(1, Site::size)?);
+    let padded = x.reindex(site.sizes(), inside(unpadded(site, 1, site.sizes())?, &x.sizes(), edge).collect());
+    let (Some(last), [before, after, ..]) = (x.rank().checked_sub(1), &pads[..]) else { return Err(Refusal::FORM) };
+    if !(before.is_nonnegative()
+        && after.is_nonnegative()
+        && site.results[0].strides[last].is(1)
+        && is_best_in_pieces(site, 3)?)
+    {
+        return one(padded);
+    }
+    // The middle of each row is then read as the run that it is, and not gathered.
+    let width = &x.sizes()[last];
+    let parts =
+        [(Size::ZERO, before), (before.clone(), width), (before + width, after)].into_iter().filter(|it| !it.1.is(0));
+    assembled(
+        site,
+        &Vec::from_iter(parts.map(|(start, length)| padded.reindex_axis(last, length, |index| index + start))),
+        last,
+    )
 }
 
 /// Adds each element of the first argument to the result at the indices that it was read from.

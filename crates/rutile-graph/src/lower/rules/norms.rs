@@ -1,12 +1,12 @@
 //! Normalisations and softmax.
 
-use rutile_ir::{BinaryOp, DType, MathFn};
+use rutile_ir::{BinaryOp, DType, MathFn, Scalar};
 
 use super::reductions::Over;
 use super::{Results, Table, one};
-use crate::Size;
 use crate::lower::site::{Or, Refusal, Site};
 use crate::tensor::Formula;
+use crate::{Size, layout};
 
 pub const RULES: Table = &[
     ("native_layer_norm.default", layer_norm),
@@ -26,6 +26,12 @@ pub const RULES: Table = &[
         } else {
             Ok([batch_norm(s, 7)?, vec![s.tensor(3)?, s.tensor(4)?]].concat())
         }
+    }),
+    ("_batch_norm_with_update_functional.default", |s| {
+        // The fourth result is a library's scratch memory. A fallback of the backward form would need what is in it.
+        let mut results = tracking_batch_norm(s, 5)?;
+        results.insert(3, s.arena.constant(Scalar::int(DType::U8, 0)));
+        Refusal::FORM.unless(s.results.get(3).is_some_and(|ty| layout::is_empty(&ty.sizes))).map(|()| results)
     }),
     ("_weight_norm_interface.default", weight_norm),
     ("renorm.default", renorm),

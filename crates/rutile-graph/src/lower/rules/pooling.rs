@@ -7,7 +7,7 @@ use super::scatter::Updates;
 use super::windows::{Slide, Windows};
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
-use crate::tensor::{Fault, Formula, Index};
+use crate::tensor::{Fault, Formula, Index, identity};
 use crate::{Expr, Size, layout};
 
 pub const RULES: Table = &[
@@ -181,11 +181,17 @@ fn max_pool<'a>(site: &Site<'a>, windows: Windows) -> Results<'a> {
     let x = site.tensor(0)?.widen_exactly();
     let values = windows.of(x, BinaryOp::Max);
     let best = windows.fold(values, BinaryOp::Max);
-    let places = windows.of(places(site, &x.sizes(), windows.slides.len()), BinaryOp::Min);
-    let nowhere = site.arena.constant(Scalar::int(DType::I64, i64::MAX));
-    let first = windows.fold(places.when(values.eq(windows.beside_taps(best)), nowhere), BinaryOp::Min);
-    let last_nan = windows.fold(places.when(values.is_nan(), -1.0), BinaryOp::Max);
-    Ok(vec![best, last_nan.when(best.is_nan(), first)])
+    let (plane, count) = (x.sizes(), windows.slides.len());
+    let strides = layout::row_major(&plane[plane.len() - count..]);
+    let [starts, steps] = [windows.starts(), windows.steps()].map(|indices| Expr::dot(&indices, &strides));
+    // The least key marks the tap: a NaN's is negative, and falls as its distance from the window's start grows.
+    let dtype = if (&steps + 2).interval().fits_i32() { DType::I32 } else { DType::I64 };
+    let (steps, nowhere) = (site.arena.index(steps, &windows.sizes()).cast(dtype), identity(BinaryOp::Min, dtype));
+    let is_best =
+        values.eq(windows.beside_taps(best)) & windows.of(site.arena.filled(Scalar::bool(true), &plane), BinaryOp::Or);
+    let key =
+        windows.fold((!steps).when(values.is_nan(), steps.when(is_best, site.arena.constant(nowhere))), BinaryOp::Min);
+    Ok(vec![best, key.maximum(!key).cast(DType::I64) + site.arena.index(starts, site.sizes())])
 }
 
 /// The first argument's elements, each bound for the place among the last `count` axes that the one at `place` gives.

@@ -1,11 +1,13 @@
 //! Random numbers, as functions of their node's seed and of each element's place in row-major order. So they are the
 //! same wherever they are computed again, and whatever their strides.
 
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::PI;
 
+use rutile_ir::routines::Special;
 use rutile_ir::{BinaryOp, DType, MathFn, Scalar, UnaryOp};
 
 use super::creation::unpinned;
+use super::special::special;
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site, wide};
 use crate::tensor::{Fault, Formula, Lanewise};
@@ -67,7 +69,7 @@ fn fraction<'a>(site: &Site<'a>, dtype: DType, first_word: usize) -> Or<Formula<
         _ => return Err(Refusal::DTYPE),
     };
     let kept = bits.binary(BinaryOp::Shr, f64::from(bits.dtype().bits() - digits)).bitcast(bits.dtype().signed());
-    Ok(kept.cast(wide(dtype)) / (1u64 << digits) as f64)
+    Ok(kept.cast(wide(dtype)) * ((1u64 << digits) as f64).recip())
 }
 
 fn uniform<'a>(site: &Site<'a>, dtype: DType) -> Or<Formula<'a>> {
@@ -86,8 +88,8 @@ fn exponential<'a>(site: &Site<'a>) -> Or<Formula<'a>> {
 
 /// By Box and Muller's transform.
 fn normal<'a>(site: &Site<'a>) -> Or<Formula<'a>> {
-    let angle = fraction(site, wide(site.dtype()), 2)? * TAU;
-    Ok((exponential(site)? * 2.0).unary(UnaryOp::Sqrt) * angle.math(MathFn::Cos))
+    let half_turns = fraction(site, wide(site.dtype()), 2)? * 2.0;
+    Ok((exponential(site)? * 2.0).unary(UnaryOp::Sqrt) * special(Special::CosPi, &[half_turns]))
 }
 
 /// The mean is at `place`, and the deviation and the generator follow it.

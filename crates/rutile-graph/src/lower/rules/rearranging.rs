@@ -12,6 +12,7 @@ pub const RULES: Table = &[
     ("channel_shuffle.default", channel_shuffle),
     ("pixel_shuffle.default", pixel_shuffle),
     ("pixel_unshuffle.default", pixel_unshuffle),
+    ("diagonal_copy.default", diagonal),
     ("diag_embed.default", |s| on_diagonal(s, zeros(s, 0)?, s.tensor(0)?, 1)),
     ("diagonal_backward.default", |s| on_diagonal(s, zeros(s, 0)?, s.tensor(0)?, 2)),
     ("diagonal_scatter.default", |s| on_diagonal(s, s.tensor(0)?, s.tensor(1)?, 2)),
@@ -73,6 +74,17 @@ fn pixel_unshuffle<'a>(site: &Site<'a>) -> Results<'a> {
         let (down, across) = (channel.floor_div(factor).modulo(factor), channel.modulo(factor));
         [channel.floor_div(&(factor * factor)), row * factor + down, column * factor + across]
     })
+}
+
+fn diagonal<'a>(site: &Site<'a>) -> Results<'a> {
+    let (x, offset, mut indices) = (site.tensor(0)?, site.int(1)?, Expr::axes(site.sizes()));
+    let along = indices.pop().ok_or(Refusal::FORM)?;
+    let mut both =
+        [(site.axis(2, x.rank())?, &along - offset.min(0)), (site.axis(3, x.rank())?, &along + offset.max(0))];
+    both.sort_by_key(|(axis, _)| *axis);
+    Refusal::FORM.unless(both[0].0 != both[1].0 && indices.len() + 2 == x.rank())?;
+    both.into_iter().for_each(|(axis, index)| indices.insert(axis, index));
+    one(x.reindex(site.sizes(), indices))
 }
 
 /// `base` with the last axis of `line` along a diagonal, whose offset and two axes are the arguments from `place` on.

@@ -113,6 +113,7 @@ impl<'a> Grid<'a> {
 }
 
 fn sample<'a>(site: &Site<'a>) -> Results<'a> {
+    site.gains_by_fusion()?;
     one(Grid::at(site, 0)?.samples(None))
 }
 

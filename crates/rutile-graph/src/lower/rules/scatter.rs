@@ -165,10 +165,12 @@ fn slices<'s, 'a>(site: &'s Site<'a>, picks: Formula<'a>, source: Formula<'a>) -
 }
 
 fn index_add<'a>(site: &Site<'a>) -> Results<'a> {
-    let source = site.tensor(3)?;
-    let scaled =
-        if site.number(4).is_ok_and(|alpha| alpha == 1.0) { source } else { source.widen() * site.operand(4)? };
-    slices(site, indices(site, 2)?, scaled.narrow(source.dtype()))?.reduce("sum", true)
+    let (source, plain) = (site.tensor(3)?, site.number(4).is_ok_and(|alpha| alpha == 1.0));
+    let scaled = if plain { source } else { (source.widen() * site.operand(4)?).narrow(source.dtype()) };
+    // Eager mode hands these to `scatter_add`, and so raises what that does.
+    let (rank, axis) = (source.rank(), site.axis(1, source.rank())?);
+    let fault = if plain && rank > 1 && (axis == 0 || axis == rank - 1) { Fault::PLACE } else { Fault::INDEX };
+    Updates { fault, ..slices(site, indices(site, 2)?, scaled)? }.reduce("sum", true)
 }
 
 fn index_fill<'a>(site: &Site<'a>) -> Results<'a> {

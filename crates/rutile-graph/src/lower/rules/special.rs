@@ -41,8 +41,8 @@ pub const RULES: Table = &[
     }),
     ("atanh.default", |s| with(s, |x, []| odd(x, |x| (x * 2.0 / (1.0 - x)).math(MathFn::Log1p) * 0.5))),
     ("hypot.default", |s| with(s, |x, [y]| special(Special::Norm, &[x, y]))),
-    ("lgamma.default", |s| with(s, |x, []| special(Special::LogGamma, &[x]))),
-    ("erfinv.default", |s| with(s, |x, []| special(Special::ErfInv, &[x]))),
+    ("lgamma.default", |s| s.gains_by_fusion().and_then(|()| with(s, |x, []| special(Special::LogGamma, &[x])))),
+    ("erfinv.default", |s| with(s, |x, []| inverse_erf(x))),
     ("special_erfcx.default", |s| with(s, |x, []| special(Special::Erfcx, &[x]))),
     ("special_ndtri.default", |s| with(s, |x, []| special(Special::NormalCdfInv, &[x]))),
     ("special_log_ndtr.default", |s| with(s, |x, []| log_of_normal_share(x))),
@@ -57,7 +57,7 @@ pub const RULES: Table = &[
     }),
 ];
 
-fn special<'a>(function: Special, operands: &[Formula<'a>]) -> Formula<'a> {
+pub fn special<'a>(function: Special, operands: &[Formula<'a>]) -> Formula<'a> {
     Formula::map(Lanewise::Special(function), operands[0].dtype(), operands)
 }
 
@@ -71,6 +71,38 @@ fn odd<'a>(x: Formula<'a>, positive: fn(Formula<'a>) -> Formula<'a>) -> Formula<
 fn area<'a>(x: Formula<'a>, excess: Formula<'a>) -> Formula<'a> {
     let is_large = x.gt(1e9);
     (x - 1.0).when(is_large, excess).math(MathFn::Log1p) + x.number(LN_2).when(is_large, 0.0)
+}
+
+/// In `f32`, by the two polynomials of Giles, "Approximating the erfinv function" (2010), highest power first.
+fn inverse_erf(x: Formula) -> Formula {
+    const CENTRE: [f64; 9] = [
+        2.81022636e-8,
+        3.43273939e-7,
+        -3.5233877e-6,
+        -4.39150654e-6,
+        2.1858087e-4,
+        -1.25372503e-3,
+        -4.17768164e-3,
+        0.246640727,
+        1.50140941,
+    ];
+    const TAILS: [f64; 9] = [
+        -2.00214257e-4,
+        1.00950558e-4,
+        1.34934322e-3,
+        -3.67342844e-3,
+        5.73950773e-3,
+        -7.6224613e-3,
+        9.43887047e-3,
+        1.00167406,
+        2.83297682,
+    ];
+    if x.dtype() != DType::F32 {
+        return special(Special::ErfInv, &[x]);
+    }
+    let depth = -((1.0 - x) * (1.0 + x)).math(MathFn::Log);
+    let (centre, tails) = ((depth - 2.5).polynomial(&CENTRE), (depth.unary(UnaryOp::Sqrt) - 3.0).polynomial(&TAILS));
+    x * centre.when(depth.lt(5.0), depth.when(depth.eq(f64::INFINITY), tails))
 }
 
 /// Far to the left the share underflows, so its exponent is kept apart there.

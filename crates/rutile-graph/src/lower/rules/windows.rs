@@ -29,7 +29,7 @@ pub struct Windows<'s> {
 }
 
 impl Windows<'_> {
-    fn sizes(&self) -> Vec<Size> {
+    pub fn sizes(&self) -> Vec<Size> {
         self.result.iter().chain(self.slides.iter().map(|slide| &slide.taps)).cloned().collect()
     }
 
@@ -37,12 +37,20 @@ impl Windows<'_> {
         Expr::var(VarId::Axis(self.result.len() + slide), &self.slides[slide].taps)
     }
 
+    /// Along each slide, the index of a window's first tap.
+    pub fn starts(&self) -> Vec<Expr> {
+        self.slides.iter().map(|slide| slide.start.clone()).collect()
+    }
+
+    /// Along each slide, how far a tap lies from the first.
+    pub fn steps(&self) -> Vec<Expr> {
+        self.slides.iter().enumerate().map(|(index, slide)| self.tap(index) * &slide.dilation).collect()
+    }
+
     /// Each window of `x`, with what leaves the fold unchanged where it overhangs.
     pub fn of<'a>(&self, x: Formula<'a>, op: BinaryOp) -> Formula<'a> {
         let mut indices = Expr::axes(&self.result[..self.result.len() - self.slides.len()]);
-        indices.extend(
-            self.slides.iter().enumerate().map(|(index, slide)| self.tap(index) * &slide.dilation + &slide.start),
-        );
+        indices.extend(self.steps().into_iter().zip(self.starts()).map(|(step, start)| step + start));
         let neutral = x.arena.constant(identity(op, x.dtype()));
         let lengths = self.slides.iter().enumerate().filter_map(|(index, slide)| Some((index, slide.length.as_ref()?)));
         let cut =
