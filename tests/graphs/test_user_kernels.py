@@ -119,6 +119,17 @@ def test_arguments_that_alias(check, native, aliases, given):
     check(fn, torch.randn(16, device=native), rtol=0, atol=0)
 
 
+def test_a_kernel_sees_the_strides_that_it_is_told(check, native):
+    def fn(x):
+        y, out = x + 1, x.new_empty(3)
+        y.t().masked_fill_(x.t() > 0, 9)
+        scale[(1,)](y, out, y.stride(0), 1)
+        scale[(1,)](out, y, y.stride(0), 2)
+        return y, out
+
+    check(fn, torch.randn(4, 3, device=native))
+
+
 def test_inputs_that_alias(check, native):
     def fn(first, second):
         out = torch.empty_like(first)
@@ -215,7 +226,6 @@ def configurable(pair, strides, bias, FN: tl.constexpr, DTYPE: tl.constexpr, HOW
     tl.store(pair.dst + at * strides[1], x * 2 if HOW == "twice" else x)
 
 
-@pytest.mark.xfail(reason="a named tuple loses its names")
 def test_every_kind_of_argument(check, native):
     def fn(x, dtype, how):
         out = torch.zeros_like(x)

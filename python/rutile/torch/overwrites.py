@@ -102,7 +102,11 @@ def _packet(node: Node) -> object:
 
 
 def storages_of(node: Node) -> set[StorageWeakRef]:
-    tensors = (leaf for leaf in pytree.tree_leaves(node.meta.get("val")) if isinstance(leaf, torch.Tensor))
+    return storages_in(node.meta.get("val"))
+
+
+def storages_in(example: object) -> set[StorageWeakRef]:
+    tensors = (leaf for leaf in pytree.tree_leaves(example) if isinstance(leaf, torch.Tensor))
     return {StorageWeakRef(tensor.untyped_storage()) for tensor in tensors if tensor.layout == torch.strided}
 
 

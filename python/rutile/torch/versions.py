@@ -18,8 +18,9 @@ from torch._dynamo.variables import ConstantVariable, LambdaVariable, UserFuncti
 from torch._dynamo.variables.builder import VariableBuilder
 from torch._functorch import partitioners
 from torch._higher_order_ops import auto_functionalize, triton_kernel_wrap
-from torch._subclasses.functional_tensor import FunctionalTensor
+from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.utils._ordered_set import OrderedSet
+from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.symbol import SymT, symbol_is_type
 
 _SKIP_GUARDS = "skip_tensor_guards_with_matching_dict_tags"
@@ -212,6 +213,39 @@ def base_of(tensor: torch.Tensor) -> torch.Tensor:
     """What functionalisation takes a view to be a view of, or else the tensor itself."""
     base = auto_functionalize.get_base(tensor)
     return tensor if base is None else base
+
+
+def functional_value(tensor: Any) -> torch.Tensor:
+    value: torch.Tensor = tensor.from_functional()
+    return value
+
+
+def set_functional_value(tensor: Any, value: torch.Tensor) -> None:
+    tensor.replace_(value)
+    tensor.commit_update()
+    tensor.sync()
+
+
+@contextmanager
+def after_each_write(notice: Callable[[torch.Tensor], None]) -> Iterator[None]:
+    """`notice` is given each dense tensor whose elements this thread writes while it is being functionalised."""
+    dispatch, thread = FunctionalTensorMode.__torch_dispatch__, threading.get_ident()
+
+    def dispatch_and_notice(mode: Any, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = dispatch(mode, operator, types, args, kwargs)
+        writes = operator._schema.is_mutable and operator.namespace == "aten"
+        if writes and torch.Tag.inplace_view not in operator.tags and threading.get_ident() == thread:
+            for parameter, given in torch._library.utils.zip_schema(operator._schema, args, kwargs or {}):
+                for tensor in tree_leaves(given) if parameter.alias_info and parameter.alias_info.is_write else ():
+                    if result is not NotImplemented and is_plain_while_traced(tensor):
+                        notice(tensor)
+        return result
+
+    FunctionalTensorMode.__torch_dispatch__ = dispatch_and_notice  # type: ignore[assignment,method-assign]
+    try:
+        yield
+    finally:
+        FunctionalTensorMode.__torch_dispatch__ = dispatch  # type: ignore[method-assign]
 
 
 def call_mutating(copied: tuple[int, ...], operator: Any, /, **kwargs: Any) -> Any:

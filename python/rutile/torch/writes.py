@@ -45,7 +45,7 @@ def written_tensors(described: Tree) -> list[torch.Tensor] | None:
     written = []
     while wrapper is not function:
         if isinstance(wrapper, Autotuner):
-            hooks = [getattr(wrapper, f"user_defined_{when}_hook", None) for when in ("pre", "post")]
+            hooks = [wrapper.user_defined_pre_hook, wrapper.user_defined_post_hook]
             if any(hooks + [config.pre_hook for config in wrapper.configs]):
                 return tensors_in(described)
             written += tensors_in([tree for name, tree in given if name in wrapper.reset_to_zero])
