@@ -10,7 +10,7 @@ from torch._dynamo.utils import flatten_graph_inputs
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch.fx import GraphModule
 
-from rutile.torch import attention, background, triton_kernels, tuning, user_kernels, versions, warm
+from rutile.torch import attention, background, mending, triton_kernels, tuning, user_kernels, versions, warm
 from rutile.torch.decompositions import DECOMPOSITIONS
 from rutile.torch.freezing import Freezer
 from rutile.torch.importer import Importer
@@ -105,6 +105,7 @@ def _trace(
         background.shown("tracing"),
         versions.linalg_checks_kept(),
         versions.triton_launches_offered_to(triton_kernels.launch),
+        mending.as_in_eager_mode(module),
     ):
         if any(isinstance(example, list | tuple | dict) for example in example_inputs):
             return flatten_graph_inputs(module, example_inputs, trace)
