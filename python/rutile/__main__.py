@@ -11,13 +11,16 @@ from rutile._stand_in import reach_children
 
 def _run(arguments: list[str]) -> None:
     """Becomes the program, so that its signals, exit status and `__main__` are as under plain Python."""
+    if sys.flags.ignore_environment or sys.flags.no_site or arguments[0] in ("-I", "-E", "-S"):
+        raise OSError("`run` works through PYTHONPATH and sitecustomize, which -I, -E and -S turn off")
     reach_children()
     first, path = arguments[0], os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     if not first.startswith("-") and not os.path.isfile(first) and (command := shutil.which(first, path=path)):
         os.execv(command, arguments)
     # Python's own options, such as -u, stand before `-m rutile`.
     options = sys.orig_argv[1 : -len(sys.argv)]
-    options = options[:-1] if options[-1:] == ["-m"] else options
+    if sys.orig_argv[-len(sys.argv)] == "rutile":
+        options[-1:] = [] if options[-1] == "-m" else [options[-1].removesuffix("m")]
     os.execv(sys.executable, [sys.executable, *options, *arguments])
 
 

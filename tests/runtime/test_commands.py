@@ -15,12 +15,12 @@ WHO = "import triton.language as tl; print(tl.__name__, flush=True)"
 def rutile(tmp_path):
     """Runs a command in the test's folder, with a Triton of its own and other files on the path."""
 
-    def run(*arguments, files=(), python=(), **variables):
+    def run(*arguments, files=(), python=("-m",), **variables):
         for name, text in {"path/triton/__init__.py": "raise SystemExit('the real one')", **dict(files)}.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(textwrap.dedent(text))
         path = os.pathsep.join(filter(None, [str(tmp_path / "path"), os.environ.get("PYTHONPATH")]))
-        command = [sys.executable, *python, "-m", "rutile", *arguments]
+        command = [sys.executable, *python, "rutile", *arguments]
         environment = os.environ | {"PYTHONPATH": path} | variables
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
@@ -29,7 +29,7 @@ def rutile(tmp_path):
 
 def test_a_script_runs_as_under_python(rutile):
     script = f"{WHO}\nimport sys, beside\nprint(__name__, sys.argv, sys.flags.optimize)\nsys.exit(3)"
-    run = rutile("run", "a b/é.py", "-h", "$x y", files={"a b/é.py": script, "a b/beside.py": ""}, python=["-O"])
+    run = rutile("run", "a b/é.py", "-h", "$x y", files={"a b/é.py": script, "a b/beside.py": ""}, python=["-Om"])
     assert (run.returncode, run.stderr) == (3, "")
     assert run.stdout.splitlines() == ["rutile.language", "__main__ ['a b/é.py', '-h', '$x y'] 1"]
 
@@ -81,6 +81,7 @@ def test_a_broken_sitecustomize_is_reported_as_ever(rutile):
 def test_a_missing_program(rutile):
     assert "can't open file" in rutile("run", "no_such_script.py").stderr
     assert "required: program" in rutile("run").stderr
+    assert "-I, -E and -S" in rutile("run", "-I", "-c", "").stderr
 
 
 def test_the_doctor_and_the_cache(rutile, tmp_path):

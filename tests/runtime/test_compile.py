@@ -151,3 +151,25 @@ def test_occupancy_can_be_worked_out_on_any_device():
     assert limits["max_num_regs"] // (kernel.n_regs * limits["warpSize"] * 8) >= 1
     assert limits["max_shared_mem"] // kernel.metadata.shared >= 1
     assert limits["multiprocessor_count"] >= 1
+
+
+def test_a_compiled_kernel_never_runs_newer_source():
+    own = triton.jit(scale.fn)
+    kernel = triton.compile(ASTSource(own, SIGNATURE, attrs=ALIGNED))
+    own._unsafe_update_src(own.src.replace("* factor", "- factor"))
+    source, target = torch.ones(65), torch.zeros(64)
+    kernel[(1,)](source, target, 3)
+    assert target.tolist() == [4] * 64
+    with pytest.raises(RuntimeError, match="changed since"):
+        kernel[(1,)](source[1:], target, 3)
+
+
+@pytest.mark.parametrize("name", [*tl.dtype.SINT_TYPES, *tl.dtype.UINT_TYPES, *tl.dtype.FP_TYPES])
+def test_every_type_has_its_name_in_a_signature(name):
+    @triton.jit
+    def check(pointer, EXPECTED: tl.constexpr):
+        tl.static_assert(pointer.dtype.element_ty == EXPECTED)
+
+    kernel = check._translate(triton.MockTensor(tl.dtype(name)), tl.dtype(name))
+    assert kernel.src.signature["pointer"] == f"*{triton.runtime.jit.type_canonicalisation_dict[name]}"
+    assert kernel.src._describe()[0] == kernel._code.arguments[0]

@@ -8,6 +8,9 @@ import rutile as triton
 import rutile.language as tl
 import torch
 from rutile.tools.mxfp import MXFP4Tensor, MXScaleTensor
+from rutile.tools.ragged_tma import create_ragged_descriptor, load_ragged, store_ragged
+
+from tests.conftest import EXECUTORS
 
 
 @triton.jit
@@ -93,3 +96,18 @@ def test_microscaling_formats():
     assert torch.equal(elements.unpack_packed_tensor(packed, 1, values.shape), elements.data)
     assert MXScaleTensor(torch.tensor([0.75, 1, 5, 0, -1])).data.tolist() == [126, 127, 129, 255, 255]
     assert set(MXScaleTensor(size=200).random(0.5, 2).to(torch.float32).tolist()) == {0.5, 1, 2}
+
+
+@triton.jit
+def copy_rows(source, target, first, count):
+    block = load_ragged(source, first, count, [0, 0])
+    store_ragged(target, first + 1, count + 1, [0, 0], block + 1)
+
+
+@pytest.mark.parametrize("executor", [*EXECUTORS, "simulator90"], indirect=True)
+def test_ragged_descriptors_keep_to_their_rows(device):
+    source, target = torch.arange(160.0, device=device).view(10, 16), torch.zeros(10, 16, device=device)
+    copy_rows[(1,)](*(create_ragged_descriptor(each, [8, 16]) for each in (source, target)), 2, 3)
+    expected = torch.zeros_like(target)
+    expected[3:6], expected[6] = source[2:5] + 1, 1
+    assert torch.equal(target, expected)

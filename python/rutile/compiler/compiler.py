@@ -100,8 +100,7 @@ def compile(
     kernel = CompiledKernel(src.fn, code)
     kernel.src = src
     # The text allows for pointers that overlap. A launch sees whether they do, and code is faster where they do not.
-    if target.backend != "cpu":
-        kernel._forms.insert(0, _signatures.apart)
+    kernel._forms.insert(0, kernel._sibling(_signatures.apart(code.arguments)))
     # What the back end refuses, it refuses now.
     _ = kernel.asm
     return kernel

@@ -51,8 +51,8 @@ class CompiledKernel:
             code.translate(fn, self.name, bool(self._options["enable_fp_fusion"]), bool(self._options["debug"]))
         finally:
             translating.reset(token)
-        # What `kernel[grid]` tries in turn, each compiled if the one before does not suit the arguments.
-        self._forms: list[Any] = [code, _signatures.unspecialized]
+        # What `kernel[grid]` tries in turn, before code that suits any arguments.
+        self._forms = [code]
 
     def _by_name(self) -> SimpleNamespace:
         named = dict(zip(self._fn.arg_names, self._code.arguments, strict=True))
@@ -182,24 +182,35 @@ class CompiledKernel:
             values += [value.base, *value.shape, *value.strides[:-1]]
         return values
 
+    def _sibling(self, arguments: tuple[_signatures.Description, ...]) -> _rutile.Specialization:
+        """The kernel as it is now, for other arguments."""
+        backend, arch, _ = self._code.target
+        return CompiledKernel(self._fn, _rutile.Specialization(arguments, self._options, backend, arch))._code
+
+    @cached_property
+    def _general(self) -> _rutile.Specialization:
+        if self._sibling(self._code.arguments).tile_ir() != self._code.tile_ir():
+            raise RuntimeError(
+                f"cannot launch {self.name}: it was compiled for arguments that are aligned, apart or 1 where these "
+                "are not, and its source or globals have changed since"
+            )
+        return self._sibling(_signatures.unspecialized(self._code.arguments))
+
     def _try_forms(self, grid: Sequence[int], args: Sequence[Any], stream: int | None) -> None:
         values = self._values(args)
-        for index, form in enumerate(self._forms):
-            if callable(form):
-                backend, arch, _ = self._code.target
-                form = _rutile.Specialization(form(self._code.arguments), self._options, backend, arch)
-                self._forms[index] = CompiledKernel(self._fn, form)._code
+        for form in self._forms:
             if form.try_launch(grid, values, stream):
                 return
+        self._general.try_launch(grid, values, stream)
 
     def _launch(self, grid: Sequence[int], *args: Any, stream: int | None = None) -> None:
-        args = self._with_constants(args)
+        given = self._with_constants(args)
         if type(self._fn)._direct_run is not None:
-            return self._try_forms(grid, args, stream)
+            return self._try_forms(grid, given, stream)
         from rutile.runtime._hooks import announced
 
-        with announced(self, grid, stream, args):
-            self._try_forms(grid, args, stream)
+        with announced(self, grid, stream, given):
+            self._try_forms(grid, given, stream)
 
     def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
         """Launches with positional arguments, of which constants are ignored or left out, and an optional `stream`.

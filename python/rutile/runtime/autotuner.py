@@ -26,7 +26,8 @@ _dtype_name = functools.lru_cache(str)
 def _has_gpu() -> bool:
     import torch
 
-    return torch.cuda.is_available()
+    # Unlike `is_available`, this leaves the process free to fork.
+    return torch.cuda.device_count() > 0
 
 
 @dataclass
@@ -188,7 +189,7 @@ class Autotuner(KernelInterface[Any]):
         key = [named[name] for name in self.keys if name in named]
         typed = [value for value in named.values() if type(value) is not int and hasattr(value, "dtype")]
         key += [_dtype_name(value.dtype) for value in typed]
-        if _has_gpu() and all(getattr(value, "is_cpu", True) for value in typed) and typed:
+        if typed and _has_gpu() and all(getattr(value, "is_cpu", True) for value in typed):
             key.append("cpu")
         return tuple(key)
 

@@ -10,6 +10,7 @@ from typing import Any, Generic, NoReturn, TypeVar, overload
 from rutile import _rutile
 from rutile import language as tl
 from rutile._utils import is_on, type_canonicalisation_dict
+from rutile.language._constexpr import ConstexprFunction
 from rutile.language.core import constexpr_function
 from rutile.runtime import _async_compile
 from rutile.runtime._compiled import CompiledKernel, hooks_in_use
@@ -17,6 +18,7 @@ from rutile.runtime._foreign import MockTensor, TensorWrapper, reinterpret
 from rutile.runtime.source import find_source
 
 __all__ = [
+    "ConstexprFunction",
     "JITCallable",
     "JITFunction",
     "KernelInterface",
@@ -116,6 +118,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
         self.__name__, self.__qualname__ = fn.__name__, fn.__qualname__
         self.__module__, self.__doc__ = fn.__module__, fn.__doc__
         self.module, self.__globals__ = fn.__module__, fn.__globals__
+        self.hash, self.starting_line_number = None, fn.__code__.co_firstlineno
 
     @property
     def src(self) -> str:
@@ -137,6 +140,12 @@ class JITFunction(JITCallable, KernelInterface[T]):
     def repr(self, specialization: object) -> str:
         """The name under which a compiled kernel shows in a profiler."""
         return self._repr(specialization) if self._repr else self.__name__
+
+    def parse(self) -> Any:
+        """Python's syntax tree of the text, for tools. Rutile itself has no use for it."""
+        import ast
+
+        return ast.parse(self._src)
 
     def is_gluon(self) -> bool:
         return False

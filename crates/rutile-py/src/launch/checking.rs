@@ -3,6 +3,8 @@
 use std::env;
 
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyDict};
 use rutile_ir::{Function, Grid};
 use rutile_runtime::{Device, Error};
 
@@ -21,9 +23,25 @@ pub enum Checking {
 const ON: [&str; 5] = ["1", "true", "on", "yes", "y"];
 const OFF: [&str; 6] = ["", "0", "false", "off", "no", "n"];
 
+/// Whether either variable is set. `getenv` goes through all of them, where `os.environ` has a dictionary.
+fn may_be_asked(py: Python<'_>) -> PyResult<bool> {
+    static WATCHED: PyOnceLock<(Py<PyDict>, [Py<PyBytes>; 2])> = PyOnceLock::new();
+    let (variables, [own, tritons]) = WATCHED.get_or_try_init(py, || -> PyResult<_> {
+        let variables = py.import("os")?.getattr("environb")?.getattr("_data")?.cast_into::<PyDict>()?;
+        Ok((
+            variables.unbind(),
+            ["RUTILE_CHECK", "TRITON_INTERPRET"].map(|name| PyBytes::new(py, name.as_bytes()).unbind()),
+        ))
+    })?;
+    Ok(variables.bind(py).contains(own)? || variables.bind(py).contains(tritons)?)
+}
+
 impl Checking {
     /// It is read at each launch, so that a test may turn it on and off.
-    pub fn asked() -> Result<Option<Checking>, Refusal> {
+    pub fn asked(py: Python<'_>) -> Result<Option<Checking>, Refusal> {
+        if !may_be_asked(py)? {
+            return Ok(None);
+        }
         let read = |name| env::var_os(name).map(|value| value.to_string_lossy().to_lowercase());
         match read("RUTILE_CHECK").as_deref().unwrap_or_default() {
             "strict" => Ok(Some(Checking::Strict)),
@@ -64,6 +82,6 @@ impl Checking {
 
 /// Whether a launch would run in the checker.
 #[pyfunction]
-pub fn is_checking() -> bool {
-    matches!(Checking::asked(), Ok(Some(_)))
+pub fn is_checking(py: Python<'_>) -> bool {
+    matches!(Checking::asked(py), Ok(Some(_)))
 }

@@ -128,7 +128,7 @@ impl Compiled {
         stream: Option<Stream>,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller vouches for it.
-        unsafe { self.launch_as(py, device, grid, arguments, stream, Checking::asked()?) }
+        unsafe { self.launch_as(py, device, grid, arguments, stream, Checking::asked(py)?) }
     }
 
     /// As [`Compiled::launch`], for a caller that has read the environment.

@@ -145,7 +145,7 @@ impl Launcher {
     ) -> Result<Py<PyAny>, Refusal> {
         let py = function.py();
         let (values, mut options) = signature::bind(&self.parameters, args.iter(), kwargs, py)?;
-        let checking = Checking::asked()?;
+        let checking = Checking::asked(py)?;
         if checking.is_some() {
             // Fusing simplifies the function, and the checker must see it as it was written.
             options.fuse_multiply_add = Some(false);
