@@ -66,6 +66,14 @@ def stand_in_for_a_gpu() -> None:
     from liger_kernel.ops import dyt
     from test import utils
 
+    cross_entropy = torch.nn.functional.cross_entropy
+
+    def exact_cross_entropy(logits, target, weight=None, **options):
+        """On the CPU PyTorch's is too rough for a reference: its gradient is off by 6% in bf16, and 3e-5 in fp32."""
+        loss = cross_entropy(logits.double(), target, None if weight is None else weight.double(), **options)
+        return loss.to(torch.float32 if torch.is_autocast_enabled("cpu") else logits.dtype)
+
+    torch.nn.functional.cross_entropy = exact_cross_entropy
     properties = SimpleNamespace(multi_processor_count=4, total_memory=16 << 30)
     torch.cuda.get_device_properties = torch.cpu.get_device_properties = lambda *_: properties
     dyt.infer_device = lambda: "cuda"
