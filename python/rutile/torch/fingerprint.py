@@ -73,6 +73,8 @@ class _Describer:
     def _node(self, module: GraphModule, node: Node) -> object:
         self._numbers[node] = len(self._numbers)
         name: Any = node.target
+        if node.target is getattr and str(node.args[1]).startswith(("_", "grad")):
+            raise Unhashable(f"the graph reads {node.args[1]}, which the description of an input leaves out")
         if node.op == "call_function":
             target = self.value(node.target)
         elif node.op == "call_method":
