@@ -71,7 +71,7 @@ pub fn is_small<'a>(site: &Site<'a>, place: usize) -> Or<Formula<'a>> {
 fn softshrink<'a>(site: &Site<'a>) -> Results<'a> {
     let (x, width) = (floats(site, 0)?, exact(site, 1)?);
     Refusal::FORM.unless(width.as_constant().is_some_and(|width| (0.0..f64::INFINITY).contains(&width.as_f64())))?;
-    one((x - width).when(x.gt(width), (x + width).when(x.lt(-width), x * 0.0)))
+    one((x - width).when(x.gt(width), (x + width).when(x.lt(-width), x.when(x.is_nan(), 0.0))))
 }
 
 fn ramp(x: Formula) -> Formula {
