@@ -186,6 +186,17 @@ def test_a_program_reads_what_another_writes(shift, parts, device):
     kernel[(3,)](data, data, 0)
 
 
+def test_one_differing_lane_of_a_long_row(device):
+    @triton.jit
+    def kernel(out, odd_one):
+        lane = tl.arange(0, 1024)
+        tl.store(out + lane, (lane == odd_one) * tl.program_id(0))
+
+    kernel[(2,)](torch.zeros(1024), -1)
+    with finds("lane 700 writes 1.0 to element 700"):
+        kernel[(2,)](torch.zeros(1024), 700)
+
+
 def test_neighbouring_bytes_and_a_word_over_them(device):
     @triton.jit
     def kernel(words, index):

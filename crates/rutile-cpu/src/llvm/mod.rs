@@ -88,6 +88,8 @@ struct Region {
     depth: u32,
     /// How many loops lie around its items.
     loops: u32,
+    /// How many regions lie within it.
+    size: usize,
     owner: Option<ConstructId>,
     items: Vec<Item>,
     yields: Nodes,
@@ -124,7 +126,16 @@ impl Code {
     pub fn new() -> Code {
         let mut regions = PrimaryMap::new();
         let (items, yields) = Default::default();
-        regions.push(Region { kind: RegionKind::Plain, parent: None, depth: 0, loops: 0, owner: None, items, yields });
+        regions.push(Region {
+            kind: RegionKind::Plain,
+            parent: None,
+            depth: 0,
+            loops: 0,
+            size: 0,
+            owner: None,
+            items,
+            yields,
+        });
         let (nodes, constructs, shared) = Default::default();
         Code { nodes, regions, constructs, shared, current: ROOT }
     }
@@ -236,10 +247,12 @@ impl Code {
         let depth = self.regions[parent].depth + 1;
         let loops = self.regions[parent].loops + u32::from(kind == RegionKind::Loop);
         let (items, yields) = Default::default();
-        let region = self.regions.push(Region { kind, parent: Some(parent), depth, loops, owner: None, items, yields });
+        let region =
+            self.regions.push(Region { kind, parent: Some(parent), depth, loops, size: 0, owner: None, items, yields });
         self.current = region;
         let filled = fill(self);
         self.current = parent;
+        self.regions[region].size = self.regions.len() - region.as_u32() as usize - 1;
         (region, filled)
     }
 

@@ -7,6 +7,10 @@ use cranelift_entity::SecondaryMap;
 
 use super::{Code, ConstructId, Definition, Flow, Item, Node, ROOT, RegionId, RegionKind};
 
+/// In regions. Leaving a larger one saves next to nothing of its time, and values that live through all of it take
+/// LLVM's register allocator a time that grows with the square of the size.
+const LARGEST_LEFT: usize = 400;
+
 #[derive(Default)]
 pub(super) struct Placement {
     pub live: SecondaryMap<Node, bool>,
@@ -31,7 +35,9 @@ pub(super) fn place(code: &Code) -> Placement {
     for (node, data) in code.nodes.iter().rev() {
         if let (Definition::Pure(instruction), Some(latest)) = (&data.definition, search.placement.homes[node]) {
             let mut home = latest;
-            while code.regions[home].loops > code.regions[data.earliest].loops {
+            while code.regions[home].loops > code.regions[data.earliest].loops
+                && code.regions[home].size <= LARGEST_LEFT
+            {
                 home = code.regions[home].parent.unwrap_or(ROOT);
             }
             search.placement.homes[node] = Some(home);

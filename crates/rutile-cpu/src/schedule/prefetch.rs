@@ -4,6 +4,7 @@
 //! prefetcher stops when its stream does. So each stream is fetched by the busiest other pass: for this program if
 //! that pass comes earlier, else for the next. A lone pass needs help only if its rows are short and far apart.
 
+use rustc_hash::FxHashSet;
 use rutile_ir::Op;
 
 use super::fuse::{Fuser, Stamp};
@@ -14,6 +15,9 @@ use super::uses::{Use, cone};
 /// More streams than this in one loop are likely to overlap, as the taps of a window do.
 const MOST_STREAMS: usize = 4;
 
+/// In nests. It keeps the search linear.
+const FARTHEST_HOST: usize = 16;
+
 /// Shorter rows are covered by running out of order, and larger tiles would push their own data out of the cache.
 const LEAST_ROW_BYTES: u64 = 128;
 const MOST_TILE_BYTES: u64 = 128 << 10;
@@ -23,14 +27,13 @@ const LONG_ROW_BYTES: u64 = 2048;
 
 impl Fuser<'_> {
     pub fn add_prefetches(&mut self) {
-        let mut seen: Vec<Use> = Vec::new();
+        let mut seen = FxHashSet::default();
         let mut hosted = vec![0; self.drafts.len()];
         for own in 0..self.drafts.len() {
             for pointer in self.drafts[own].pointers() {
-                if seen.contains(&pointer) {
+                if !seen.insert(pointer.clone()) {
                     continue;
                 }
-                seen.push(pointer.clone());
                 let host = self.host(own, &pointer).filter(|&host| hosted[host] < MOST_STREAMS);
                 if let Some(host) = host.filter(|&host| self.is_known_by(self.drafts[host].stamp, &pointer)) {
                     hosted[host] += 1;
@@ -62,7 +65,8 @@ impl Fuser<'_> {
         let rows_abut =
             (0..rank).any(|other| self.strides.along(pointer, other) == Stride::Exact(nest.shape[axis].into()));
         let is_choppy = rank > 1 && row_bytes < LONG_ROW_BYTES && !rows_abut;
-        (0..self.drafts.len()).filter(is_alike).max_by_key(work).or(is_choppy.then_some(own))
+        let near = own.saturating_sub(FARTHEST_HOST)..self.drafts.len().min(own + FARTHEST_HOST + 1);
+        near.filter(is_alike).max_by_key(work).or(is_choppy.then_some(own))
     }
 
     /// Whether a statement can work out the pointer by arithmetic alone.
@@ -71,7 +75,7 @@ impl Fuser<'_> {
             let is_tile = !self.function.ty(used.value).is_scalar();
             is_tile
                 && self.stored[used.value].is_none()
-                && !matches!(self.function.defining_op(used.value), Some(Op::Load { .. }))
+                && !matches!(self.function.defining_op(used.value), Some(Op::Load { .. } | Op::Gather { .. }))
         };
         let is_ready = |used: &Use| self.function.ty(used.value).is_scalar() && self.ready[used.value] < stamp;
         cone(self.function, std::slice::from_ref(pointer), is_arithmetic)

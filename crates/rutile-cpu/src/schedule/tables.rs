@@ -31,6 +31,10 @@ impl Fuser<'_> {
     pub fn add_table(&mut self, source: ValueId, axis: Axis, result: ValueId, position: usize) {
         let function = self.function;
         let (buffer, axes) = self.buffer_of(Use::whole(function, source), position, |_| true);
+        if self.regrets.contains(&source) {
+            // The next walk keeps it. Until then, a chain of gathers would be followed to its start from each link.
+            self.stored[source] = Some(buffer);
+        }
         // A nest may read any lane of the buffer, so it must not be the one that fills it.
         self.seal();
         let shape = &function.ty(source).shape;

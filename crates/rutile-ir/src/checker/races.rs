@@ -14,7 +14,7 @@ use crate::analysis::{Effects, count_uses};
 use crate::interpreter::accesses::{Reach, Run};
 use crate::*;
 
-const PAGE_CELLS: u64 = 512;
+const PAGE_CELLS: u64 = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Touch {
@@ -46,6 +46,12 @@ struct Cell {
     released: Segment,
 }
 
+enum Page {
+    /// Most accesses cover whole pages, whose cells then stay alike.
+    Alike(Cell),
+    Apart(Box<[Cell]>),
+}
+
 #[derive(Clone, Copy)]
 struct Verdict {
     /// What the cell remembers afterwards.
@@ -62,7 +68,7 @@ pub struct Races {
     acquiring: EntitySet<InstId>,
     /// A cell stands for this many bytes, which is the least that a watched lane has.
     granule: u64,
-    pages: FxHashMap<u64, Box<[Cell]>>,
+    pages: FxHashMap<u64, Page>,
     visits: Vec<Visit>,
     last_visits: SecondaryMap<InstId, VisitId>,
 }
@@ -117,9 +123,16 @@ impl Races {
             while done < count {
                 let (page, start) = (first.wrapping_add(done) / PAGE_CELLS, first.wrapping_add(done) % PAGE_CELLS);
                 let length = (count - done).min(PAGE_CELLS - start);
-                let page = self.pages.entry(page).or_insert_with(|| vec![Cell::default(); PAGE_CELLS as usize].into());
-                let mut stretch = Stretch { order: &mut self.order, visits: &self.visits, run, done, cells_per_lane };
-                visit(&mut stretch, &mut page[start as usize..][..length as usize])?;
+                let page = self.pages.entry(page).or_insert(Page::Alike(Cell::default()));
+                if let (&mut Page::Alike(cell), true) = (&mut *page, length < PAGE_CELLS) {
+                    *page = Page::Apart(vec![cell; PAGE_CELLS as usize].into());
+                }
+                let (cells, span) = match page {
+                    Page::Alike(cell) => (std::slice::from_mut(cell), PAGE_CELLS),
+                    Page::Apart(cells) => (&mut cells[start as usize..][..length as usize], 1),
+                };
+                let (order, visits) = (&mut self.order, &self.visits[..]);
+                visit(&mut Stretch { order, visits, run, done, span, cells_per_lane }, cells)?;
                 done += length;
             }
         }
@@ -172,6 +185,8 @@ struct Stretch<'a> {
     run: &'a Run,
     /// How many of the run's cells lie before these.
     done: u64,
+    /// How many cells each of these stands for.
+    span: u64,
     cells_per_lane: u64,
 }
 
@@ -244,8 +259,11 @@ impl Checker<'_, '_> {
                 if cell.visits != last.0 {
                     last = (cell.visits, stretch.judge(cell.visits, own));
                 }
-                if let Some(rival) = last.1.rival {
-                    let at = (stretch.done + index as u64) / stretch.cells_per_lane;
+                let (Verdict { visits, rival }, span) = (&last.1, stretch.span);
+                cell.visits = *visits;
+                let Some(rival) = *rival else { continue };
+                for within in 0..span {
+                    let at = (stretch.done + index as u64 + within) / stretch.cells_per_lane;
                     let (lane, address) =
                         (stretch.run.lane + at as usize, stretch.run.address.wrapping_add(at * reach.size()));
                     let (found, written) =
@@ -254,7 +272,6 @@ impl Checker<'_, '_> {
                         return Err(Race { lane, address, rival, found, written });
                     }
                 }
-                cell.visits = last.1.visits;
             }
             Ok(())
         });

@@ -41,7 +41,7 @@ fn bits(float: f32) -> u64 {
 pub(super) fn evaluate(op: &Op, from: DType, to: DType, operands: &[&[u64]]) -> Option<Lanes> {
     use DType::{BF16, F32, I32, I64};
     let (a, b) = (operands[0], operands[operands.len() - 1]);
-    let mask = u64::MAX >> (64 - to.bits());
+    let (mask, wide) = (u64::MAX >> (64 - to.bits()), |bits: u64| bits as i32 as i64);
     Some(match (op, from, to) {
         (Op::Select(..), ..) => {
             threewise(a, operands[1], b, |condition, a, b| b ^ ((a ^ b) & condition.wrapping_neg()))
@@ -52,6 +52,12 @@ pub(super) fn evaluate(op: &Op, from: DType, to: DType, operands: &[&[u64]]) -> 
             BinaryOp::Sub => pairwise(a, b, |a, b| a.wrapping_sub(b) & mask),
             BinaryOp::Mul if from.bits() <= 32 => pairwise(a, b, |a, b| (a as u32 as u64 * b as u32 as u64) & mask),
             BinaryOp::Mul => pairwise(a, b, u64::wrapping_mul),
+            BinaryOp::Div if from == I32 => {
+                pairwise(a, b, |a, b| wide(a).checked_div(wide(b)).unwrap_or(0) as u64 & mask)
+            }
+            BinaryOp::Rem if from == I32 => {
+                pairwise(a, b, |a, b| wide(a).checked_rem(wide(b)).unwrap_or(0) as u64 & mask)
+            }
             BinaryOp::And => pairwise(a, b, |a, b| a & b),
             BinaryOp::Or => pairwise(a, b, |a, b| a | b),
             BinaryOp::Xor => pairwise(a, b, |a, b| a ^ b),
@@ -63,7 +69,7 @@ pub(super) fn evaluate(op: &Op, from: DType, to: DType, operands: &[&[u64]]) -> 
         (Op::Math(MathFn::Exp | MathFn::FastExp, _), F32, _) => lanewise(a, |a| exp2(a, std::f64::consts::LOG2_E)),
         (Op::Math(MathFn::Exp2, _), F32, _) => lanewise(a, |a| exp2(a, 1.0)),
         (Op::Math(MathFn::FastDiv, _), F32, _) => return floats(BinaryOp::Div, a, b),
-        (Op::Cast(_), I32, I64) => lanewise(a, |a| a as i32 as u64),
+        (Op::Cast(_), I32, I64) => lanewise(a, |a| wide(a) as u64),
         (Op::Cast(_), I32, F32) => lanewise(a, |a| bits(a as i32 as f32)),
         (Op::Cast(_), BF16, F32) => lanewise(a, |a| a << 16),
         _ => return None,
