@@ -8,12 +8,12 @@ from unittest import SkipTest
 import rutile
 from rutile._testing import host_executor
 
-from conformance._frame import RESULTS, Shard, main
+from conformance._frame import RESULTS, SIMULATED, Shard, main
 from tests.kernels.generators.comparison import GENERATORS, assert_agree, define, launch, reference
 from tests.kernels.generators.shrinking import shrink
 
 KERNELS = 100_000
-ON_HOST = ["cpu", "sm_80", "sm_90"]
+ON_HOST = ["cpu", *SIMULATED]
 
 
 def failure(source: str, seed: int, executors: list[str]) -> tuple[str, BaseException] | None:

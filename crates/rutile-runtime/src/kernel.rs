@@ -57,18 +57,18 @@ impl Kernel {
         if grid.programs() == 0 {
             return Ok(());
         }
+        // SAFETY: the caller vouches for them wherever they are used.
+        let mut memory = unsafe { Storages::new(storages) };
         // SAFETY: the count of arguments is right, and the caller vouches for the rest.
         let outcome = unsafe {
             match &self.code {
                 Code::Cuda(code) => return code.launch(grid, arguments, stream),
                 Code::Hip(code) => return code.launch(grid, arguments, stream),
                 Code::Cpu(code) => code.launch(grid, arguments),
-                Code::Interpreted => {
-                    rutile_ir::interpret(&self.function, grid, arguments, &mut Storages::new(storages))
-                }
-                Code::Simulated(code) => rutile_gpu::simulate(code, grid, arguments, &mut Storages::new(storages)),
+                Code::Interpreted => rutile_ir::interpret(&self.function, grid, arguments, &mut memory),
+                Code::Simulated(code) => rutile_gpu::simulate(code, grid, arguments, &mut memory),
             }
         };
-        outcome.map_err(|error| Error::running(&self.function, error))
+        outcome.map_err(|error| memory.explain(&self.function, error))
     }
 }

@@ -6,7 +6,7 @@ use rutile_ir::{Checks, Function, Grid, Memory, OutOfBounds, RunError};
 
 use super::Storages;
 use super::process::Process;
-use crate::{Device, Error, Result, cuda, interrupts};
+use crate::{Device, Error, Result, cuda};
 
 /// Memory that can only be copied from and to.
 pub trait Remote {
@@ -28,7 +28,6 @@ struct Mirror<'a> {
     copies: Vec<HostCopy>,
     /// Takes the accesses outside the arguments' storages, which only a pointer made from an integer may make.
     remote: &'a dyn Remote,
-    interrupt: Option<Error>,
 }
 
 impl Mirror<'_> {
@@ -69,8 +68,7 @@ impl Memory for Mirror<'_> {
     }
 
     fn should_stop(&mut self) -> bool {
-        self.interrupt = interrupts::poll().err();
-        self.interrupt.is_some()
+        self.in_place.should_stop()
     }
 }
 
@@ -103,13 +101,13 @@ unsafe fn run(
         gpu.map_or(Ok((&storages[..], Vec::new())), |gpu| copy_in(gpu, &storages).map(|copies| (&[][..], copies)))?;
     // SAFETY: the caller vouches for the storages.
     let in_place = unsafe { Storages::new(in_place) };
-    let mut memory = Mirror { in_place, copies, remote: gpu.unwrap_or(&Process), interrupt: None };
+    let mut memory = Mirror { in_place, copies, remote: gpu.unwrap_or(&Process) };
     let outcome = rutile_ir::check(function, grid, arguments, &mut memory, checks);
     for copy in memory.copies.iter().filter(|copy| copy.is_written) {
         // SAFETY: it is an argument's storage, to which the kernel wrote.
         unsafe { memory.remote.write(copy.address, &copy.bytes)? };
     }
-    outcome.map_err(|error| memory.interrupt.unwrap_or_else(|| Error::running(function, error)))
+    outcome.map_err(|error| memory.in_place.explain(function, error))
 }
 
 impl Device {

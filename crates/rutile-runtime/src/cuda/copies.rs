@@ -1,10 +1,10 @@
 //! A GPU's memory as the checker reaches it: by copies that wait.
 
-use cudarc::driver::result;
+use cudarc::driver::{result, sys};
 
 use super::context::Context;
-use crate::Result;
 use crate::checked::Remote;
+use crate::{Error, Result};
 
 struct CurrentGpu;
 
@@ -22,6 +22,10 @@ impl Remote for CurrentGpu {
 
 /// Calls `work` between two waits for all of the GPU's streams, since a copy to it may return before it has landed.
 pub fn with_memory(ordinal: u32, work: impl FnOnce(&dyn Remote) -> Result<()>) -> Result<()> {
+    // SAFETY: this only opens the driver's library.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(Error::Device("the checker takes tensors of the CPU or of an NVIDIA GPU".to_owned()));
+    }
     result::init()?;
     Context::primary(result::device::get(ordinal as i32)?)?.with(|| {
         result::ctx::synchronize()?;
