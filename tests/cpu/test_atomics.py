@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from rutile import _rutile
 
 from .writer import Writer
 
@@ -63,9 +64,9 @@ def adder(name, stride, scope):
 )
 def test_launches_from_several_threads_lose_no_update(name, dtype, stride, run_here, four_threads):
     sums, programs = torch.zeros(192, dtype=dtype), 4000
-    kernels = [run_here(adder(name, stride, scope), (0,), [sums]) for scope in ("gpu", "gpu", "sys")]
+    kernels = [_rutile.compile_ir(adder(name, stride, scope), sums.device) for scope in ("gpu", "gpu", "sys")]
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda kernel: kernel._launch_unchecked((programs,), [sums]), kernels * 2))
+        list(pool.map(lambda kernel: kernel.try_launch((programs,), [sums]), kernels * 2))
     assert torch.equal(sums, torch.bincount(torch.arange(64) * stride, minlength=192).to(dtype) * 6 * programs)
 
 
