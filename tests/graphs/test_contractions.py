@@ -10,7 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from rutile import _testing, llvm
-from rutile.torch import tuning
+from rutile.torch import host, tuning
 from rutile.torch.backend import CompiledGraph
 from rutile.torch.freezing import Freezer
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -264,6 +264,23 @@ def test_channels_stay_last_between_convolutions(own, randn, dynamic):
         return third(normed + y), y.flatten(1).sum(1), x.mean((2, 3))
 
     own(fn, randn(2, 16, 10, 12), then=[(randn(3, 16, 7, 18),)] * dynamic, dynamic=dynamic, **CLOSE)
+
+
+def test_the_library_convolves_with_channels_last(fused, monkeypatch):
+    take_tile(monkeypatch, None)
+    seen, convolution = [], torch.ops.aten.convolution.default
+
+    def record(*given):
+        seen.append(all(tensor.is_contiguous(memory_format=torch.channels_last) for tensor in given[:2]))
+        return convolution(*given)
+
+    def fn(x, wide, point):
+        y = F.conv2d(x, wide, padding=1).relu()
+        return F.conv2d(y, point) + y, F.conv2d(y, wide, x[0, :, 0, 0])
+
+    monkeypatch.setitem(host._BINDINGS, convolution, record)
+    fused(fn, torch.randn(2, 40, 30, 31), torch.randn(40, 40, 3, 3) / 20, torch.randn(40, 40, 1, 1), **CLOSE)
+    assert seen == [True] * 3
 
 
 ZEN = "znver4", "+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512bf16,+avx2,+fma,+f16c"

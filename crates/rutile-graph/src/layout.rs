@@ -12,6 +12,11 @@ pub fn in_order(sizes: &[Size], order: &[usize]) -> Vec<Size> {
     (0..sizes.len()).map(|axis| Size::product(inside(axis))).collect()
 }
 
+/// The dense strides that put the second axis innermost.
+pub fn channels_last(sizes: &[Size]) -> Vec<Size> {
+    in_order(sizes, &Vec::from_iter([0].into_iter().chain(2..sizes.len()).chain([1])))
+}
+
 pub fn is_empty(sizes: &[Size]) -> bool {
     sizes.iter().any(|size| size.is(0))
 }

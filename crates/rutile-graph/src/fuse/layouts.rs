@@ -7,9 +7,9 @@
 use cranelift_entity::SecondaryMap;
 
 use crate::expr::VarId;
-use crate::lower::{Demand, Lowered};
+use crate::lower::{Demand, Event, Lowered, Passed};
 use crate::tensor::{Def, Lanewise, TensorId, Tensors};
-use crate::{Expr, Size, layout};
+use crate::{Argument, Expr, Size, layout};
 
 const CHANNELS: usize = 1;
 
@@ -32,8 +32,17 @@ pub fn relay(lowered: &mut Lowered) {
             move_innermost(&mut lowered.tensors, id, axis, &views[id]);
         }
     }
+    let mut sources: SecondaryMap<TensorId, Option<TensorId>> = SecondaryMap::new();
     for copy in std::mem::take(&mut lowered.channels_last) {
-        drop_needless(lowered, copy);
+        sources[copy] = drop_needless(lowered, copy);
+    }
+    for event in &mut lowered.events {
+        let Event::Call { arguments, .. } = event else { continue };
+        for argument in arguments {
+            if let Argument::Value(Passed::Tensor { root, .. }) = argument {
+                *root = sources[*root].unwrap_or(*root);
+            }
+        }
     }
 }
 
@@ -68,12 +77,13 @@ fn move_innermost(tensors: &mut Tensors, id: TensorId, axis: usize, views: &[Ten
     Some(())
 }
 
-/// Stores the source of a copy in its place, if the two now lie alike.
-fn drop_needless(lowered: &mut Lowered, copy: TensorId) {
-    let Def::Map(Lanewise::Copy, operands) = &lowered.tensors[copy].def else { return };
-    let [source, tensor] = [operands[0], copy].map(|id| &lowered.tensors[id]);
-    if lowered.demand[copy].is_some() && layout::same_strides(&tensor.sizes, &source.strides(), &tensor.strides()) {
-        lowered.demand[copy] = None;
-        lowered.demand[operands[0]] = lowered.demand[operands[0]].max(Some(Demand::Read));
-    }
+/// Stores the source of a copy in its place, and gives that, if the two now lie alike.
+fn drop_needless(lowered: &mut Lowered, copy: TensorId) -> Option<TensorId> {
+    let Def::Map(Lanewise::Copy, operands) = &lowered.tensors[copy].def else { return None };
+    let ([old, new], source) = ([operands[0], copy].map(|id| &lowered.tensors[id]), operands[0]);
+    (lowered.demand[copy].is_some() && layout::same_strides(&new.sizes, &old.strides(), &new.strides()))
+        .then_some(())?;
+    lowered.demand[copy] = None;
+    lowered.demand[source] = lowered.demand[source].max(Some(Demand::Read));
+    Some(source)
 }

@@ -3,12 +3,13 @@
 
 use rutile_ir::{DType, Target};
 
+use super::contractions::LEAST_WORK;
 use super::site::{Or, Refusal, Site};
-use super::{Lowering, Passed};
+use super::{Event, Lowering, Passed};
 use crate::expr::VarId;
 use crate::graph::Node;
 use crate::tensor::{Def, Formula, Lanewise};
-use crate::{Argument, CallKind, Expr, Size, ValueType, View, layout};
+use crate::{Argument, CallKind, Expr, Size, TensorType, ValueType, View, layout};
 
 const LIBRARY: &[&str] = &[
     "mm.default",
@@ -27,7 +28,9 @@ const LIBRARY: &[&str] = &[
 ];
 
 const CONVOLUTION: &str = "convolution.default";
-const BIAS: usize = 2;
+pub const WEIGHT: usize = 1;
+pub const BIAS: usize = 2;
+pub const TRANSPOSED: usize = 6;
 
 const ATTENTION: &str = "scaled_dot_product_attention.default";
 pub const KEY: usize = 1;
@@ -42,7 +45,7 @@ pub fn is_library(name: &str) -> bool {
 
 impl<'a> Lowering<'a> {
     pub(super) fn library_call(&mut self, index: usize, node: &'a Node) {
-        if self.contraction(index, node).is_ok() {
+        if self.contraction(index, node).is_ok() || self.convolve_channels_last(index, node).is_ok() {
             return;
         }
         let (mut arguments, mut bias) = (self.passed(&node.arguments), None);
@@ -72,6 +75,41 @@ impl<'a> Lowering<'a> {
             let (plain, bias) = (self.arena.formula(root), self.arena.formula(bias));
             self.hold_root(result, (plain.widen() + bias.widen().along(1, ty.sizes.len())).narrow(plain.dtype()), ty);
         }
+    }
+
+    /// Gives a processor's library an image and filters with their channels innermost, which it need not reorder.
+    fn convolve_channels_last(&mut self, index: usize, node: &'a Node) -> Or<()> {
+        Refusal::FORM.unless(node.name() == CONVOLUTION && self.may_defer(index))?;
+        let (site, ty) = (Site::new(self, node)?, self.result_types(node)?[0]);
+        let [input, weight] = [site.tensor(0)?, site.tensor(WEIGHT)?].map(|it| self.arena.formula(it.id));
+        let is_planar = ty.sizes.len() == 4 && ty.strides == layout::row_major(&ty.sizes) && !ty.strides[1].is(1);
+        let is_usual = matches!(site.dtype(), DType::F32 | DType::BF16 | DType::F16) && !site.flag(TRANSPOSED)?;
+        Refusal::FORM.unless(matches!(site.target()?, Target::Cpu(_)) && is_planar && is_usual)?;
+        let work = layout::hinted_count(&ty.sizes).saturating_mul(layout::hinted_count(&weight.sizes()[1..]));
+        // The filters must then be copied on each run, which only a larger result repays.
+        Refusal::FORM
+            .unless(work >= LEAST_WORK && layout::hinted_count(&ty.sizes) >= layout::hinted_count(&weight.sizes()))?;
+
+        self.locate(ty.device, Some(index));
+        let mut arguments = self.passed(&node.arguments);
+        for (place, tensor) in [(0, input), (WEIGHT, weight)] {
+            let copy = tensor.copy();
+            self.arena.set_strides(copy.id, &layout::channels_last(&copy.sizes()));
+            self.lowered.channels_last.push(copy.id);
+            arguments[place] = Argument::Value(Passed::Tensor { root: copy.id, view: None });
+        }
+        self.call(node, arguments, CallKind::Library);
+        let (result, strides) = (node.results[0], layout::channels_last(&ty.sizes));
+        let given = self.held(result).tensor.expect("a site's results can be read");
+        self.arena.set_strides(given, &strides);
+        if let Some(Event::Call { results, .. }) = self.lowered.events.last_mut() {
+            results[0].expected = Some(TensorType { strides, ..ty.clone() });
+        }
+        self.lowered.library_results[given] = true;
+        self.lowered.channels_last.push(given);
+        self.locate(ty.device, None);
+        self.hold_root(result, self.arena.formula(given).copy(), ty);
+        Ok(())
     }
 
     /// The keys and values before their heads were repeated, if attention is as fast on those.

@@ -8,17 +8,15 @@ use rutile_ir::BinaryOp;
 
 use super::Attempt;
 use super::tiles::{Packing, Problem};
+use crate::lower::library::{BIAS, TRANSPOSED, WEIGHT};
 use crate::lower::rules::padded;
 use crate::lower::site::{Or, Refusal, Site};
 use crate::tensor::Formula;
 use crate::{Expr, Size, layout};
 
-const WEIGHT: usize = 1;
-const BIAS: usize = 2;
 const STRIDE: usize = 3;
 const PADDING: usize = 4;
 const DILATION: usize = 5;
-const TRANSPOSED: usize = 6;
 const GROUPS: usize = 8;
 
 /// Fewer channels than this make too short a depth.
@@ -78,9 +76,9 @@ pub fn convolution<'a>(attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
     Ok(bias.map_or(sums, |bias| sums + bias.widen().along(1, sums.rank())))
 }
 
-/// The order of a tensor's axes with the second innermost.
-fn channels_last(rank: usize) -> Vec<usize> {
-    [0].into_iter().chain(2..rank).chain([1]).collect()
+/// A weight's strides with its filters innermost.
+fn filters_last(sizes: &[Size]) -> Vec<Size> {
+    layout::in_order(sizes, &Vec::from_iter((1..sizes.len()).chain([0])))
 }
 
 impl<'a> Convolution<'a> {
@@ -89,7 +87,7 @@ impl<'a> Convolution<'a> {
         if attempt.site.typed(0)?.1.strides[1].is(1) {
             return attempt.store(0).map(|_| self.input);
         }
-        let copy = attempt.laid_out(self.input, &channels_last(self.input.rank()));
+        let copy = attempt.laid_out(self.input, layout::channels_last);
         attempt.channels_last.push(copy.id);
         Ok(copy)
     }
@@ -115,7 +113,7 @@ impl<'a> Convolution<'a> {
         } else {
             self.padded_input(attempt)
         };
-        let weight = attempt.laid_out(self.weight, &Vec::from_iter((1..result.len()).chain([0])));
+        let weight = attempt.laid_out(self.weight, filters_last);
         let sizes = [result, looped].concat();
         let indices = Expr::axes(&sizes);
         let (place, rows) = indices.split_at(result.len());
@@ -169,15 +167,14 @@ impl<'a> Convolution<'a> {
 
     /// The weight in a layout in which its depth or its filters are adjacent.
     fn stored_weight(&self, attempt: &mut Attempt<'a>, joins: bool) -> Or<(Formula<'a>, Packing)> {
-        let rank = self.weight.rank();
         let is_deep = attempt.site.typed(WEIGHT)?.1.strides[1].is(1) || Size::product(&self.window()).is(1);
-        let filters_last: Vec<usize> = match () {
+        let strides: fn(&[Size]) -> Vec<Size> = match () {
             () if attempt.prepacks(WEIGHT) => return Ok((self.weight, Packing::Once)),
-            () if joins => (2..rank).chain([1, 0]).collect(),
+            () if joins => |sizes| layout::in_order(sizes, &Vec::from_iter((2..sizes.len()).chain([1, 0]))),
             () if is_deep => return attempt.store(WEIGHT).map(|_| (self.weight, Packing::Turned)),
-            () => (1..rank).chain([0]).collect(),
+            () => filters_last,
         };
-        Ok((attempt.laid_out(self.weight, &filters_last), Packing::Copied))
+        Ok((attempt.laid_out(self.weight, strides), Packing::Copied))
     }
 
     /// A copy of the input with its padding in it, so that no tap needs a mask.
@@ -188,6 +185,6 @@ impl<'a> Convolution<'a> {
         for (index, slide) in indices[2..].iter_mut().zip(&mut self.slides) {
             *index = &*index - std::mem::take(&mut slide.padding);
         }
-        attempt.laid_out(padded(self.input, &sizes, indices, self.input.number(0.0)), &channels_last(sizes.len()))
+        attempt.laid_out(padded(self.input, &sizes, indices, self.input.number(0.0)), layout::channels_last)
     }
 }

@@ -11,6 +11,8 @@ use std::rc::Rc;
 
 use rutile_ir::{DType, Target};
 
+pub use tiles::LEAST_WORK;
+
 use super::site::{Or, Refusal, Site};
 use super::{Demand, Lowering, Passed};
 use crate::contraction::Contraction;
@@ -100,10 +102,10 @@ impl<'a> Attempt<'a> {
         false
     }
 
-    /// A copy that lies in memory with its axes in `order`, outermost first.
-    fn laid_out(&mut self, tensor: Formula<'a>, order: &[usize]) -> Formula<'a> {
+    /// A copy that lies in memory with the strides that `strides` gives for its sizes.
+    fn laid_out(&mut self, tensor: Formula<'a>, strides: impl FnOnce(&[Size]) -> Vec<Size>) -> Formula<'a> {
         let copy = tensor.copy();
-        tensor.arena.set_strides(copy.id, &layout::in_order(&copy.sizes(), order));
+        tensor.arena.set_strides(copy.id, &strides(&copy.sizes()));
         self.stored.push(copy.id);
         copy
     }

@@ -2,8 +2,8 @@
 
 use rutile_ir::{BinaryOp, Target};
 
-use super::Attempt;
 use super::tiles::{Packing, Problem};
+use super::{Attempt, SLOWER};
 use crate::lower::rules::padded;
 use crate::lower::site::{Or, Refusal};
 use crate::tensor::Formula;
@@ -41,6 +41,10 @@ fn product<'a>(attempt: &mut Attempt<'a>, first: usize) -> Or<Formula<'a>> {
         attempt.repays_streaming(&Size::product(&sizes)).and(attempt.store(first + 1))?;
         return Ok((left.widen_exactly() * right.widen_exactly()).reduce(BinaryOp::Add, &[axis]).reshape(result));
     }
+    // The library copies such a factor once, where each program here would gather it.
+    let has_runs =
+        |place| attempt.site.typed(place).is_ok_and(|(_, ty)| ty.strides[axis - 1..].iter().any(|it| it.hint() <= 2));
+    SLOWER.unless(attempt.chosen.is_some() || has_runs(first) && has_runs(first + 1))?;
     let packing = if attempt.prepacks(first + 1) { Packing::Once } else { is_along(attempt.store(first + 1)?, axis) };
     let (batch, rows, columns) = (batch.to_vec(), rows.clone(), columns.clone());
     let problem = Problem {
@@ -95,7 +99,7 @@ impl<'a> Attempt<'a> {
         (sizes[rows], sizes[columns]) = (domain[columns].ceil_div(&block), block.clone());
         let mut indices = Expr::axes(&sizes);
         indices[columns] = std::mem::take(&mut indices[rows]) * &block + &indices[columns];
-        let packed = self.laid_out(padded(right, &sizes, indices, right.number(0.0)), &Vec::from_iter(0..=columns));
+        let packed = self.laid_out(padded(right, &sizes, indices, right.number(0.0)), layout::row_major);
         let mut indices = Expr::axes(&domain);
         (indices[rows], indices[columns]) = (indices[columns].floor_div(&block), indices[columns].modulo(&block));
         packed.reindex(&domain, indices)

@@ -48,7 +48,7 @@ struct Estimate {
 }
 
 /// The fewest multiplications that repay compiling a kernel: with `dot`, and where each reads an element of memory.
-const LEAST_WORK: i64 = 1 << 21;
+pub const LEAST_WORK: i64 = 1 << 21;
 const LEAST_STREAMED: i64 = 1 << 16;
 
 /// How many of a processor's best tiles the host may choose from.
