@@ -23,7 +23,7 @@ pub fn attention<'a>(attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
     let (width, keys) = (query.sizes()[batch.len() + 1].clone(), key.sizes()[batch.len()].clone());
     let is_narrow = |size: &Size| size.as_constant().is_some_and(|size| (2..=WIDEST).contains(&size));
     Refusal::FORM.unless(is_narrow(&width) && is_narrow(columns) && site.number(DROPOUT)? == 0.0)?;
-    Refusal::FORM.unless(!queries.is(1) && !(site.is_given(MASK) && site.flag(IS_CAUSAL)?))?;
+    Refusal::FORM.unless(!(queries.is(1) || site.is_given(MASK) && site.flag(IS_CAUSAL)?))?;
     // A mask that was timed as data may prove needless, and a GPU's library is then at its best.
     SLOWER.unless(matches!(attempt.target, Target::Cpu(_)) || needless_mask(site).is_none())?;
     let scale = site.optional(SCALE, Site::number)?.unwrap_or((width.hint() as f64).sqrt().recip());

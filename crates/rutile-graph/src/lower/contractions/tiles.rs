@@ -226,7 +226,8 @@ impl Attempt<'_> {
         let &tile = tiles.get(self.chosen.unwrap_or(0)).ok_or(SLOWER)?;
         if self.chosen.is_none() {
             self.has_a_chance(cpu, layout::hinted_count(&problem.sizes()))?;
-            let useful = least / tile.time;
+            let depth = typical(&problem.depth);
+            let useful = least / tile.time * f64::from(depth) / f64::from(depth.next_multiple_of(tile.blocks[1]));
             let is_large = problem.rows.hint().min(problem.columns.hint()) >= LIBRARY_WINS_FROM;
             SLOWER.unless(if problem.is_convolution {
                 useful / (1.0 + TRIP / f64::from(tile.blocks[1])) >= AGAINST_CONVOLUTION
