@@ -20,7 +20,7 @@ OPERATORS = {
     "jsd": lambda t: (t.distribution(log=True).requires_grad_(), t.distribution(log=True)),
     "kl_div": lambda t: (t.distribution(log=True).requires_grad_(), t.distribution()),
     "layer_norm": lambda t: (t.leaf(t.rows, t.width), t.leaf(t.width), t.leaf(t.width), 1e-6),
-    "poly_norm": lambda t: (t.leaf(t.rows, t.width), t.leaf(3), t.leaf(1)),
+    "poly_norm": lambda t: (t.leaf(t.rows, t.width), t.leaf(3), t.leaf()),
     "relu_squared": lambda t: (t.leaf(t.rows, t.inner),),
     "rms_norm": lambda t: (t.leaf(t.rows, t.width), t.leaf(t.width), 1e-6),
     "rope": lambda t: (t.heads(32), t.heads(8), t.leaf(1, t.rows, 128).detach(), t.leaf(1, t.rows, 128).detach()),

@@ -76,6 +76,9 @@ def a_thousand_compilations(folder: Path, device: str) -> None:
             first %= 200 if device == "cuda" else 1200
             rutile.jit(count_from)[(1,)](out, first)
             assert out[0] == first
+            # A kernel and its code refer to each other, and garbage that waits for the collector is no leak.
+            if first % 100 == 0:
+                gc.collect()
         sizes.append(resident_bytes())
     assert sizes[1] - sizes[0] < SLACK_BYTES, sizes
 

@@ -25,7 +25,8 @@ def run(shard: Shard) -> None:
     if shard.options.shard:
         return
     shard.options.jobs = 1
-    names = shard.choose(OPERATORS)
+    # Liger's own code for `dyt` has no case for a CPU.
+    names = shard.choose(name for name in OPERATORS if shard.device == "cuda" or name != "dyt")
     times = {each: measure(each, shard, names) for each in ["rutile", *["triton"] * (shard.device == "cuda")]}
     for name in names:
         found = {compiler: own[name] for compiler, own in times.items() if name in own}
