@@ -42,6 +42,7 @@ def stand_in_for_a_gpu(capability: tuple[int, int]) -> None:
     torch.cuda.get_device_capability = lambda device=None: capability
     torch.cuda.get_device_properties = lambda device=None: SimpleNamespace(multi_processor_count=4)
     torch.cuda.device = nullcontext
+    torch.cuda.synchronize = lambda device=None: None
 
 
 def load(name: str, path: Path, device: str) -> set[str]:

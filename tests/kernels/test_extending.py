@@ -52,9 +52,10 @@ def count_to_double(n, *, _semantic):
 def test_functions_of_plain_python(device):
     @triton.jit
     def kernel(log):
-        record(log, round_down(count_to_double(2) * 0.75))
+        tile = round_down(count_to_double(tl.standard._log2(4)) * 0.75)
+        record(record(log, tile), tl.reduce(tile, 0, tl.standard._elementwise_max))
 
-    assert_all_same(run(kernel, device), [torch.tensor([0.0, 1, 2, 3])])
+    assert_all_same(run(kernel, device), [torch.tensor([0.0, 1, 2, 3]), torch.tensor(3.0)])
 
 
 @triton.jit

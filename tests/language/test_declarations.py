@@ -1,8 +1,11 @@
 """The package `rutile.language`, as the host sees it."""
 
+import importlib
 import inspect
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import rutile.language as tl
@@ -31,6 +34,39 @@ def test_declarations_agree_with_the_compilers_tables():
         if name.startswith(("tl.", "libdevice.", "cuda."))
     }
     assert declared == rows
+
+
+def reference_rows(module):
+    """The manual's line on each function of a module. That of a function with four roundings names the family."""
+    for name, value in sorted(vars(module).items()):
+        if inspect.isfunction(value) and value.__dict__.get("_rutile_builtin", "").endswith(f".{name}"):
+            parameters = [p.replace(annotation=p.empty) for p in inspect.signature(value).parameters.values()]
+            signature = re.sub(r"<(PropagateNan.NONE): 0>|triton.language.", r"\1", ", ".join(map(str, parameters)))
+            summary = " ".join(value.__doc__.split())
+            if not hasattr(module, f"{name[:-3]}_rz"):
+                yield f"| `{name}({signature})` | {summary} |"
+            elif name.endswith("_rn"):
+                yield f"| `{name[:-1]}*({signature})` | {summary.replace(', rounded to nearest', '')} |"
+
+
+@pytest.mark.parametrize("module", [tl, tl.extra.cuda, libdevice], ids=lambda module: module.__name__)
+def test_the_manual_agrees_with_the_declarations(module):
+    manual = (Path(__file__).parents[2] / "docs" / "language.md").read_text()
+    section = manual.split(f"### `{module.__name__.replace('rutile.language', 'tl')}`\n")[1].split("\n#")[0]
+    assert [line for line in section.splitlines() if line.startswith("| `")] == list(reference_rows(module))
+
+
+@pytest.mark.parametrize("package, name", [("experimental.gluon", "Gluon"), ("profiler", "Proton")])
+def test_what_is_out_of_scope_imports_and_says_so(package, name):
+    top, inner = (importlib.import_module(f"rutile.{package}{rest}") for rest in ("", ".language.nvidia"))
+
+    @top.jit(debug=True)
+    def kernel(x: inner.constexpr): ...
+
+    assert not isinstance(1, inner.Layout)
+    for use in (lambda: kernel[(1,)], lambda: inner.hopper.Layout(4), lambda: top.start("trace")):
+        with pytest.raises(NotImplementedError, match=f"{name} is out of scope"):
+            use()
 
 
 def test_importing_needs_no_torch():

@@ -1,7 +1,7 @@
 """The language of kernels, by custom imported as `tl`."""
 
 from rutile.language import core, extra, math, random, semantic, standard, target_info
-from rutile.language._types import str_to_ty
+from rutile.language._types import str_to_ty, tensor_descriptor_type
 from rutile.language.core import (
     TRITON_MAX_TENSOR_NUMEL,
     PropagateNan,
@@ -281,6 +281,7 @@ __all__ = [
     "target_info",
     "tensor",
     "tensor_descriptor",
+    "tensor_descriptor_type",
     "to_tensor",
     "topk",
     "trans",

@@ -192,6 +192,13 @@ class tuple_type:
         return isinstance(other, tuple_type) and (self.types, self.fields) == (other.types, other.fields)
 
 
+class tensor_descriptor_type:
+    """The type of a descriptor of blocks of `block_type`."""
+
+    def __init__(self, block_type: block_type, shape_type: tuple_type, strides_type: tuple_type) -> None:
+        self.block_type, self.shape_type, self.strides_type = block_type, shape_type, strides_type
+
+
 class const:
     """As an annotation, a pointer parameter that the kernel only reads through."""
 

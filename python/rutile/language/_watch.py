@@ -91,13 +91,13 @@ class _Repeat:
     @property
     def holds(self) -> bool:
         again = self._call()
-        return again is self._result or (type(again) is type(self._result) and bool(again == self._result))
+        return again is self._result or (type(again) is type(self._result) and (again == self._result) is True)
 
 
 def places(callee: Any, args: tuple[object, ...], kwargs: dict[str, object], result: object) -> list[Place]:
     search = _Search()
     if search.follows((callee, args, *kwargs.values())):
         return search.places
-    # A result that is new at each call, such as a class, can only be watched through the names.
+    # A result that is new at each call, such as a class or an array, can only be watched through the names.
     repeat = _Repeat(partial(callee, *args, **kwargs), result)
     return [*search.places, (repeat, "holds")] if repeat.holds else search.places

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from rutile.language import core
 from rutile.language._builtin import builtin
 from rutile.language._constexpr import constexpr_function
 from rutile.language._tensor import Flag, Int, Operand, Shape, tensor
@@ -152,7 +153,7 @@ def interleave(a: Operand, b: Operand) -> tensor:
     """The lanes of both in turn, along the last axis."""
 
 
-# Kernel libraries import these two.
+# Kernel libraries import the rest.
 
 
 @constexpr_function
@@ -163,3 +164,33 @@ def _log2(i: int) -> int:
 @constexpr_function
 def _is_power_of_two(i: int) -> bool:
     return i > 0 and i.bit_count() == 1
+
+
+@constexpr_function
+def _elementwise_max(a: tensor, b: tensor) -> tensor:
+    return core.maximum(a, b)
+
+
+@constexpr_function
+def _elementwise_min(a: tensor, b: tensor) -> tensor:
+    return core.minimum(a, b)
+
+
+@constexpr_function
+def _sum_combine(a: tensor, b: tensor) -> tensor:
+    return a + b
+
+
+@constexpr_function
+def _prod_combine(a: tensor, b: tensor) -> tensor:
+    return a * b
+
+
+@constexpr_function
+def _xor_combine(a: tensor, b: tensor) -> tensor:
+    return a ^ b
+
+
+@constexpr_function
+def _or_combine(a: tensor, b: tensor) -> tensor:
+    return a | b

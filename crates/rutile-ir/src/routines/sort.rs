@@ -1,7 +1,7 @@
-//! Sorting along an axis of any extent: a tile of numbers in, its first lanes in order out.
+//! Sorting along an axis of any extent, which is padded to a power of two: a tile in, its first lanes out.
 //!
 //! This is Batcher's bitonic network, in the form whose comparators all put the lesser lane first. A lane meets the one
-//! whose place differs in some fixed bits, which is a shuffle on every target, and one that lacks a partner stays.
+//! whose place differs in some fixed bits, which is a shuffle on every target.
 //! Numbers are first made integers of the same order, so that a comparator is a minimum and a maximum.
 
 use smallvec::smallvec;
@@ -100,9 +100,7 @@ impl Network {
     /// Leaves the least `count` lanes, in order. It sorts runs that are just long enough, and then halves their number.
     fn least(&mut self, b: &mut Builder, count: u32) {
         let (run, whole, axis) = (count.next_power_of_two(), self.extent(b).next_power_of_two(), self.axis);
-        if run < whole {
-            self.pad(b, whole);
-        }
+        self.pad(b, whole);
         for length in (1..=run.ilog2()).map(|level| 1 << level) {
             self.exchange(b, length - 1);
             self.merge(b, length / 2);
@@ -143,12 +141,7 @@ impl Network {
     /// Orders each pair of lanes whose places differ in just these bits.
     fn exchange(&mut self, b: &mut Builder, bits: u32) {
         let (extent, axis, rank) = (self.extent(b), self.axis, b.ty(self.tiles[0]).rank());
-        let [own, mut partner] = partners(b, extent, bits);
-        if !extent.is_multiple_of(2 << bits.ilog2()) {
-            let end = b.int(DType::I32, extent);
-            let exists = b.compare(Comparison::Lt, partner, end);
-            partner = b.select(exists, partner, own);
-        }
+        let [own, partner] = partners(b, extent, bits);
         let (others, is_first) =
             (self.each(|tile| pick(b, tile, axis, partner)), b.compare(Comparison::Lt, own, partner));
         let is_first = along(b, is_first, axis, rank);

@@ -33,7 +33,10 @@ pub(super) const ROWS: &[Builtin] = &[
 fn numbers(e: &mut Evaluator, call: &Call) -> Result<(ValueId, Axis, u32)> {
     call[0].dtype(e)?;
     let axis = call.dim(e)?;
-    Ok((call[0].tensor(e)?, axis, call[0].ty(e)?.shape[axis.0]))
+    let ty = call[0].ty(e)?;
+    let extent = ty.shape[axis.0];
+    e.check_shape(&ty.with_extent(axis, extent.next_power_of_two()).shape)?;
+    Ok((call[0].tensor(e)?, axis, extent))
 }
 
 fn order(e: &mut Evaluator, call: &Call) -> Result<Order> {

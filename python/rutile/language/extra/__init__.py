@@ -1,5 +1,5 @@
 """Libraries beyond the core language."""
 
-from rutile.language.extra import cuda, libdevice
+from rutile.language.extra import cuda, hip, libdevice
 
-__all__ = ["cuda", "libdevice"]
+__all__ = ["cuda", "hip", "libdevice"]

@@ -21,6 +21,7 @@ __all__ = [
 ]
 
 sys.modules[f"{__name__}.libdevice"] = libdevice
+sys.modules[f"{__name__}.gdc"] = sys.modules[f"{__name__}.utils"] = sys.modules[__name__]
 
 convert_custom_float8_sm70 = convert_custom_float8_sm80 = cast
 
