@@ -6,6 +6,7 @@ pub mod amdgpu;
 mod assign;
 mod barriers;
 mod dead_code;
+mod edit;
 mod emit;
 mod layout;
 mod lower;
@@ -58,6 +59,11 @@ pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel
     let function = passes::expand_math(function, has_instruction);
     lower::check_tiles(&function, threads)?;
 
+    let function = if is_nvidias {
+        function
+    } else {
+        matrix::preload(passes::simplify(passes::expand_windows(function, |_, _| false)), threads)
+    };
     let has_room = is_nvidias && u64::from(threads.count() + roles::producers(threads).count()) <= MAX_THREADS;
     let streamed = if has_room { attempt(function.clone(), threads, target, true)? } else { None };
     let kernel = streamed.map_or_else(|| attempt(function, threads, target, false), |kernel| Ok(Some(kernel)))?;

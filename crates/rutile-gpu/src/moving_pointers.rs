@@ -5,6 +5,8 @@
 
 use rutile_ir::{BlockId, Builder, DType, Function, InstId, Op, Type, ValueId, passes};
 
+use crate::edit::{insert, replace_uses};
+
 pub fn fix(function: Function) -> Function {
     let mut loops = Vec::new();
     find(&function, function.body, &mut loops);
@@ -50,12 +52,7 @@ fn carry_distance(builder: &mut Builder, block: BlockId, inst: InstId, slot: usi
     for (distance, block, place) in [(carried, body, 0), (result, block, place + 1)] {
         builder.function_mut()[distance].ty = Type::scalar(DType::I64);
         let (tile, definition) = insert(builder, block, place, |builder| builder.offset(first, distance));
-        let function = builder.function_mut();
-        let replace = |value: ValueId| if value == distance { tile } else { value };
-        for (_, reader) in function.insts.iter_mut().filter(|(id, _)| !definition.contains(id)) {
-            reader.op.map_operands(replace);
-        }
-        function.blocks.values_mut().flat_map(|block| &mut block.yields).for_each(|value| *value = replace(*value));
+        replace_uses(builder.function_mut(), distance, tile, &definition);
     }
     let end = builder.function()[body].insts.len();
     let (next, _) = insert(builder, body, end, |builder| {
@@ -68,21 +65,4 @@ fn carry_distance(builder: &mut Builder, block: BlockId, inst: InstId, slot: usi
     if let Op::For { initial, .. } = &mut function[inst].op {
         initial[slot] = zero;
     }
-}
-
-/// Builds a value at a place in a block. Also gives the instructions that it took.
-fn insert(
-    builder: &mut Builder,
-    block: BlockId,
-    place: usize,
-    build: impl FnOnce(&mut Builder) -> ValueId,
-) -> (ValueId, Vec<InstId>) {
-    let later = builder.function_mut()[block].insts.split_off(place);
-    builder.enter(block);
-    let value = build(builder);
-    builder.leave();
-    let insts = &mut builder.function_mut()[block].insts;
-    let added = insts[place..].to_vec();
-    insts.extend(later);
-    (value, added)
 }

@@ -1,7 +1,7 @@
 //! Branches and loops. A value that control flow merges lives in registers that each path writes.
 
 use rustc_hash::FxHashSet;
-use rutile_ir::{BlockId, Comparison, CompileError, DType, InstId, ValueId};
+use rutile_ir::{BlockId, Comparison, CompileError, DType, GpuArch, InstId, ValueId};
 
 use super::{Lanes, Lowering};
 use crate::barriers::Footprint;
@@ -12,21 +12,35 @@ use crate::thread::{Arithmetic, Class, Op, Operand, Reg, Stmt};
 struct Variables<'a> {
     values: &'a [ValueId],
     regs: Vec<Vec<Reg>>,
+    /// Whether narrow lanes share registers. What is bound to them then holds only until they are next written.
+    packs: bool,
 }
 
 impl<'a> Lowering<'a> {
-    fn variables(&mut self, values: &'a [ValueId]) -> Variables<'a> {
+    fn lanes_per_register(&self, value: ValueId, packs: bool) -> usize {
+        let each = if packs && self.dtype(value) != DType::Bool { 4 / self.dtype(value).bytes() as usize } else { 1 };
+        each.clamp(1, self.assignment.home(value).registers())
+    }
+
+    fn variables(&mut self, values: &'a [ValueId], packs: bool) -> Variables<'a> {
         let registers = |&value: &ValueId| {
             let class = class_of(self.dtype(value));
-            (0..self.assignment.home(value).registers()).map(|_| self.emit.fresh(class)).collect()
+            let count = self.assignment.home(value).registers() / self.lanes_per_register(value, packs);
+            (0..count).map(|_| self.emit.fresh(class)).collect()
         };
-        Variables { values, regs: values.iter().map(registers).collect() }
+        Variables { values, regs: values.iter().map(registers).collect(), packs }
     }
 
     /// Makes `values` stand for what the variables hold.
     fn bind(&mut self, values: &[ValueId], variables: &Variables) {
         for ((&value, &owner), regs) in values.iter().zip(variables.values).zip(&variables.regs) {
-            self.define(value, self.assignment.home(owner), regs.iter().map(|&reg| reg.into()).collect::<Lanes>());
+            let (dtype, each) = (self.dtype(owner), self.lanes_per_register(owner, variables.packs));
+            let lane = |at: usize| match (regs[at / each].into(), each) {
+                (lane, 1) => lane,
+                (word, _) => self.emit.extract(dtype, word, at % each),
+            };
+            let lanes: Lanes = (0..regs.len() * each).map(lane).collect();
+            self.define(value, self.assignment.home(owner), lanes);
         }
     }
 
@@ -34,7 +48,10 @@ impl<'a> Lowering<'a> {
     fn assign(&mut self, variables: &Variables, sources: &[ValueId]) {
         let mut moves = Vec::new();
         for ((&source, &owner), regs) in sources.iter().zip(variables.values).zip(&variables.regs) {
-            moves.extend(regs.iter().copied().zip(self.get(source, self.assignment.home(owner)).iter().copied()));
+            let (dtype, lanes) = (self.dtype(owner), self.get(source, self.assignment.home(owner)));
+            let words = lanes.chunks(self.lanes_per_register(owner, variables.packs));
+            let words = words.map(|lanes| if let [only] = *lanes { only } else { self.emit.pack(dtype, lanes) });
+            moves.extend(regs.iter().copied().zip(words));
         }
         moves.retain(|&(dst, src)| src != dst.into());
         let written: FxHashSet<Operand> = moves.iter().map(|&(dst, _)| dst.into()).collect();
@@ -54,7 +71,7 @@ impl<'a> Lowering<'a> {
     ) -> Result<(), CompileError> {
         let function = self.function;
         let condition = self.emit.in_register(Class::Pred, self.scalar(condition));
-        let variables = self.variables(&function[inst].results);
+        let variables = self.variables(&function[inst].results, false);
         let mut lower = |block: BlockId| {
             self.nested(|lowering| lowering.insts(block).map(|()| lowering.assign(&variables, &function[block].yields)))
         };
@@ -87,7 +104,7 @@ impl<'a> Lowering<'a> {
     ) -> Result<(), CompileError> {
         let function = self.function;
         self.convert_invariants(inst);
-        let variables = self.variables(&function[body].params);
+        let variables = self.variables(&function[body].params, false);
         self.assign(&variables, initial);
         for values in [&function[test].params, &function[body].params, &function[inst].results] {
             self.bind(values, &variables);
@@ -113,10 +130,9 @@ impl<'a> Lowering<'a> {
         let function = self.function;
         let (counted, carried) = (function[body].params[0], &function[body].params[1..]);
         self.convert_invariants(inst);
-        let variables = self.variables(carried);
+        // AMD's loops carry the factors that they have loaded ahead.
+        let variables = self.variables(carried, matches!(self.arch, GpuArch::Amd(_)));
         self.assign(&variables, initial);
-        self.bind(carried, &variables);
-        self.bind(&function[inst].results, &variables);
 
         let count = self.count(range);
         let counter = self.emit.variable(class_of(count.ty), self.scalar(range[0]));
@@ -128,6 +144,7 @@ impl<'a> Lowering<'a> {
         let skippable = enters.map(|condition| (condition, self.emit.enter()));
         self.announce(Footprint::Loop(inst));
         let (head, repeat) = self.nested(|lowering| {
+            lowering.bind(carried, &variables);
             lowering.insts(body)?;
             let next = lowering.emit.integer(Arithmetic::Add, count.ty, counter.into(), count.step);
             let repeat = lowering.has_another_trip(&count, counter.into(), next);
@@ -144,6 +161,7 @@ impl<'a> Lowering<'a> {
             let then = self.emit.leave(outer);
             self.emit.statement(Stmt::If { condition, then, otherwise: Vec::new() });
         }
+        self.bind(&function[inst].results, &variables);
         Ok(())
     }
 

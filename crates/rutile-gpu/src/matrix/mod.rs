@@ -6,6 +6,7 @@ mod legalize;
 pub mod mfma;
 pub mod outline;
 mod overlap;
+mod preload;
 pub mod storage;
 pub mod streams;
 
@@ -21,6 +22,7 @@ use crate::layout::{Layout, Threads, index};
 use fragments::{Dims, Unit};
 pub use legalize::legalize;
 use outline::Outline;
+pub use preload::preload;
 use storage::Storage;
 use streams::{Ring, Stream};
 
@@ -94,7 +96,7 @@ impl Plan {
             let op = &function[inst].op;
             let Some((unit, dims)) = fragments::unit(function, op, threads, target, whole_rows) else { continue };
             let accumulator = fragments::accumulator(unit, dims, threads, whole_rows);
-            let is_computed = !is_loaded(function, viewed(function, op.operands()[0]).0);
+            let is_computed = preload::load_of(function, viewed(function, op.operands()[0]).0).is_none();
             let layouts = fragments::factors(unit, dims, threads, &accumulator, is_computed);
             let factors = [0, 1].map(|side| {
                 let value = op.operands()[side];
@@ -123,11 +125,14 @@ impl Plan {
         let Scene { function, outline, .. } = scene;
         let (value, [along_k, along_own]) = (function[product].op.operands()[side], dims.masks()[side]);
         let ((tile, to_tile), size) = (viewed(function, value), function.ty(value).dtype().bytes());
+        let is_here = outline.home(tile) == outline.block_of(product);
         let stays_in_registers = match unit {
             Unit::Scalar => false,
-            _ if outline.home(tile) == outline.block_of(product) => !is_loaded(function, tile),
+            Unit::Mfma(_) if is_here => preload::load_of(function, tile).is_none(),
             Unit::Mfma(_) => layout.registers() * size as usize <= MAX_KEPT_BYTES,
-            Unit::Mma(_) | Unit::Wgmma(_) => false,
+            Unit::Mma(_) | Unit::Wgmma(_) => {
+                is_here && !matches!(function.defining_op(tile), Some(Op::Load { .. } | Op::LoadWindow { .. }))
+            }
         };
         if side == 0 && stays_in_registers {
             return None;
@@ -198,15 +203,11 @@ impl Plan {
     }
 }
 
-fn is_loaded(function: &Function, tile: ValueId) -> bool {
-    matches!(function.defining_op(tile), Some(Op::Load { .. } | Op::LoadWindow { .. }))
-}
-
 /// The layout in which a tile is best held before it goes to shared memory that has no transposing read. It is the
 /// coalesced one that gives each thread neighbouring rows, so that a thread can transpose a block in its registers.
 fn writer_of(scene: Scene, tile: ValueId) -> Layout {
     let (ty, threads) = (scene.function.ty(tile), scene.threads);
-    match scene.function.defining_op(tile).and_then(|op| scene.pattern(op)) {
+    match preload::load_of(scene.function, tile).and_then(|op| scene.pattern(op)) {
         Some(pattern) => {
             let [.., blocked] = pattern.layouts(threads);
             blocked
