@@ -82,6 +82,7 @@ INFERENCE = {
     "attention": lambda x, w: F.scaled_dot_product_attention(x[None, None], w[None, None], w[None, None]),
     "einsum and pooling": lambda x, w: F.max_pool2d(torch.einsum("ij,jk->ik", x, w)[None], 2),
     "autocast": within_autocast,
+    "a branch": lambda x, w: torch.cond(x.sum() > 0, torch.sin, torch.cos, (w,)),
 }
 TRAINING = {
     "a layer": lambda x, w: F.gelu(x @ w).softmax(-1),
@@ -107,6 +108,17 @@ def test_other_weights_share_an_entry(traces, freeze):
     with torch.no_grad():
         assert traces(lambda x: first(x), x, options={"freeze": freeze})
         assert not traces(lambda x: second(x), x, options={"freeze": freeze})
+
+
+def test_compiled_autograd_takes_a_loaded_graph(traces):
+    def run(fn, x):
+        loss = fn(x := x.clone().requires_grad_()).sum()
+        with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
+            loss.backward()
+        return x.grad
+
+    for is_first in (True, False):
+        assert traces(lambda x: x.sin() * x, torch.randn(3), run=run) == is_first
 
 
 def test_a_second_process_traces_nothing():

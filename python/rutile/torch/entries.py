@@ -107,6 +107,8 @@ class _Pickler(pickle.Pickler):
             return _operator, (str(value),)
         if isinstance(value, HigherOrderOperator):
             return _operator, (f"higher_order.{value.name()}",)
+        if isinstance(value, torch.fx.GraphModule):
+            raise pickle.PicklingError("a subgraph that is not compiled would be traced again as it was unpickled")
         if isinstance(value, FakeTensor | torch.nn.Parameter | torch.SymInt | torch.SymFloat | torch.SymBool):
             raise pickle.PicklingError(f"a {type(value).__name__} belongs to one process")
         return NotImplemented
