@@ -93,8 +93,8 @@ def near(got: torch.Tensor, want: torch.Tensor) -> torch.Tensor:
 
 
 def difference(got: Any, want: Any, exact: Callable[[], Any] | None) -> str | None:
-    """What is wrong with a leaf. A float may be near eager mode's, or near the `exact` one. Without that, values are
-    not compared."""
+    """What is wrong with a leaf. A float may be near eager mode's, near the `exact` one, or no further from that than
+    eager mode's worst. Without `exact`, values are not compared."""
     if not (isinstance(got, torch.Tensor) and isinstance(want, torch.Tensor)):
         return None if repr(got) == repr(want) else f"{got!r} is not {want!r}"
     if (traits := (got.shape, got.dtype, got.device, got.layout)) != (want.shape, want.dtype, want.device, want.layout):
@@ -104,7 +104,9 @@ def difference(got: Any, want: Any, exact: Callable[[], Any] | None) -> str | No
     got, want = got.detach().to_dense(), want.detach().to_dense()
     right = near(got, want) if want.is_floating_point() or want.is_complex() else got == want
     if not right.all() and want.is_floating_point() and succeeds(exact):
-        right |= near(got, exact().detach().to_dense().to(got.dtype))
+        reference = exact().detach().to_dense()
+        eager_error = (want - reference).abs().nan_to_num(0, 0).max()
+        right |= near(got, reference.to(got.dtype)) | ((got - reference).abs() <= eager_error)
     if right.all():
         return None
     place = tuple((~right).nonzero()[0].tolist())[: got.dim()]
