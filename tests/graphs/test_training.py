@@ -131,3 +131,11 @@ def test_a_graph_may_be_differentiated_twice_over(native):
     for retain in (True, False):
         [got] = torch.autograd.grad(y, x, retain_graph=retain)
         torch.testing.assert_close(got, torch.autograd.grad((x @ x).exp().sum(), x)[0], rtol=1e-4, atol=1e-4)
+
+
+def test_a_derivative_whose_sizes_depend_on_data(native):
+    def fn(x, value):
+        return x.index_fill(1, torch.tensor([2, 1, 4, 2, 2], device=x.device), value.exp())
+
+    inputs = [torch.randn(size, device=native, requires_grad=True) for size in [(3, 5), ()]]
+    assert_same_gradients(compiled(fn)(*inputs), fn(*inputs), inputs)

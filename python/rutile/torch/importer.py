@@ -49,6 +49,7 @@ class Importer:
         # For each node a value, a size, a constant, or a list of such.
         self._meanings: dict[Node, Any] = {}
         self._overwrites = Overwrites(module.graph)
+        self._mistraced = versions.mistraced(module.graph)
         self._compiler = compiler
         self._subgraphs: dict[GraphModule, calls.Subgraph] = {}
         examples = iter(example_inputs)
@@ -100,7 +101,7 @@ class Importer:
         if len(leaves) == 1 and leaves[0] is not example and not _is_strided(leaves[0]):
             example, leaves = None, [None]
         symbols = self._sizes.symbols
-        types = [self._type(leaf) for leaf in leaves]
+        types = [None if node in self._mistraced else self._type(leaf) for leaf in leaves]
         defines_symbols = self._sizes.symbols > symbols
         if node in self._overwrites.uninitialised and _is_strided(example) and not defines_symbols:
             allocate = partial(torch.empty_strided, dtype=example.dtype, device=example.device)

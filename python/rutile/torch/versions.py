@@ -78,6 +78,18 @@ def partitioner_tags(node: torch.fx.Node) -> tuple[object, ...]:
     return node.meta.get("recompute"), node.meta.get("ac_graph_id"), side if side.startswith("must_be") else None
 
 
+def mistraced(graph: torch.fx.Graph) -> set[torch.fx.Node]:
+    """The nodes whose traced sizes mean nothing. `_unique` has no fake form, so tracing runs it on zeros."""
+    found, waiting = set(), graph.find_nodes(op="call_function", target=torch.ops.aten._unique.default)
+    while waiting:
+        node = waiting.pop()
+        has_axes = any(isinstance(leaf, torch.Tensor) and leaf.dim() for leaf in tree_leaves(node.meta.get("val")))
+        if has_axes and node.op != "output" and node not in found:
+            found.add(node)
+            waiting += node.users
+    return found
+
+
 def attention_settings() -> tuple[object, ...]:
     """All that `torch.nn.attention.sdpa_kernel` sets."""
     cuda = torch.backends.cuda
