@@ -42,10 +42,20 @@ def collectives(device: torch.device) -> None:
         torch.testing.assert_close(fast(own_batch(step, device)), fn(own_batch(step, device)))
 
 
+class Block(nn.Module):
+    """It has a mebibyte of weights, which is the least that Dynamo lets a bucket of DDP's hold."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.up, self.down, self.norm = nn.Linear(16, 8192), nn.Linear(8192, 16), nn.LayerNorm(16)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.norm(x + self.down(nn.functional.gelu(self.up(x))))
+
+
 def train(wrap: Callable[[nn.Module, Callable], nn.Module], device: torch.device, alike: bool = False) -> None:
     """`wrap` is given a model, and a function that compiles a module or leaves it as it is."""
-    blocks = (nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.Linear(32, 16), nn.LayerNorm(16)) for _ in range(3))
-    model, weights = nn.Sequential(*blocks).to(device), []
+    model, weights = nn.Sequential(Block(), Block(), Block()).to(device), []
     for prepare in (compiled, lambda module: module):
         wrapped = wrap(copy.deepcopy(model), prepare)
         optimiser = torch.optim.SGD(wrapped.parameters(), lr=0.1)
@@ -59,8 +69,8 @@ def train(wrap: Callable[[nn.Module, Callable], nn.Module], device: torch.device
 
 
 def ddp(device: torch.device) -> None:
-    """The buckets are small, so Dynamo cuts the graph into several."""
-    train(lambda model, prepare: prepare(DistributedDataParallel(model, bucket_cap_mb=0.003)), device)
+    """Dynamo cuts the graph at each bucket."""
+    train(lambda model, prepare: prepare(DistributedDataParallel(model, bucket_cap_mb=1)), device)
 
 
 def ddp_inside(device: torch.device) -> None:
@@ -86,7 +96,7 @@ def tensor_parallel(device: torch.device) -> None:
     def wrap(model, prepare):
         mesh = init_device_mesh(device.type, (2,))
         for block in model:
-            parallelize_module(block, mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})
+            parallelize_module(block, mesh, {"up": ColwiseParallel(), "down": RowwiseParallel()})
         return prepare(model)
 
     train(wrap, device, alike=True)

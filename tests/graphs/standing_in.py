@@ -12,7 +12,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 assert "torch._dynamo" not in sys.modules
 # Dynamo treats Triton's classes specially wherever there is a GPU.
-torch.utils._triton.has_triton = torch.utils._triton.has_triton_tensor_descriptor_host_tma = lambda: True
+torch.utils._triton.has_triton = torch.utils._triton.has_triton_tensor_descriptor_host_tma = lambda **_: True
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 

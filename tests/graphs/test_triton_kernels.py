@@ -17,7 +17,7 @@ library = sys.modules.get(__name__) or type(sys)("library")
 
 @pytest.fixture(autouse=True)
 def as_beside_a_gpu(monkeypatch):
-    monkeypatch.setattr(torch.utils._triton, "has_triton", lambda: True)
+    monkeypatch.setattr(torch.utils._triton, "has_triton", lambda **_: True)
 
 
 @triton.constexpr_function
