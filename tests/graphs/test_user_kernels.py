@@ -51,9 +51,10 @@ def test_only_a_constexpr_is_specialised(check, native, plans):
     assert len(plans) == 2
 
 
-def test_a_float_argument_may_change(check, native):
+def test_a_float_argument_may_change(check, native, plans):
     x = torch.randn(5, device=native)
-    check(scaled, x, 1.5, then=[(x, 2.5), (x, -0.25), (x, 2.5)], dynamic=None)
+    check(scaled, x, 1.5, then=[(x, 2.5), (x, -0.25), (x, 1e-3), (x, 2.5)], dynamic=None)
+    assert len(plans) == 2
 
 
 def test_an_input_is_written_in_place(fused, native, copies):

@@ -101,7 +101,7 @@ class Importer:
         if len(leaves) == 1 and leaves[0] is not example and not _is_strided(leaves[0]):
             example, leaves = None, [None]
         symbols = self._sizes.symbols
-        types = [None if node in self._mistraced else self._type(leaf) for leaf in leaves]
+        types: list[Any] = [None if node in self._mistraced else self._type(leaf) for leaf in leaves]
         defines_symbols = self._sizes.symbols > symbols
         if node in self._overwrites.uninitialised and _is_strided(example) and not defines_symbols:
             allocate = partial(torch.empty_strided, dtype=example.dtype, device=example.device)
@@ -134,7 +134,7 @@ class Importer:
         copied = tuple(place for place in range(len(bases)) if (node, place) not in self._overwrites.in_place)
         if node.args[0] is not LAUNCH:
             return self._function(node, partial(versions.call_mutating, copied))
-        return self._launch(node.kwargs["spec"], copied, [bases, *map(node.kwargs.get, ("read", "ints", "floats"))])
+        return self._launch(node.kwargs["spec"], copied, [bases, node.kwargs["read"], node.kwargs["ints"]])
 
     def _launch(self, spec: Any, copied: Sequence[int], operands: Sequence[object]) -> tuple[str, list[object]]:
         launch = launch_for(spec)

@@ -19,10 +19,10 @@ from rutile.torch.writes import written_tensors
 
 Operands = tuple[Sequence[Any], ...]
 
-_WRITTEN, _READ, _INTS, _FLOATS = range(4)
+_WRITTEN, _READ, _INTS = range(3)
 
 
-@torch.compiler.allow_in_graph
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def join(described: Tree) -> None:
     """Calls the operator for what `user_kernels.describe` gave."""
     written = written_tensors(described)
@@ -31,7 +31,7 @@ def join(described: Tree) -> None:
 
 def issue(described: Tree, written: Sequence[torch.Tensor]) -> None:
     """Every tensor that shares memory with a written one is passed as a view of one base, so they still share it."""
-    operands: tuple[list[Any], ...] = ([], [], [], [])
+    operands: tuple[list[Any], ...] = ([], [], [])
     bases: dict[int, torch.Tensor] = {}
     for storage in dict.fromkeys(map(_storage, written)):
         sharing = [tensor for tensor in tensors_in(described) if _storage(tensor) == storage]
@@ -49,8 +49,11 @@ def issue(described: Tree, written: Sequence[torch.Tensor]) -> None:
     def spell(tree: Tree) -> Tree:
         if isinstance(tree, tuple | list):
             return [spell(item) for item in tree]
-        if isinstance(tree, torch.SymInt | torch.SymFloat):
-            return operand(_INTS if isinstance(tree, torch.SymInt) else _FLOATS, tree)
+        if isinstance(tree, torch.SymInt):
+            return operand(_INTS, tree)
+        if isinstance(tree, torch.SymFloat):
+            # PyTorch puts a guard on the value of a float that is used in anything but arithmetic with a tensor.
+            return spell(("call", name_of(float), torch.ones((), dtype=torch.float64, device="cpu") * tree))
         if not isinstance(tree, torch.Tensor):
             return tree
         base = bases.get(id(tree))
@@ -92,7 +95,7 @@ def _bases(sharing: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     return bases
 
 
-def _span(tensor: torch.Tensor) -> tuple[int, int]:
+def _span(tensor: torch.Tensor) -> tuple[Any, Any]:
     """From a tensor's first byte in its storage to past its last."""
     last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
     return tensor.storage_offset() * tensor.element_size(), (tensor.storage_offset() + last + 1) * tensor.element_size()
@@ -151,7 +154,7 @@ _LIBRARY = torch.library.Library("rutile", "FRAGMENT")
 
 
 def _define(name: str, written: str) -> Any:
-    _LIBRARY.define(f"{name}(str spec, {written}[] written, Tensor[] read, SymInt[] ints, Scalar[] floats) -> ()")
+    _LIBRARY.define(f"{name}(str spec, {written}[] written, Tensor[] read, SymInt[] ints) -> ()")
     _LIBRARY.impl(name, lambda spec, *operands: launch_for(spec)(*operands), "CompositeExplicitAutograd")
     # Autograd sees nothing of a launch in eager mode either.
     _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")

@@ -55,7 +55,8 @@ def _replace_default() -> None:
         def __init__(self, mode: str | None, options: Mapping[str, object] | None, *rest: Any) -> None:
             from rutile.torch.backend import compile_graph
 
-            super().__init__(compile_graph, None, asdict(parse_for_inductor(mode, options)), *rest)
+            settings = asdict(parse_for_inductor(mode, options))
+            super().__init__(compile_graph, None, settings, *rest)  # type: ignore[no-untyped-call]
             self.compiler_name = "rutile"
 
     torch._TorchCompileInductorWrapper = Backend  # type: ignore[misc,assignment]

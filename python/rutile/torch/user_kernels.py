@@ -123,7 +123,7 @@ def _run(self: Any, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) 
     return _trace(self, grid, *args, **kwargs)
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _run_untraced(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
     return kernel.run(*args, **kwargs)
 
@@ -149,8 +149,8 @@ def teach_pytorch() -> None:
     """Changes how PyTorch traces Rutile's own objects, under any back end, and nothing else."""
     for kind in (KernelInterface, JITFunction):
         versions.trace_instead(kind.__getitem__, _getitem)
-    for kind in (JITFunction, Autotuner, Heuristics):
-        versions.trace_instead(kind.run, _run)
+    for run in (JITFunction.run, Autotuner.run, Heuristics.run):
+        versions.trace_instead(run, _run)
     # No kernel of Rutile's ever calls the allocator.
     versions.trace_instead(rutile.set_allocator, lambda allocator: None)
     versions.never_compile_frames_of(_launch)

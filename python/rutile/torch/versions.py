@@ -13,7 +13,7 @@ import sympy
 import torch
 from torch._dynamo import eval_frame, pgo
 from torch._dynamo.backends import registry
-from torch._dynamo.types import FrameAction, FrameExecStrategy
+from torch._dynamo.callback import callback_handler
 from torch._dynamo.variables import ConstantVariable, LambdaVariable, UserFunctionVariable, VariableTracker
 from torch._dynamo.variables.builder import VariableBuilder
 from torch._functorch import partitioners
@@ -34,8 +34,8 @@ def guard_parameters_of_this_frame() -> None:
     """
     if getattr(torch._dynamo.config, _SKIP_GUARDS, False) and torch._guards.CompileContext.try_get():
         _after_frame.enter_context(torch._dynamo.config.patch({_SKIP_GUARDS: False}))
-        if _end_frame not in torch._dynamo.callback_handler.end_callbacks:
-            torch._dynamo.callback_handler.register_end_callback(_end_frame)
+        if _end_frame not in callback_handler.end_callbacks:
+            callback_handler.register_end_callback(_end_frame)
 
 
 def _end_frame(_: object) -> None:
@@ -154,7 +154,9 @@ def replace_inductor_in_registry(backend: Callable[..., Any]) -> None:
 
 def never_compile_frames_of(function: Callable[..., Any]) -> None:
     """Dynamo may still trace into the function. Once Python runs it, Dynamo leaves it and its callees alone."""
-    eval_frame.set_code_exec_strategy(function.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
 
 
 def trace_instead(function: Callable[..., Any], substitute: Callable[..., Any]) -> None:
@@ -187,7 +189,7 @@ def answer_wrap_triton(kind: type, wrap: Callable[[Any], Any]) -> None:
     def create(cls: type, kernel: Any = None, *args: Any, **kwargs: Any) -> Any:
         return wrap(kernel) if isinstance(kernel, kind) else object.__new__(cls)
 
-    triton_kernel_wrap.TraceableTritonKernelWrapper.__new__ = staticmethod(create)  # type: ignore[assignment,method-assign]
+    triton_kernel_wrap.TraceableTritonKernelWrapper.__new__ = staticmethod(create)  # type: ignore[method-assign]
 
 
 def is_wrap_triton_enabled() -> bool:
