@@ -70,7 +70,7 @@ EXCESSIVE = {
     "tuples": ("t = (1,)\nfor i in tl.static_range(64):\n    t = t + t", "65536"),
 }
 ON_GPUS = {
-    "elements of a thread": ("x += tl.sum(tl.load(data + tl.arange(0, 1 << 20)))", "each thread"),
+    "elements of a thread": ("x += tl.sum(tl.load(data + tl.arange(0, 1 << 20)))", "a thread can take 2048"),
     "instructions of a thread": (
         "y = tl.load(data + tl.arange(0, 1 << 17))\nfor i in tl.static_range(9000):\n    y = y * y + i\nx += tl.sum(y)",
         "too long",
