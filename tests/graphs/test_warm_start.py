@@ -82,6 +82,8 @@ INFERENCE = {
     "attention": lambda x, w: F.scaled_dot_product_attention(x[None, None], w[None, None], w[None, None]),
     "einsum and pooling": lambda x, w: F.max_pool2d(torch.einsum("ij,jk->ik", x, w)[None], 2),
     "autocast": within_autocast,
+    "a module made within": lambda x, w: nn.ReLU()(x),
+    "vmap": lambda x, w: torch.vmap(torch.dot)(x, w),
     "a branch": lambda x, w: torch.cond(x.sum() > 0, torch.sin, torch.cos, (w,)),
 }
 TRAINING = {

@@ -163,7 +163,9 @@ def _full_name(value: Any) -> str:
         code = value.__code__
         return f"{value.__globals__.get('__name__')}.{value.__qualname__}/{value.__name__}/{code.co_firstlineno}"
     if isinstance(value, BuiltinFunctionType | MethodDescriptorType | WrapperDescriptorType | type):
-        return f"{getattr(value, '__module__', None)}.{value.__qualname__}"
+        # pybind11 puts the name of a class of its own before a function's.
+        name = value.__name__ if value.__qualname__.startswith("pybind11") else value.__qualname__
+        return f"{getattr(value, '__module__', None)}.{name}"
     return f"a {type(value).__name__}"
 
 
