@@ -357,3 +357,10 @@ def test_jit_source():
         rutile.jit_source(text.replace("* STEP", "* STPE"))[(1,)](out, 3)
     with pytest.raises(ValueError, match="defines no kernel"):
         rutile.jit_source("x = 1")
+
+
+def test_an_argument_of_one_is_among_the_constants_that_name_a_kernel():
+    @rutile.jit(repr=lambda specialization: "_".join(specialization.constants))
+    def kernel(out, one, two): ...
+
+    assert kernel[(1,)](torch.zeros(1), 1, 2).name == "one"

@@ -58,6 +58,7 @@ class CompiledKernel:
         named = dict(zip(self._fn.arg_names, self._code.arguments, strict=True))
         signature = {name: _signatures.spell(each) for name, each in named.items()}
         constants = {name: each[1] for name, each in named.items() if each[0] == "constant"}
+        constants |= {name: 1 for name, each in named.items() if each[0] == "number" and each[3]}
         return SimpleNamespace(signature=signature, constants=constants)
 
     @cached_property
