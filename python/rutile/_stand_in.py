@@ -10,8 +10,6 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from rutile.torch import stand_in
-
 TRITON_VERSION = "3.6.0"
 
 
@@ -70,6 +68,8 @@ def install() -> None:
 
     Call it first: a module that has imported Triton already keeps the one it got.
     """
+    from rutile.torch import stand_in
+
     if _FINDER in sys.meta_path:
         return
     for name in [name for name in sys.modules if _is_triton(name)]:

@@ -20,14 +20,17 @@ _BUDGET_SECONDS, _LEAST_ROUNDS = 0.15, 3
 
 
 def race(
-    candidates: list[Candidate], measure: Callable[[list[Candidate]], list[float]], show: Callable[[str], None]
+    candidates: list[Candidate],
+    measure: Callable[[list[Candidate]], list[float]],
+    show: Callable[[str], None],
+    typical: Callable[[list[float]], float] = statistics.median,
 ) -> tuple[Candidate, Mapping[Candidate, list[float]]]:
     """Gives the winner, and each one's times. `measure` runs a list of candidates in its order."""
     times: dict[Candidate, list[float]] = {each: [] for each in candidates}
     alive, start, turn_seconds = list(times), time.perf_counter(), 0.0
 
     def usual(candidate: Candidate) -> float:
-        return statistics.median(times[candidate][1:] or times[candidate])
+        return typical(times[candidate][1:] or times[candidate])
 
     for number, (runs, margin) in enumerate(_ROUNDS):
         began = time.perf_counter()

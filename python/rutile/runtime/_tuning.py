@@ -164,12 +164,14 @@ class _Trials:
     def _race(self, configs: Sequence[Config], show: Callable[[str], None]) -> dict[Config, Any]:
         alike, timings = self._alike(configs), {}
         if fit := self._prepare(list(dict.fromkeys(alike.values())), show):
-            winner, times = race(fit, self._measure, show)
-            least = statistics.median(times[winner])
+            # Other processes take a CPU away for whole runs, and can only add to a time.
+            typical: Callable[[list[float]], float] = statistics.median if self.device.type == "cuda" else min
+            winner, times = race(fit, self._measure, show, typical)
+            least = typical(times[winner])
             for config, taken in times.items():
                 # One that left early was timed in other rounds than the winner, and must not come out ahead of it.
                 floor = least if config is winner else math.nextafter(least, math.inf)
-                timings[config] = [max(statistics.median(taken), floor), min(taken), max(taken)]
+                timings[config] = [max(typical(taken), floor), min(taken), max(taken)]
         return {config: timings.get(alike[config], _FAILED) for config in configs}
 
     def _bench_each(self, configs: Sequence[Config], show: Callable[[str], None]) -> dict[Config, Any]:
