@@ -6,6 +6,9 @@ second extra axis adds the rows up to the run's end, and the first takes the `_R
 `_ROWS` is, modulo 2^64, minus theirs.
 """
 
+# In a kernel a `constexpr` parameter takes a plain value, and a jitted function may be called.
+# mypy: disable-error-code="assignment, var-annotated"
+
 from collections.abc import Sequence
 from typing import Any
 
