@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -213,6 +214,15 @@ def test_changed_surroundings_miss(traces):
         with changed():
             assert traces(fn, x), name
     assert not traces(fn, x)
+
+
+def test_a_gpu_is_described_even_if_cudnn_does_not_suit_it(monkeypatch):
+    card = SimpleNamespace(name="old", major=6, minor=1, multi_processor_count=20)
+    answers = {"is_initialized": True, "is_available": True, "device_count": 1, "current_device": 0}
+    for name, answer in {**answers, "get_device_properties": card}.items():
+        monkeypatch.setattr(torch.cuda, name, mock.Mock(return_value=answer))
+    monkeypatch.setattr(torch.backends.cudnn, "_init", mock.Mock(side_effect=RuntimeError("incompatible")))
+    assert surroundings._gpus()[1] == [("old", 6, 1, 20)]
 
 
 def test_changed_settings_miss(traces):

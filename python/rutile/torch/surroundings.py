@@ -122,4 +122,6 @@ def _gpus() -> object:
         return None
     cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
     kinds = [(card.name, card.major, card.minor, card.multi_processor_count) for card in cards]
-    return torch.cuda.current_device(), kinds, torch.backends.cudnn.version()
+    # `cudnn.version` raises where the library is not PyTorch's own or a card is too old for it, used or not.
+    cudnn = getattr(torch._C, "_cudnn", None)
+    return torch.cuda.current_device(), kinds, cudnn and cudnn.getVersionInt()
