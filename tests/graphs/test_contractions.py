@@ -13,6 +13,7 @@ from rutile import _testing, llvm
 from rutile.torch import host, tuning
 from rutile.torch.backend import CompiledGraph
 from rutile.torch.freezing import Freezer
+from rutile.torch.settings import Settings
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import scaled_dot_product_attention as attention
 
@@ -356,3 +357,26 @@ def test_frozen_weights_are_folded_until_they_change(monkeypatch, native):
     assert [plan is frozen[0] for plan in frozen] == [True, True, False, False]
     assert frozen[2] is frozen[3]
     assert any(launches == 0 for _, launches in frozen[0].kernels)
+
+
+def test_a_frozen_model_may_be_trained_between_calls(native):
+    model, x = torch.nn.BatchNorm1d(8).to(native), torch.randn(16, 8, device=native) * 3
+    compiled = torch.compile(model, backend="rutile", options={"freeze": True})
+    optimiser = torch.optim.SGD(model.parameters(), lr=0.01)
+    for _ in range(3):
+        with torch.no_grad():
+            model.eval()
+            torch.testing.assert_close(compiled(x), model(x))
+        model.train()(x).square().sum().backward()
+        optimiser.step()
+
+
+@pytest.mark.parametrize("convolutions", ["ieee", "tf32"])
+def test_a_gpu_rounds_the_factors_of_a_convolution_only_if_it_may(monkeypatch, convolutions):
+    monkeypatch.setattr(torch._C, "_get_fp32_precision_getter", lambda _, of: convolutions if of == "conv" else "tf32")
+    monkeypatch.setattr(tuning, "_name", lambda node: "known")
+    monkeypatch.setattr(tuning._rutile, "cache_read", lambda name: b"0")
+    module = make_fx(F.conv1d, tracing_mode="fake")(torch.ones(1, 2, 3), torch.ones(2, 2, 1))
+    [node] = module.graph.find_nodes(op="call_function", target=torch.ops.aten.convolution.default)
+    node.meta["val"].fake_device = torch.device("cuda", 0)
+    assert (node in tuning.choices(module, Settings("max-autotune"))) == (convolutions == "tf32")

@@ -22,6 +22,10 @@ def _stamp(weight: torch.Tensor) -> tuple[int, int]:
     return weight._version, weight.data_ptr()
 
 
+def _parameters(weights: list[Any]) -> int:
+    return sum(isinstance(weight, torch.nn.Parameter) for _, weight, _ in weights)
+
+
 class Freezer:
     def __init__(self, plan: Plan) -> None:
         self._thawed = plan
@@ -36,6 +40,9 @@ class Freezer:
             weights = [(place, it, stamp) for place, it, stamp in before if inputs[place] is it and _stamp(it) == stamp]
             if len(weights) == len(before):
                 return plan
+            # A parameter changes in training, and so do a batch norm's statistics, but their versions do not show it.
+            if _parameters(weights) < _parameters(before):
+                weights = [(place, it, stamp) for place, it, stamp in weights if isinstance(it, torch.nn.Parameter)]
         plan = self._thawed.frozen([(place, weight) for place, weight, _ in weights])
         self._frozen = plan, weights
         return plan

@@ -38,7 +38,8 @@ _ROUNDS_ON_HOST = 7
 def choices(module: GraphModule, settings: Settings) -> dict[Node, Choice]:
     if not settings.autotune:
         return {}
-    names = {node: _name(node) for node in module.graph.nodes if node.target in _TUNED and _can_run_alone(node)}
+    nodes = (node for node in module.graph.nodes if node.target in _TUNED and _can_run_alone(node))
+    names = {node: _name(node) for node in nodes if not _would_round_unasked(node)}
     examples = {name: node for node, name in names.items()}
     known = {name: json.loads(entry) for name in examples if (entry := _rutile.cache_read(name)) is not None}
     trials = {name: [_alone(node, it) for it in _CHOICES] for name, node in examples.items() if name not in known}
@@ -66,6 +67,14 @@ def _can_run_alone(node: Node) -> bool:
         return is_typical and is_real and example.device.type in ("cpu", "cuda")
 
     return all(is_known(other.meta.get("val")) for other in (node, *node.all_input_nodes))
+
+
+def _would_round_unasked(node: Node) -> bool:
+    """A GPU's tiles follow the precision that is set for products, and convolutions have one of their own."""
+    result = node.meta["val"]
+    if (node.target, result.device.type, result.dtype) != (aten.convolution.default, "cuda", torch.float32):
+        return False
+    return product_settings()[1] and torch._C._get_fp32_precision_getter("cuda", "conv") != "tf32"
 
 
 def _is_followed_by_pointwise_work(node: Node) -> bool:
