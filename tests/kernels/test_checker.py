@@ -1,8 +1,6 @@
 """The checker: each fault with its line and values, and the right kernels that look like it."""
 
-import _thread
 import re
-import threading
 import warnings
 
 import pytest
@@ -366,15 +364,3 @@ def test_print_in_a_checked_kernel(capfd, device):
 
     kernel[(1,)](ints(7, 8))
     assert capfd.readouterr().out == "pid (0, 0, 0) idx (0) x: 7\npid (0, 0, 0) idx (1) x: 8\n"
-
-
-def test_ctrl_c_ends_a_checked_kernel():
-    @triton.jit
-    def kernel(out):
-        while tl.load(out) >= 0:
-            tl.store(out, 1)
-
-    kernel[(1,)](ints(-1))
-    threading.Timer(0.1, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        kernel[(1,)](ints(0))

@@ -213,6 +213,25 @@ def test_ctrl_c_in_a_long_compile():
     assert out.item() == expected
 
 
+def test_ctrl_c_in_a_checked_kernel(monkeypatch):
+    @triton.jit
+    def busy(flag):
+        while tl.load(flag) >= 0:
+            tl.store(flag, 1)
+
+    def until_it_runs():
+        deadline = time.monotonic() + 60
+        while not flag.item() and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    monkeypatch.setenv("RUTILE_CHECK", "1")
+    flag = torch.zeros(1, dtype=torch.int32)
+    with interrupted(until_it_runs):
+        busy[(1,)](flag)
+    busy[(1,)](flag.fill_(-1))
+    assert flag.item() == -1
+
+
 def test_ctrl_c_in_an_endless_interpreted_loop():
     @triton.jit
     def spin(started, stop):
