@@ -13,7 +13,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from rutile import _testing
-from rutile.torch import surroundings, warm
+from rutile.torch import backend, surroundings, warm
 from rutile.torch.decompositions import DECOMPOSITIONS
 from rutile.torch.importer import Importer
 from torch import nn
@@ -167,6 +167,15 @@ def test_guards_that_tracing_adds_are_kept(traces, monkeypatch):
 def test_a_float_that_varies_is_never_stale(traces, fn):
     for number in (0.5, 0.25, 0.5):
         traces(fn, torch.randn(8), number, then=[(torch.randn(8), 0.125)], dynamic=True)
+
+
+def test_a_trace_that_ends_in_a_restart_is_skipped_too(traces, monkeypatch):
+    started, trace = [], backend._trace
+    monkeypatch.setattr(backend, "_trace", lambda *args: started.append(1) or trace(*args))
+    for is_first in (True, False):
+        assert traces(lambda x, a: x.add(x, alpha=a), torch.randn(8), 0.5, dynamic=True) == is_first
+        assert len(started) == 2
+    assert traces(lambda x, a: x.add(x, alpha=a), torch.randn(8), 0.25, dynamic=True)
 
 
 @contextlib.contextmanager
@@ -325,7 +334,7 @@ def test_damaged_and_foreign_entries_are_traced_again(traces, cache, monkeypatch
             file.write_bytes(damage(file.read_bytes() or b"."))
         assert traces(torch.exp, x)
         assert not traces(torch.exp, x)
-    monkeypatch.setattr(warm, "cache_read", lambda name: b"whole, but no pickle")
+    monkeypatch.setattr(warm, "cache_read", lambda name: b"whole, but no pickle" if name.startswith("graph") else None)
     assert traces(torch.exp, x)
 
 

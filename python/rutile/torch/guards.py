@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import sympy
 import torch
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
@@ -26,7 +27,8 @@ def _symbols(inputs: Sequence[Any]) -> set[object]:
 def on_other_numbers(inputs: Sequence[Any]) -> list[str]:
     """The guards that mention a float, or a size that is not an input. `to_text` cannot speak of those."""
     own = _symbols(inputs)
-    return [str(guard.expr) for guard in environment().guards if not guard.expr.free_symbols <= own]
+    # `str` would round a float.
+    return [sympy.srepr(guard.expr) for guard in environment().guards if not guard.expr.free_symbols <= own]
 
 
 def to_text(inputs: Sequence[Any]) -> str:

@@ -9,11 +9,14 @@ import logging
 import os
 import pickle
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch._dynamo.exc import TensorifyScalarRestartAnalysis
+from torch._dynamo.symbolic_convert import TensorifyState
 from torch.fx import GraphModule
 
 from rutile._rutile import cache_directory, cache_read, cache_write
@@ -56,7 +59,7 @@ def load_or_trace(
             vacant.append(name)
 
     recorder, in_the_key = entries.Recorder(compiler), guards.on_other_numbers(example_inputs)
-    with recorder.listening():
+    with _restart_remembered(key), recorder.listening():
         compiled = trace(recorder.compile)
     try:
         if guards.on_other_numbers(example_inputs) != in_the_key:
@@ -67,6 +70,20 @@ def load_or_trace(
     except Exception as error:
         _log.debug("the graph is traced in every process: %r", error)
     return compiled
+
+
+@contextmanager
+def _restart_remembered(key: str) -> Iterator[None]:
+    """A trace may end by having Dynamo start again, with some floats as constants. A later process asks at once."""
+    name, constants = f"floats {key}", TensorifyState.force_specializations
+    if not (needed := set((cache_read(name) or b"").decode().splitlines())) <= constants:
+        constants |= needed
+        raise TensorifyScalarRestartAnalysis
+    try:
+        yield
+    except TensorifyScalarRestartAnalysis:
+        cache_write(name, "\n".join(sorted(constants)).encode())
+        raise
 
 
 def _refuse_special_callers() -> None:
