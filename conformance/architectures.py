@@ -56,7 +56,7 @@ TRANSFORMERS = {
 TIMM = {
     "convnextv2_atto": {"depths": (1, 1, 1, 1), "dims": (8, 16, 16, 24)},
     "densenet121": {"growth_rate": 4, "block_config": (2, 2)},
-    "mixer_s16_224": {"img_size": 64, "num_blocks": 2, "embed_dim": 16},
+    "MlpMixer": {"img_size": 64, "num_blocks": 2, "embed_dim": 16},
     "swin_tiny_patch4_window7_224": {"img_size": 64, "window_size": 4, "embed_dim": 8, "depths": (2, 2)}
     | {"num_heads": (2, 4), "drop_path_rate": 0.0},
     "test_efficientnet": {},
@@ -94,7 +94,7 @@ def from_timm(name: str) -> object:
         raise SkipTest("timm is not installed")
     import timm
 
-    return timm.create_model(name, num_classes=10, **TIMM[name])
+    return getattr(timm.models, name)(num_classes=10, **TIMM[name])
 
 
 def run(shard: Shard) -> None:
