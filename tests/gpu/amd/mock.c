@@ -105,6 +105,7 @@ uint32_t mock_workgroup_id_z(void) { return place[2]; }
 void *mock_dispatch_ptr(void) { return packet; }
 void *mock_implicitarg_ptr(void) { return hidden_arguments; }
 void mock_s_barrier(void) { stop(AT_BARRIER); }
+void mock_s_waitcnt(uint32_t counts) {}
 void mock_trap(void) { stop(TRAPPED); }
 uint32_t mock_readlane_i32(uint32_t value, uint32_t lane) { return meet(value, 0)[lane % WAVE][0]; }
 uint32_t mock_ds_bpermute(uint32_t address, uint32_t value) { return meet(value, 0)[address / 4 % WAVE][0]; }

@@ -57,6 +57,7 @@ def _matrix_instruction(match):
 def for_the_host(text):
     """The same instructions, with `run`, which calls the kernel with what an array of pointers points to."""
     symbol, params = re.search(r"amdgpu_kernel void @(\w+)\((.*)\) #0", text).groups()
+    text = text.replace('asm "", "=s,0"', 'asm "", "=r,0"')
     text = re.sub(r"^(target triple|attributes #0).*", "", text, flags=re.MULTILINE)
     text = re.sub(r"define amdgpu_kernel void @\w+(.*) #0 .*", r"define internal void @kernel\1 {", text)
     text = re.sub(r"@llvm\.(?:amdgcn\.|(?=trap))([\w.]+)", lambda name: "@mock_" + name[1].replace(".", "_"), text)

@@ -127,6 +127,22 @@ def test_a_lock_orders_the_caches_and_all_the_waves():
     )
 
 
+def test_every_wave_awaits_its_stores_before_a_lock_is_released():
+    text = build(locked_sum, torch.int32, torch.float32).asm["amdgcn"]
+    assert "vmcnt(0)" in text.rpartition("global_store")[2].partition("s_barrier")[0]
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.uint32, torch.int64])
+def test_integers_of_24_bits_are_not_divided_as_floats(dtype):
+    @triton.jit
+    def kernel(x):
+        at = x + tl.arange(0, 256)
+        a, b = tl.load(at) & 0xFFFFFF, tl.load(at + 256) & 0xFFFF
+        tl.store(at, a // b + (a >> 1) % (b & 255))
+
+    assert not instructions(build(kernel, dtype), r"v_trunc_f32\w*")
+
+
 @needs_tools
 def test_no_text_of_the_users_reaches_llvm():
     @triton.jit

@@ -63,8 +63,8 @@ impl Body<'_> {
                 self.cast("trunc", &high, ty)
             }
             (Div | Rem, _) => {
-                let divisor = self.safe_divisor(dtype, a, b);
-                self.binary(&format!("{sign}{}", if function == Div { "div" } else { "rem" }), a, &divisor)
+                let (dividend, divisor) = (self.of_unknown_size(a), self.safe_divisor(dtype, a, b));
+                self.binary(&format!("{sign}{}", if function == Div { "div" } else { "rem" }), &dividend, &divisor)
             }
             (Shl | Shr, _) => unreachable!("a shift's operands have two types"),
         }
@@ -77,6 +77,14 @@ impl Body<'_> {
     fn full_product(&mut self, dtype: DType, a: &Value, b: &Value) -> Value {
         let [a, b] = [a, b].map(|factor| self.extend(dtype, factor, Ty::Int(2 * dtype.bits())));
         self.binary("mul", &a, &b)
+    }
+
+    /// Where LLVM 22 knows that both sides of a division fit 24 bits, it divides by a float reciprocal, and the quotient
+    /// can come out one too great. A zero that it cannot see through hides that, and leaves a uniform value uniform.
+    fn of_unknown_size(&mut self, value: &Value) -> Value {
+        let zero = self.define(Ty::I32, format_args!("call i32 asm \"\", \"=s,0\"(i32 0)"));
+        let zero = self.cast("zext", &zero, value.ty);
+        self.binary("xor", value, &zero)
     }
 
     /// One in place of zero, and of -1 under the least value.

@@ -6,12 +6,27 @@
 use rutile_ir::{AtomicOp, DType, MemoryOrder, Scope};
 
 use super::values::{Body, Ty, Value};
-use crate::thread::{Address, Atomic, Caching, Operand, Reg, Space};
+use crate::thread::{self, Address, Atomic, Caching, Kernel, Op, Operand, Reg, Space};
 
 /// Address spaces.
 pub const GLOBAL: u32 = 1;
 const LOCAL: u32 = 3;
 const CONSTANT: u32 = 4;
+
+/// The operand of `s_waitcnt` for `vmcnt(0)`, with the other counters at their greatest.
+const NO_ACCESS_PENDING: u64 = 0xf70;
+
+/// Whether a kernel may tell other programs that its earlier stores are done.
+pub fn releases(kernel: &Kernel) -> bool {
+    let mut found = false;
+    thread::walk(&kernel.body, &mut |inst| {
+        found |= match &inst.op {
+            Op::Atomic(atomic) => atomic.ordering.order.releases(),
+            op => matches!(op, Op::Fence(_) | Op::Store { caching: Caching::Volatile, .. }),
+        };
+    });
+    found
+}
 
 /// Stores that wait for others with their guard. Their operands are computed.
 pub struct Stores {
@@ -152,9 +167,13 @@ impl Body<'_> {
         self.line(format_args!("fence {}{order}", sync_scope(scope)));
     }
 
-    /// `s_barrier` by itself orders no access.
+    /// `s_barrier` by itself orders no access. The work-group's fence does not wait for stores to global memory, so
+    /// where one wave may go on to release them to other programs, each first waits for its own.
     pub(super) fn barrier(&mut self) {
         self.flush_stores();
+        if self.releases {
+            self.call(Ty::Void, "llvm.amdgcn.s.waitcnt", &[Ty::I32.constant(NO_ACCESS_PENDING)]);
+        }
         self.fence(Scope::Program, "release");
         self.call(Ty::Void, "llvm.amdgcn.s.barrier", &[]);
         self.fence(Scope::Program, "acquire");

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use cranelift_entity::SecondaryMap;
 use rutile_ir::DType;
 
-use super::memory::Stores;
+use super::memory::{Stores, releases};
 use crate::thread::{Class, Kernel, Operand, Reg};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -103,6 +103,7 @@ pub struct Body<'a> {
     pub text: String,
     pub declarations: BTreeSet<String>,
     pub prints: bool,
+    pub releases: bool,
     /// What each register now holds, in the type that its last writer gave.
     pub registers: SecondaryMap<Reg, Option<Value>>,
     pub stores: Option<Stores>,
@@ -114,7 +115,17 @@ pub struct Body<'a> {
 impl<'a> Body<'a> {
     pub fn new(kernel: &'a Kernel) -> Self {
         let (text, declarations, registers) = Default::default();
-        Body { kernel, text, declarations, prints: false, registers, stores: None, label: 0, numbers: 0 }
+        Body {
+            kernel,
+            text,
+            declarations,
+            prints: false,
+            releases: releases(kernel),
+            registers,
+            stores: None,
+            label: 0,
+            numbers: 0,
+        }
     }
 
     /// A number that no value or block has.
