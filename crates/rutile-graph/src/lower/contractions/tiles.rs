@@ -2,7 +2,7 @@
 //!
 //! On a GPU nothing is estimated. The library runs, unless the host has measured the tiles and chosen one.
 
-use rutile_ir::{CpuTarget, DType, GpuTarget, Isa, Precision, Scalar, Target};
+use rutile_ir::{CpuTarget, DType, GpuArch, GpuTarget, Isa, Precision, Scalar, Target};
 
 use super::{Attempt, SLOWER};
 use crate::contraction::{Contraction, Form};
@@ -251,7 +251,9 @@ impl Attempt<'_> {
             let (rows, columns) = (fitted(rows, &problem.rows), fitted(columns, &problem.columns));
             let depth = fitted(depth * 2 / bytes, &problem.depth);
             let tile = [rows, depth, columns, if rows * columns < 128 * 128 { 4 } else { warps }, stages];
-            if stages * (rows + columns) * depth * bytes < gpu.shared_bytes && !tiles.contains(&tile) {
+            // AMD's GPUs keep the later stages in registers.
+            let copies = if let GpuArch::Amd(_) = gpu.arch { 1 } else { stages };
+            if copies * (rows + columns) * depth * bytes < gpu.shared_bytes && !tiles.contains(&tile) {
                 tiles.push(tile);
             }
         }
