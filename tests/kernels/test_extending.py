@@ -123,7 +123,7 @@ def add_naturals(a, b):
     return a + b
 
 
-def test_a_combiner_may_assert(device):
+def test_a_combiner_may_assert(device, executor):
     @triton.jit(debug=True)
     def kernel(log, x):
         tile = tl.load(x + tl.arange(0, 37))
@@ -131,7 +131,7 @@ def test_a_combiner_may_assert(device):
 
     x = sample((37,)).abs()
     assert_all_same(run(kernel, device, x), [i32(x.sum()), i32(x.cumsum(0))])
-    if device.type == "cpu":
+    if executor != "cuda":
         x[[3, 30]] = 1 << 30
         with pytest.raises(Exception, match="the sum overflows"):
             run(kernel, device, x)
