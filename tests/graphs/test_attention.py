@@ -119,5 +119,18 @@ def test_a_choice_of_kernel_inside_the_function_holds(check, calls, native):
     assert not calls
 
 
-def test_dropout_and_batching_are_left_to_pytorch(check, native):
-    check(lambda x: (attention(x, x, x, dropout_p=0.5), torch.vmap(attention)(x, x, x)), heads(6, native))
+def test_batching_is_left_to_pytorch(check, native):
+    check(lambda x: torch.vmap(attention)(x, x, x), heads(6, native))
+
+
+def test_dropout_zeroes_some_weights_and_scales_the_rest(native):
+    """Values that are the identity give the weights themselves."""
+    x, identity = heads(8, native), torch.eye(8, device=native).repeat(3, 2, 1, 1)
+    dropped = torch.compile(lambda x, v: attention(x, x, v, dropout_p=0.5), backend="rutile", fullgraph=True)
+    torch.manual_seed(1)
+    first, second = dropped(x, identity), dropped(x, identity)
+    torch.testing.assert_close(first, 2 * attention(x, x, identity) * (first != 0))
+    assert 0.35 < (first == 0).float().mean() < 0.65
+    assert not torch.equal(first, second)
+    torch.manual_seed(1)
+    assert torch.equal(first, dropped(x, identity))
