@@ -23,6 +23,10 @@ _AMD = "amdgcn-amd-amdhsa"
 _ROCM_PROGRAMS = "/opt/rocm/llvm/bin"
 
 
+def version() -> str:
+    return ".".join(map(str, llvm.llvm_version_info))
+
+
 def host() -> tuple[str, str, str]:
     """This machine's triple, processor and features, in LLVM's words."""
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()

@@ -33,6 +33,13 @@ def test_a_kernel_is_compiled_once(cache):
     assert len(list(cache.iterdir())) == 2
 
 
+def test_another_llvm_compiles_again(cache):
+    compilations(1)
+    with mock.patch.object(llvm, "version", return_value="1.0.0"):
+        assert compilations(1) == 1
+    assert compilations(1) == 0
+
+
 def test_a_damaged_entry_is_compiled_again(cache):
     compilations(1)
     (entry,) = cache.iterdir()

@@ -43,6 +43,10 @@ fn with_llvm<T>(call: impl FnOnce(&Bound<'_, PyModule>) -> PyResult<T>) -> Resul
 }
 
 impl Assembler for Llvmlite {
+    fn version(&self) -> Result<String, HostError> {
+        with_llvm(|llvm| llvm.call_method0("version")?.extract())
+    }
+
     fn host(&self) -> Result<CpuTarget, HostError> {
         let (triple, cpu, features) = with_llvm(|llvm| llvm.call_method0("host")?.extract())?;
         Ok(CpuTarget { triple, cpu, features })

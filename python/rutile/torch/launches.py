@@ -53,7 +53,8 @@ def issue(described: Tree, written: Sequence[torch.Tensor]) -> None:
             return operand(_INTS, tree)
         if isinstance(tree, torch.SymFloat):
             # PyTorch puts a guard on the value of a float that is used in anything but arithmetic with a tensor.
-            return spell(("call", name_of(float), torch.ones((), dtype=torch.float64, device="cpu") * tree))
+            boxed = torch.ones((), dtype=torch.float64, device="cpu") * tree  # type: ignore[operator]
+            return spell(("call", name_of(float), boxed))
         if not isinstance(tree, torch.Tensor):
             return tree
         base = bases.get(id(tree))

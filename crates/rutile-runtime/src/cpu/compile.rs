@@ -12,6 +12,7 @@ use crate::{Error, HostError, Result, Threads};
 
 /// LLVM, which the host program supplies.
 pub trait Assembler: Send + Sync {
+    fn version(&self) -> std::result::Result<String, HostError>;
     fn host(&self) -> std::result::Result<CpuTarget, HostError>;
     /// Turns LLVM text into an object file.
     fn assemble(&self, llvm: &str, target: &CpuTarget) -> std::result::Result<Vec<u8>, HostError>;
@@ -51,7 +52,8 @@ pub fn compile(
     cache: &Cache,
 ) -> Result<Vec<Code>> {
     let target = assembler.host()?;
-    let object = cache.get_or_make(Key::new(&target, functions), || assemble(functions, assembler, &target))?;
+    let key = Key::new(&(&target, assembler.version()?), functions);
+    let object = cache.get_or_make(key, || assemble(functions, assembler, &target))?;
     let symbols: Vec<&str> = object.entries.iter().map(|entry| entry.symbol.as_str()).collect();
     let Linked { owner, addresses } = assembler.link(&object.image, &symbols)?;
     if addresses.len() != functions.len() || addresses.contains(&0) {

@@ -61,7 +61,7 @@ impl Gpus {
 
     pub fn compile(&self, ordinal: u32, function: &Function, assembler: &dyn Assembler, cache: &Cache) -> Result<Code> {
         let target = self.target(ordinal)?;
-        let key = Key::new(&target, slice::from_ref(function));
+        let key = Key::new(&(target, assembler.version()?), slice::from_ref(function));
         if let Some(&code) = lock(&self.loaded).get(&(ordinal, key)) {
             return Ok(code);
         }
