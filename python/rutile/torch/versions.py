@@ -16,7 +16,6 @@ from torch._dynamo.backends import registry
 from torch._dynamo.callback import callback_handler
 from torch._dynamo.variables import ConstantVariable, LambdaVariable, UserFunctionVariable, VariableTracker
 from torch._dynamo.variables.builder import VariableBuilder
-from torch._functorch import partitioners
 from torch._higher_order_ops import auto_functionalize, triton_kernel_wrap
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.utils._ordered_set import OrderedSet
@@ -57,6 +56,9 @@ def linalg_checks_kept() -> Iterator[None]:
 @contextmanager
 def partitioner_told(views: Sequence[Any], fused: Sequence[Any]) -> Iterator[None]:
     """Adds to the operators that the minimum cut takes for views, and for parts of a fused kernel."""
+    # In 2.16 it imports Inductor, which may be half imported itself when the stand-in loads this module.
+    from torch._functorch import partitioners
+
     defaults = partitioners.get_default_op_list
     kinds = defaults()
     kinds = replace(
