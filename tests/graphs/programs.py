@@ -100,7 +100,7 @@ def program(seed, device):
 
 
 def check_program(seed, device):
-    """Skips a program only if PyTorch's tracing, with no compiler after it, fails or goes wrong in the same way."""
+    """Skips a program only if PyTorch's tracing, with no compiler after it, fails too."""
     module = program(seed, device)
 
     def compiled(backend):
@@ -122,8 +122,4 @@ def check_program(seed, device):
     try:
         assert_same(got, want)
     except AssertionError as error:
-        try:
-            assert_same(got, compiled("aot_eager"))
-        except Exception:
-            raise AssertionError(f"{error}\n{module.code}") from None
-        raise SkipTest(f"aot_eager differs from eager mode alike: {error}") from None
+        raise AssertionError(f"{error}\n{module.code}") from None

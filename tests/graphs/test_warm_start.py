@@ -285,14 +285,15 @@ def test_a_changed_backward_misses(traces, monkeypatch):
     assert traces(lambda x: Doubled.apply(x), x, run=gradients)
 
 
-def test_written_inputs_that_overlap_are_traced_again(traces):
+def test_a_loaded_graph_is_right_for_written_inputs_that_overlap(traces):
     def fn(a, b):
         return a.add_(1) + b
 
     x = torch.randn(6)
     assert traces(fn, x[:3].clone(), x[1:4].clone())
-    assert traces(fn, x[:3], x[1:4])
-    assert traces(fn, x[:3], x[1:4])
+    assert not traces(fn, x[:3].clone(), x[1:4].clone(), then=[(x[:3], x[1:4])])
+    traces(fn, x[:3], x[1:4])
+    assert not traces(fn, x[:3], x[1:4], then=[(x[2:5], x[:3])])
 
 
 @pytest.mark.parametrize("kind", ["operator", "allowed function", "method", "patch", "subclass"])

@@ -14,6 +14,7 @@ pub mod interrupts;
 mod kernel;
 mod libtorch;
 mod listing;
+mod overlap;
 mod plan;
 mod premised;
 mod runtime;
@@ -29,6 +30,7 @@ pub use libtorch::{
     dtype_name, watch_forks,
 };
 pub use listing::{assembly, shared_bytes};
+pub use overlap::{Footprint, writes_may_overlap};
 pub use plan::{Executable, Framework, Literal, Observer};
 pub use premised::Premised;
 pub use runtime::Runtime;

@@ -10,7 +10,7 @@ from torch._dynamo.utils import flatten_graph_inputs
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch.fx import GraphModule
 
-from rutile.torch import attention, background, mending, triton_kernels, tuning, user_kernels, versions, warm
+from rutile.torch import attention, background, mending, overlaps, triton_kernels, tuning, user_kernels, versions, warm
 from rutile.torch.decompositions import DECOMPOSITIONS
 from rutile.torch.freezing import Freezer
 from rutile.torch.importer import Importer
@@ -91,21 +91,26 @@ def _trace(
         run._boxed_call = True
         return run
 
-    # Dynamo's own wrapper of this imports Inductor, which takes most of a second.
-    trace = partial(
-        aot_module_simplified,
-        fw_compiler=compile_forward,
-        bw_compiler=compile_backward,
-        decompositions=DECOMPOSITIONS,
-        partition_fn=partition,
-        keep_inference_input_mutations=True,
-    )
+    def trace(module: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+        with versions.inputs_taken_apart() as written:
+            # Dynamo's own wrapper of this imports Inductor, which takes most of a second.
+            compiled = aot_module_simplified(
+                module,
+                example_inputs,
+                fw_compiler=compile_forward,
+                bw_compiler=compile_backward,
+                decompositions=DECOMPOSITIONS,
+                partition_fn=partition,
+                keep_inference_input_mutations=True,
+            )
+        return overlaps.checked(compiled, module, written)
+
     attention.keep_whole(module)
     with (
         background.shown("tracing"),
         versions.linalg_checks_kept(),
         versions.triton_launches_offered_to(triton_kernels.launch),
-        mending.as_in_eager_mode(module),
+        mending.as_in_eager_mode(),
     ):
         if any(isinstance(example, list | tuple | dict) for example in example_inputs):
             return flatten_graph_inputs(module, example_inputs, trace)

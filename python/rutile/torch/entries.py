@@ -23,6 +23,7 @@ from torch._inductor.output_code import OutputCode
 from torch._ops import HigherOrderOperator, OpOverload
 from torch._subclasses import FakeTensor
 
+from rutile.torch import overlaps, versions
 from rutile.torch.importer import Compiler
 
 _KEY = "rutile"
@@ -133,11 +134,12 @@ def dumps(record: Any) -> bytes:
     return file.getvalue()
 
 
-def loads(data: bytes) -> Callable[..., Any]:
-    """What AOTAutograd gave in the process that wrote `data`."""
+def loads(data: bytes, module: torch.fx.GraphModule) -> Callable[..., Any]:
+    """What tracing `module` gave in the process that wrote `data`."""
     record = pickle.loads(data)
     config = record.sanitized_aot_config
     # Compiled autograd tells graphs apart by this number.
     object.__setattr__(config, "aot_id", next(aot_autograd.AOT_COUNTER))
     boxed = record.wrap_post_compile([], config, {})
-    return lambda *inputs: boxed(list(inputs))
+    written = versions.written_inputs(record.runtime_metadata, config)
+    return overlaps.checked(lambda *inputs: boxed(list(inputs)), module, written)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from types import CodeType
 from typing import Any
+from unittest import mock
 
 import sympy
 import torch
@@ -16,6 +17,8 @@ from torch._dynamo.backends import registry
 from torch._dynamo.callback import callback_handler
 from torch._dynamo.variables import ConstantVariable, LambdaVariable, UserFunctionVariable, VariableTracker
 from torch._dynamo.variables.builder import VariableBuilder
+from torch._functorch import aot_autograd
+from torch._functorch._aot_autograd import runtime_wrappers
 from torch._higher_order_ops import auto_functionalize, triton_kernel_wrap
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.utils._ordered_set import OrderedSet
@@ -23,6 +26,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.symbol import SymT, symbol_is_type
 
 _SKIP_GUARDS = "skip_tensor_guards_with_matching_dict_tags"
+_FIND_OVERLAPS = "compute_overlapping_inputs"
 _after_frame = ExitStack()
 
 
@@ -236,6 +240,10 @@ def functional_value(tensor: Any) -> torch.Tensor:
     return value
 
 
+def share_memory(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return bool(torch._C._is_alias_of(first, second))  # type: ignore[attr-defined]
+
+
 def set_functional_value(tensor: Any, value: torch.Tensor) -> None:
     tensor.replace_(value)
     tensor.commit_update()
@@ -243,25 +251,50 @@ def set_functional_value(tensor: Any, value: torch.Tensor) -> None:
 
 
 @contextmanager
-def after_each_write(notice: Callable[[torch.Tensor], None]) -> Iterator[None]:
-    """`notice` is given each dense tensor whose elements this thread writes while it is being functionalised."""
+def functionalising_through(handle: Callable[..., Any]) -> Iterator[None]:
+    """`handle(as_usual, operator, args, kwargs)` is given each operator that this thread functionalises."""
     dispatch, thread = FunctionalTensorMode.__torch_dispatch__, threading.get_ident()
 
-    def dispatch_and_notice(mode: Any, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = dispatch(mode, operator, types, args, kwargs)
-        writes = operator._schema.is_mutable and operator.namespace == "aten"
-        if writes and torch.Tag.inplace_view not in operator.tags and threading.get_ident() == thread:
-            for parameter, given in torch._library.utils.zip_schema(operator._schema, args, kwargs or {}):
-                for tensor in tree_leaves(given) if parameter.alias_info and parameter.alias_info.is_write else ():
-                    if result is not NotImplemented and is_plain_while_traced(tensor):
-                        notice(tensor)
-        return result
+    def offer(mode: Any, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def as_usual(operator: Any, args: Any, kwargs: Any) -> Any:
+            return dispatch(mode, operator, types, args, kwargs)
 
-    FunctionalTensorMode.__torch_dispatch__ = dispatch_and_notice  # type: ignore[assignment,method-assign]
+        call = operator, args, kwargs or {}
+        return handle(as_usual, *call) if threading.get_ident() == thread else as_usual(*call)
+
+    FunctionalTensorMode.__torch_dispatch__ = offer  # type: ignore[assignment,method-assign]
     try:
         yield
     finally:
         FunctionalTensorMode.__torch_dispatch__ = dispatch  # type: ignore[method-assign]
+
+
+@contextmanager
+def inputs_taken_apart() -> Iterator[list[bool]]:
+    """AOTAutograd traces as if no two inputs overlapped. The list comes to tell of each whether it is written."""
+    written: list[bool] = []
+    create, overlapping = aot_autograd.create_aot_state, vars(runtime_wrappers)[_FIND_OVERLAPS]
+    thread = threading.get_ident()
+
+    def create_and_note(*args: Any, **kwargs: Any) -> Any:
+        state = create(*args, **kwargs)
+        if threading.get_ident() == thread:
+            written[:] = written_inputs(state.fw_metadata, state.aot_config)
+        return state
+
+    def find_none(*args: Any, **kwargs: Any) -> Any:
+        return set() if threading.get_ident() == thread else overlapping(*args, **kwargs)
+
+    with (
+        mock.patch.object(aot_autograd, "create_aot_state", create_and_note),
+        mock.patch.object(runtime_wrappers, _FIND_OVERLAPS, find_none),
+    ):
+        yield written
+
+
+def written_inputs(metadata: Any, config: Any) -> list[bool]:
+    """AOTAutograd counts a module's own parameters and buffers as its first inputs."""
+    return [given.mutates_data for given in metadata.input_info[config.num_params_buffers :]]
 
 
 def call_mutating(copied: tuple[int, ...], operator: Any, /, **kwargs: Any) -> Any:

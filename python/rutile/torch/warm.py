@@ -51,7 +51,7 @@ def load_or_trace(
         try:
             if (entry := cache_read(name)) is None:
                 vacant.append(name)
-            elif (loaded := _load(entry, example_inputs)) is not None:
+            elif (loaded := _load(entry, module, example_inputs)) is not None:
                 return loaded
         # Unpickling raises whatever the classes in it do.
         except Exception as error:
@@ -110,11 +110,11 @@ def _warn_of(directory: Path) -> None:
     _log.warning("rutile: graphs are traced in every process, since other users can write to %s", directory)
 
 
-def _load(entry: bytes, example_inputs: Sequence[Any]) -> Callable[..., Any] | None:
+def _load(entry: bytes, module: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any] | None:
     """`None` if the entry is for other sizes."""
     assumed, record = pickle.loads(entry)
     fits = guards.hold(assumed, example_inputs) and guards.install(assumed, example_inputs)
-    return entries.loads(record) if fits else None
+    return entries.loads(record, module) if fits else None
 
 
 def _starting_the_first(compiler: Compiler) -> Compiler:

@@ -138,10 +138,6 @@ impl Framework for PyTorch<'_> {
         object(|| self.host.host.call_method1(self.py, intern!(self.py, "copy"), (&tensor.python, dtype, strides)))
     }
 
-    fn overwrite(&self, tensor: &Object, with: &Object) -> Result<()> {
-        python(|| tensor.python.call_method1(self.py, "copy_", (&with.python,)).map(drop))
-    }
-
     fn layout(&self, object: &Object) -> Result<Option<Layout>> {
         // SAFETY: the tensor keeps its `TensorImpl` alive.
         Ok(self.implementation(object)?.and_then(|it| unsafe { self.libtorch.tensors.layout(it as *const c_void) }))

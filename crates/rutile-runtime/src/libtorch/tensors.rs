@@ -7,7 +7,7 @@ use rutile_ir::DType;
 use smallvec::SmallVec;
 
 use super::Symbols;
-use crate::Result;
+use crate::{Footprint, Result};
 
 /// An `at::Tensor`, which is a counted pointer to its `TensorImpl` and nothing else.
 type Handle = *const *const c_void;
@@ -89,6 +89,7 @@ pub struct Tensors {
     storage_offset: Getter<i64>,
     storage_bytes: Getter<i64>,
     data: Getter<usize>,
+    element_bytes: extern "C" fn(dtype: i32) -> usize,
     /// The numbers by which this build of PyTorch knows each.
     dtypes: Vec<(i32, DType)>,
     cpu: i32,
@@ -117,6 +118,7 @@ impl Tensors {
                 storage_offset: symbols.get("aoti_torch_get_storage_offset")?,
                 storage_bytes: symbols.get("aoti_torch_get_storage_size")?,
                 data: symbols.get("aoti_torch_get_data_ptr")?,
+                element_bytes: symbols.get("aoti_torch_dtype_element_size")?,
                 dtypes: DType::ALL
                     .into_iter()
                     .chain([DType::F8E4M3Fnuz, DType::F8E5M2Fnuz])
@@ -158,15 +160,33 @@ impl Tensors {
     /// As for [`Tensors::memory`].
     pub unsafe fn layout(&self, implementation: *const c_void) -> Option<Layout> {
         let tensor = Tensor(&implementation);
+        let [sizes, strides] = self.extents(&tensor)?.map(Extents::from_slice);
+        Some(Layout { dtype: self.dtype_of(&tensor).ok(), place: self.place_of(&tensor).ok(), sizes, strides })
+    }
+
+    /// For any dtype and device. `None` if the tensor is not strided, or has no elements in memory.
+    ///
+    /// # Safety
+    /// As for [`Tensors::memory`].
+    pub unsafe fn footprint(&self, implementation: *const c_void) -> Option<Footprint> {
+        let tensor = Tensor(&implementation);
+        let [sizes, strides] = self.extents(&tensor)?;
+        let (address, width) = (tensor.get(self.data).ok()?, (self.element_bytes)(tensor.get(self.dtype).ok()?));
+        // Without memory, as on the meta device, an address is only the offset.
+        (address != tensor.get(self.storage_offset).ok()? as usize * width).then_some(())?;
+        Footprint::new(address as u64, width as u64, sizes, strides)
+    }
+
+    /// The sizes and the strides, if the tensor is strided.
+    fn extents<'a>(&self, tensor: &Tensor<'a>) -> Option<[&'a [i64]; 2]> {
         (tensor.get(self.layout).ok()? == self.strided).then_some(())?;
         let rank = tensor.get(self.rank).ok()? as usize;
-        let extents = |getter: Getter<*const i64>| {
+        let read = |getter: Getter<*const i64>| {
             let first = tensor.get(getter).ok()?;
             // SAFETY: the tensor keeps a size and a stride for each of its axes there.
-            Some((0..rank).map(|axis| unsafe { *first.add(axis) }).collect())
+            Some(if rank == 0 { &[][..] } else { unsafe { std::slice::from_raw_parts(first, rank) } })
         };
-        let (dtype, place) = (self.dtype_of(&tensor).ok(), self.place_of(&tensor).ok());
-        Some(Layout { dtype, place, sizes: extents(self.sizes)?, strides: extents(self.strides)? })
+        Some([read(self.sizes)?, read(self.strides)?])
     }
 
     fn dtype_of(&self, tensor: &Tensor<'_>) -> std::result::Result<DType, Unreachable> {

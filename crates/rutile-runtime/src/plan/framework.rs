@@ -55,7 +55,6 @@ pub trait Framework {
     /// A new tensor at a multiple of 16 bytes, with the same elements under these strides. Without a `dtype`
     /// it keeps its own.
     fn copy(&self, tensor: &Self::Object, dtype: Option<DType>, strides: &[i64]) -> Result<Self::Object>;
-    fn overwrite(&self, tensor: &Self::Object, with: &Self::Object) -> Result<()>;
     /// `None` if the object is not a strided tensor.
     fn layout(&self, object: &Self::Object) -> Result<Option<Layout>>;
     /// It is an error if the tensor has elements but no memory.

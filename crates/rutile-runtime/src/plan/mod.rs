@@ -4,7 +4,6 @@
 //! [`Executable::run`] then takes the steps, and reaches tensors and operators only through a [`Framework`].
 
 mod framework;
-mod overlap;
 mod prepare;
 mod run;
 mod spares;
@@ -27,8 +26,6 @@ pub struct Executable<O> {
     /// Where the tensors of each [`DeviceId`] lie.
     places: Vec<Option<Place>>,
     inputs: Vec<Inlet>,
-    /// The inputs that kernels write.
-    written: Vec<Slot>,
     constants: Vec<(Slot, O)>,
     setup: Vec<Prepared<O>>,
     /// The slots as `setup` left them.
@@ -53,7 +50,6 @@ impl<O: Send + Sync> Executable<O> {
             kernels: framework.unlocked(|| compile_kernels(plan, devices, runtime))?,
             places: devices.iter().map(|device| device.map(place)).collect(),
             inputs: plan.inputs.iter().map(|input| preparer.inlet(input)).collect(),
-            written: overlap::written_inputs(plan),
             constants: plan.constants.iter().map(constant).collect::<Result<_>>()?,
             setup: plan.setup.iter().map(|step| preparer.step(step)).collect::<Result<_>>()?,
             folded: OnceLock::new(),
@@ -66,7 +62,8 @@ impl<O: Send + Sync> Executable<O> {
     /// a call's results are, since Dynamo guards neither what hooks give for saved tensors nor what users exempt.
     ///
     /// # Safety
-    /// The plan must be the graph compiler's, and its symbols must keep within their ranges.
+    /// The plan must be the graph compiler's, and its symbols must keep within their ranges. An input that it
+    /// writes must overlap no other.
     pub unsafe fn run(
         &self,
         arguments: Vec<O>,
@@ -91,9 +88,7 @@ impl<O: Send + Sync> Executable<O> {
         for (inlet, argument) in self.inputs.iter().zip(arguments) {
             run.receive(inlet, argument, &"the caller")?;
         }
-        let set_aside = run.separate_inputs()?;
         run.take(&self.steps, observer)?;
-        run.write_back(set_aside)?;
         self.outputs.iter().map(|output| run.build(output)).collect()
     }
 }

@@ -8,17 +8,10 @@ use smallvec::SmallVec;
 
 use super::prepare::{Buffer, Callee, Inlet, Prepared, Returns, Shortcut, Template};
 use super::spares::{Shape, Spares};
-use super::{Executable, Framework, Literal, Observer, overlap};
+use super::{Executable, Framework, Literal, Observer};
 use crate::{Device, Error, Extents, Layout, Place, Result, Strided, dtype_name};
 
 const ALIGNMENT_BYTES: u64 = 16;
-
-/// An input whose copy a run writes instead.
-pub(super) struct SetAside<O> {
-    slot: Slot,
-    input: O,
-    copy: O,
-}
 
 pub(super) struct Run<'a, F: Framework> {
     framework: &'a F,
@@ -47,28 +40,6 @@ impl<'a, F: Framework> Run<'a, F> {
     pub fn filled(&self) -> Vec<(Slot, F::Object)> {
         let slots = (0..).map(Slot::from_u32).zip(&self.slots);
         slots.filter_map(|(slot, object)| Some((slot, self.framework.share(object.as_ref()?)))).collect()
-    }
-
-    /// Puts a copy in place of each written input that overlaps another.
-    pub fn separate_inputs(&mut self) -> Result<Vec<SetAside<F::Object>>> {
-        let inputs = self.plan.inputs.iter().filter(|inlet| inlet.expected.is_some());
-        let inputs = inputs.filter_map(|inlet| Some((inlet.slot, self.get(inlet.slot).ok()?)));
-        let mut set_aside = Vec::new();
-        for slot in overlap::overlapping(&self.plan.written, inputs, self.framework) {
-            let input = self.framework.share(self.get(slot)?);
-            let copy = self.duplicate(&input)?;
-            self.set(slot, Some(self.framework.share(&copy)));
-            set_aside.push(SetAside { slot, input, copy });
-        }
-        Ok(set_aside)
-    }
-
-    pub fn write_back(&mut self, set_aside: Vec<SetAside<F::Object>>) -> Result<()> {
-        for SetAside { slot, input, copy } in set_aside {
-            self.framework.overwrite(&input, &copy)?;
-            self.set(slot, Some(input));
-        }
-        Ok(())
     }
 
     /// An aligned copy with the same strides.
