@@ -40,7 +40,7 @@ def inputs(seed, device, differentiated=False):
 
 
 class Undefined(Exception):
-    """Eager mode's result depends on its order of work, or on rounding."""
+    """Eager mode's result depends on its order of work or on rounding, or is too large to trace soon."""
 
 
 class Referee(TorchDispatchMode):
@@ -53,6 +53,8 @@ class Referee(TorchDispatchMode):
             if overlapping or addresses.unique().numel() < written.numel():
                 raise Undefined
         results = operator(*args, **(kwargs or {}))
+        if len(tree_leaves(results)) > 100:
+            raise Undefined
         for result in tree_leaves(results):
             if isinstance(result, torch.Tensor) and not operator.is_view:
                 most = 2**8 if result.is_floating_point() and result.itemsize == 2 else 2**20

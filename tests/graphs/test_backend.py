@@ -88,6 +88,16 @@ def test_autocast_applies_once(check, native):
     check(torch.autocast(native.type, dtype=torch.bfloat16)(lambda x, w: fn(x, w)), x, w)
 
 
+def test_a_constant_whose_strides_change_is_not_folded(check, native):
+    def fn(x, other):
+        other.view(4, 3)  # fixes the size that the two share
+        x.fill_(2).diagonal().cumsum_(0)
+
+    first, second = (torch.zeros(12, 12 * step, device=native)[:, ::step] for step in (2, 3))
+    other = torch.zeros(12, device=native)
+    check(fn, first, other, then=[(second, other)], dynamic=True)
+
+
 def test_folded_constants_outlive_inference_mode(native):
     def fn(x):
         angles = torch.arange(4.0, device=x.device)[:, None] @ torch.ones(1, 4, device=x.device)

@@ -72,6 +72,17 @@ def test_adding_to_an_expansion_is_an_error_as_in_eager_mode(native):
         torch.compile(fn, backend="rutile")(torch.ones(4, device=native))
 
 
+@pytest.mark.parametrize("through", [torch.Tensor.detach, lambda x: x], ids=["detached", "differentiated"])
+def test_each_written_input_gets_its_own_new_value(native, through):
+    def fn(x, count):
+        through(x).neg_()
+        return count.add_(1)
+
+    x, count = torch.full((3,), 5.0, device=native, requires_grad=True) * 1, torch.ones(3, device=native)
+    assert torch.compile(fn, backend="rutile")(x, count) is count
+    assert x.tolist() == [-5] * 3 and count.tolist() == [2] * 3
+
+
 def test_results_that_alias_overlapping_inputs(check, native):
     def fn(first, second):
         return first.add_(1), second[1], second.t() * 2

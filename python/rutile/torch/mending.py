@@ -1,4 +1,4 @@
-"""Two ways in which AOTAutograd's writes differ from eager mode's, mended while it traces for Rutile.
+"""Ways in which AOTAutograd's writes differ from eager mode's, mended while it traces for Rutile.
 
 It turns a write into an operator that gives a new tensor, whose strides may be other than those written to. That shows
 in outputs, and to a user's kernel, which was told the old strides. And it carries a write back through `unfold` or
@@ -27,7 +27,7 @@ Dispatch = Callable[[OpOverload, tuple[Any, ...], dict[str, Any]], Any]
 
 @contextmanager
 def as_in_eager_mode() -> Iterator[None]:
-    with versions.functionalising_through(_Writes().dispatch):
+    with versions.functionalising_through(_Writes().dispatch), versions.new_values_of_inputs_kept():
         yield
 
 

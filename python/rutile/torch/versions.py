@@ -1,5 +1,6 @@
 """PyTorch's private interfaces whose place or form differs between its versions."""
 
+import copy
 import importlib
 import threading
 from collections import defaultdict
@@ -18,7 +19,7 @@ from torch._dynamo.callback import callback_handler
 from torch._dynamo.variables import ConstantVariable, LambdaVariable, UserFunctionVariable, VariableTracker
 from torch._dynamo.variables.builder import VariableBuilder
 from torch._functorch import aot_autograd
-from torch._functorch._aot_autograd import runtime_wrappers
+from torch._functorch._aot_autograd import graph_capture, runtime_wrappers
 from torch._higher_order_ops import auto_functionalize, triton_kernel_wrap
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.utils._ordered_set import OrderedSet
@@ -27,6 +28,7 @@ from torch.utils._sympy.symbol import SymT, symbol_is_type
 
 _SKIP_GUARDS = "skip_tensor_guards_with_matching_dict_tags"
 _FIND_OVERLAPS = "compute_overlapping_inputs"
+_FUNCTIONALISE = "create_functionalized_fn"
 _after_frame = ExitStack()
 
 
@@ -290,6 +292,25 @@ def inputs_taken_apart() -> Iterator[list[bool]]:
         mock.patch.object(runtime_wrappers, _FIND_OVERLAPS, find_none),
     ):
         yield written
+
+
+@contextmanager
+def new_values_of_inputs_kept() -> Iterator[None]:
+    """Where a result is an input that the graph writes, AOTAutograd puts the input itself among the graph's outputs.
+
+    It forgets that those begin with the new values of inputs that are written outside the graph, and so overwrites one
+    of them. When there are any, it is shown no results.
+    """
+    functionalise = vars(graph_capture)[_FUNCTIONALISE]
+
+    def without_results(*args: Any, meta: Any, **kwargs: Any) -> Any:
+        if meta.mutated_inp_runtime_indices:
+            meta = copy.copy(meta)
+            meta.output_info = []
+        return functionalise(*args, meta=meta, **kwargs)
+
+    with mock.patch.object(graph_capture, _FUNCTIONALISE, without_results):
+        yield
 
 
 def written_inputs(metadata: Any, config: Any) -> list[bool]:

@@ -138,8 +138,8 @@ fn cost(tensors: &Tensors, costs: &SecondaryMap<TensorId, Cost>, tensor: &Tensor
         Def::Reindex { indices, .. } => &indices[..],
         _ => &[],
     };
-    let varies =
-        matches!(tensor.def, Def::Scatter(_)) || tensor.sizes.iter().chain(exprs).any(|expr| expr.has_symbols());
+    let layout = tensor.sizes.iter().chain(tensor.traced_strides.iter().flat_map(|strides| strides.iter()));
+    let varies = matches!(tensor.def, Def::Scatter(_)) || layout.chain(exprs).any(|expr| expr.has_symbols());
     let irregular = matches!(tensor.def, Def::Choose { .. } | Def::Reindex { .. }) && !only_moves(&tensor.def);
     let mut cost = Cost { arithmetic: arithmetic(&tensor.def), primitives: 1, irregular, varies, ..Cost::default() };
     let count = layout::hinted_count(&tensor.sizes);

@@ -85,6 +85,7 @@ impl<O: Send + Sync> Executable<O> {
                 let _ = self.folded.set(run.filled());
             }
         }
+        run.end_setup();
         for (inlet, argument) in self.inputs.iter().zip(arguments) {
             run.receive(inlet, argument, &"the caller")?;
         }

@@ -27,8 +27,13 @@ impl<'a, F: Framework> Run<'a, F> {
     /// # Safety
     /// Every launch that this run takes must stay within its tensors, if they have their traced types.
     pub unsafe fn new(plan: &'a Executable<F::Object>, framework: &'a F) -> Self {
-        let (symbols, slots) = (vec![0; plan.symbols], (0..plan.slots).map(|_| None).collect());
-        Run { framework, plan, symbols, slots, reusable: Vec::new(), spares: Spares::new() }
+        let slots = (0..plan.slots).map(|_| None).collect();
+        Run { framework, plan, symbols: Vec::new(), slots, reusable: Vec::new(), spares: Spares::new() }
+    }
+
+    /// There are no symbols until now, so a step of the setup that reads one fails rather than take it for zero.
+    pub fn end_setup(&mut self) {
+        self.symbols = vec![0; self.plan.symbols];
     }
 
     pub fn fill(&mut self, objects: &[(Slot, F::Object)]) {
