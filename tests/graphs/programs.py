@@ -36,7 +36,8 @@ def inputs(seed, device, differentiated=False):
     aliases = [first, first[first.size(0) // 2 :], first.movedim(0, -1), first[..., ::2], first[:1].expand_as(first)]
     if not is_differentiated(seed) and rng.random() < 0.4:
         tensors.append(rng.choice(aliases))
-    return [tensor.requires_grad_(differentiated and tensor.is_floating_point()) for tensor in tensors]
+    # Eager mode loses the gradient of a leaf that is a view, once its memory is written.
+    return [x.detach().requires_grad_() if differentiated and x.is_floating_point() else x for x in tensors]
 
 
 class Undefined(Exception):

@@ -175,3 +175,16 @@ def test_running_statistics_are_updated(check, device, dtype):
 
     to = {"device": device, "dtype": dtype}
     check(fn, torch.randn(4, 3, 5, **to), torch.zeros(3, **to), torch.ones(3, **to))
+
+
+def test_a_branch_that_is_stored_reads_only_inside_its_source(check, native):
+    """The floor division makes half of the diagonal's choice worth storing, rows past the diagonal's end included."""
+
+    def fn(x, places):
+        picked = torch.div(x + places[:, :1], 3, rounding_mode="floor")[places]
+        return picked.diagonal_scatter(-picked.diagonal(0, 0, -1), 0, 0, -1)
+
+    # What lies after the indices is out of bounds.
+    places = torch.full((24, 4), 1000, device=native)
+    places[:12] = torch.randint(12, (12, 4))
+    check(fn, torch.randn(12, 4, device=native), places[:12])

@@ -83,6 +83,29 @@ def test_each_written_input_gets_its_own_new_value(native, through):
     assert x.tolist() == [-5] * 3 and count.tolist() == [2] * 3
 
 
+def test_a_window_made_after_a_write_keeps_its_place(check, native):
+    def fn(x):
+        wide = x.expand(2, -1, -1)
+        x.mul_(2)
+        wide[1, 2].neg_()
+
+    check(fn, torch.randn(5, 6, device=native)[1:, 1:])
+
+
+@pytest.mark.parametrize("detached", [torch.Tensor.detach, lambda x: x.detach()[1:]], ids=["whole", "part"])
+def test_a_write_through_detach_leaves_the_gradient(native, detached):
+    def fn(x):
+        row = x[1]
+        detached(row).neg_()
+        return row, x * 3
+
+    outcomes = []
+    for function in torch.compile(fn, backend="rutile"), fn:
+        x = torch.ones(3, 4, device=native, requires_grad=True)
+        outcomes.append((x, torch.autograd.grad([result.sum() for result in function(x)], x)))
+    torch.testing.assert_close(*outcomes)
+
+
 def test_results_that_alias_overlapping_inputs(check, native):
     def fn(first, second):
         return first.add_(1), second[1], second.t() * 2

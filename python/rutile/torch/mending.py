@@ -91,8 +91,10 @@ def _broadcast_axes(view: torch.Tensor) -> list[int]:
 def _put(elements: torch.Tensor, view: torch.Tensor, whole: torch.Tensor) -> None:
     span = 1 + sum((size - 1) * stride for size, stride in zip(whole.shape, whole.stride(), strict=True))
     memory = torch.empty(span, dtype=whole.dtype, device=whole.device)
-    for source, place in ((whole, whole), (elements, view)):
-        value, offset = versions.functional_value(source), place.storage_offset() - whole.storage_offset()
+    # A tensor's own offset is the one that it had when it was made, and a write since may have moved its memory.
+    start = versions.functional_value(view).storage_offset() - versions.functional_value(whole).storage_offset()
+    for source, place, offset in ((whole, whole, 0), (elements, view, start)):
+        value = versions.functional_value(source)
         for axis in _broadcast_axes(place):
             value = value.narrow(axis, 0, 1)
         memory = aten.as_strided_scatter.default(memory, value, value.shape, place.stride(), offset)

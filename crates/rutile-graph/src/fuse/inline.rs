@@ -64,7 +64,8 @@ pub fn stage(tensors: &Tensors, roles: &Roles, id: TensorId) -> Stage {
         }
         _ => (tensor.sizes.clone(), Vec::new()),
     };
-    let mut inliner = Inliner { tensors, roles, body: Body::new(), known: FxHashMap::default(), origins: [].into() };
+    let (partial, known) = (is_partial(tensors, id), FxHashMap::default());
+    let mut inliner = Inliner { tensors, roles, partial, body: Body::new(), known, origins: [].into() };
     let (axes, guard) = (Expr::axes(&sizes), Guard::new());
     let value = inliner.compute(id, &axes, &guard);
     let (places, scattering, base) = match &tensor.def {
@@ -76,9 +77,25 @@ pub fn stage(tensors: &Tensors, roles: &Roles, id: TensorId) -> Stage {
     Stage { tensor: id, device, folded, sizes, reduced, body, value, address, scattering, base, origins }
 }
 
+/// Whether the tensor is one branch of its operator's choice, and so may index out of bounds where it is not chosen.
+fn is_partial(tensors: &Tensors, id: TensorId) -> bool {
+    let later = (id.index() + 1..tensors.len()).map(|index| &tensors[TensorId::new(index)]);
+    let mut siblings = later.take_while(|it| it.origin.node == tensors[id].origin.node);
+    matches!(tensors[id].def, Def::Choose { .. } | Def::Reindex { .. })
+        && siblings.any(|it| matches!(it.def, Def::Choose { then, otherwise, .. } if then == id || otherwise == id))
+}
+
+/// `guard`, and that the indices lie inside `sizes`.
+fn inside(guard: &Guard, indices: &[Expr], sizes: &[Expr]) -> Guard {
+    let tests = indices.iter().zip(sizes).flat_map(|(index, size)| [index.clone(), size - index - 1]);
+    guard.iter().cloned().chain(tests.filter(|test| !test.is_nonnegative() && !guard.contains(test))).collect()
+}
+
 struct Inliner<'a> {
     tensors: &'a Tensors,
     roles: &'a Roles,
+    /// The stage lacks the guards of the choices that read it, so it tests every index itself.
+    partial: bool,
     body: Body<TensorId>,
     known: FxHashMap<(TensorId, Vec<Expr>, Guard), NodeId>,
     origins: BTreeSet<usize>,
@@ -141,7 +158,8 @@ impl Inliner<'_> {
             }
             Def::Reindex { source, indices: theirs, lookups } => {
                 let theirs = self.indices(theirs, lookups, indices, guard);
-                return self.element(*source, &theirs, guard);
+                let bounded = self.partial.then(|| inside(guard, &theirs, &tensors[*source].sizes));
+                return self.element(*source, &theirs, bounded.as_ref().unwrap_or(guard));
             }
             &Def::View { source, ref address } if self.roles[source] != Role::Inline => {
                 return self.load(source, address.at(indices), guard);
