@@ -130,8 +130,8 @@ import sys, torch
 from rutile.torch.importer import Importer
 if sys.argv[1] == "warm":
     Importer.__init__ = None
-model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.GELU(), torch.nn.LayerNorm(8))
-x = torch.randn(int(sys.argv[2]), 8)
+model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.GELU(), torch.nn.LayerNorm(8)).double()
+x = torch.randn(int(sys.argv[2]), 8, dtype=torch.float64)
 torch._dynamo.mark_dynamic(x, 0)
 losses = [forward(x).exp().sum() for forward in (torch.compile(model, backend="rutile"), model)]
 torch.testing.assert_close(*[(loss, torch.autograd.grad(loss, model.parameters())) for loss in losses])
