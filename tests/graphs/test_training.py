@@ -34,6 +34,37 @@ def assert_same_gradients(got, want, inputs, **tolerance):
     torch.testing.assert_close(got, want, **({"rtol": 1e-4, "atol": 1e-4} | tolerance))
 
 
+class SignsTheGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, by):
+        ctx.save_for_backward(by.sign())
+        return x + 1
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient * ctx.saved_tensors[0], None
+
+
+READS = {
+    "relu": lambda x, state: (x + state).relu() - 1,
+    "a view": lambda x, state: x * state.t().t().exp(),
+    "only for the gradient": lambda x, state: SignsTheGradient.apply(x, state),
+}
+
+
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+@pytest.mark.parametrize("how", ["plain", "no_grad", "detached", "differentiated"])
+def test_nothing_is_recomputed_from_an_input_after_its_write(native, read, how):
+    def fn(x, state):
+        y = read(x, state)
+        with torch.set_grad_enabled(how != "no_grad"):
+            (state.detach() if how == "detached" else state).neg_()
+        return y
+
+    x, state = (torch.randn(8, 8, device=native, requires_grad=needed) for needed in (True, how != "plain"))
+    assert_same_gradients(compiled(fn)(x, state * 1), fn(x, state * 1), [x])
+
+
 def test_cheap_arithmetic_is_recomputed(native):
     def fn(x, w):
         h = x @ w

@@ -14,6 +14,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_aggregate
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from rutile.torch import versions
 from rutile.torch.overwrites import FUNCTIONALISED, bases_of, storages_of
@@ -33,14 +34,44 @@ def partition(joint: GraphModule, inputs: Any, **counts: Any) -> tuple[GraphModu
         _merge_equal(joint.graph)
     views, fused = ([getattr(torch.ops.aten, name) for name in names.split()] for names in (_VIEWS, _FUSED))
     with config.patch(cse=False), versions.partitioner_told(views, fused):
-        return min_cut_rematerialization_partition(joint, inputs, **counts)
+        forward, backward = min_cut_rematerialization_partition(joint, inputs, **counts)
+    _save_old_values(forward, backward, counts["num_fwd_outputs"], versions.inputs_written_after(joint.graph))
+    return forward, backward
+
+
+def _save_old_values(forward: GraphModule, backward: GraphModule, results: int, written_after: list[Node]) -> None:
+    """The cut may save an input that the forward pass then overwrites. A copy is saved in its place."""
+    graph, output = forward.graph, forward.graph.output_node()
+    writes = _writes(graph)
+    written = _storages([*written_after, *writes]) - _storages(_writes(backward.graph))
+    given: list[Node] = list(output.args[0])  # type: ignore[arg-type]
+    stale = [place for place in range(results, len(given)) if storages_of(given[place]) & written]
+    if not stale:
+        return
+    with graph.inserting_before(output):
+        for place in stale:
+            value = given[place].meta["val"]
+            given[place] = graph.call_function(torch.ops.aten.clone.default, (given[place],))
+            given[place].meta["val"] = value.clone()
+    for write in writes:
+        output.prepend(write)
+    output.args = (tuple(given),)
+    forward.recompile()
+
+
+def _writes(graph: Graph) -> list[Node]:
+    return list(graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default))
+
+
+def _storages(nodes: list[Node]) -> set[StorageWeakRef]:
+    return set().union(*map(storages_of, nodes))
 
 
 def _merge_equal(graph: Graph) -> None:
     """So that what every layer computes alike, such as a mask, is saved once."""
     calls = graph.find_nodes(op="call_function", target=FUNCTIONALISED)
     changeable = [*graph.output_node().all_input_nodes, *(base for call in calls for base in bases_of(call) if base)]
-    distinct = set().union(*map(storages_of, changeable))
+    distinct = _storages(changeable)
     known: dict[object, Node] = {}
     for node in graph.nodes:
         if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:

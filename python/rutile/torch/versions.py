@@ -86,6 +86,13 @@ def partitioner_tags(node: torch.fx.Node) -> tuple[object, ...]:
     return node.meta.get("recompute"), node.meta.get("ac_graph_id"), side if side.startswith("must_be") else None
 
 
+def inputs_written_after(joint: torch.fx.Graph) -> list[torch.fx.Node]:
+    """The inputs whose new values a joint graph gives back, for AOTAutograd to write."""
+    results = tree_leaves(joint.output_node().meta.get("desc", ()))
+    written = [result.mutated_input for result in results if hasattr(result, "mutated_input")]
+    return [node for node in joint.find_nodes(op="placeholder") if node.meta.get("desc") in written]
+
+
 def mistraced(graph: torch.fx.Graph) -> set[torch.fx.Node]:
     """The nodes whose traced sizes mean nothing. `_unique` has no fake form, so tracing runs it on zeros."""
     found, waiting = set(), graph.find_nodes(op="call_function", target=torch.ops.aten._unique.default)
