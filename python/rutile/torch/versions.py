@@ -18,8 +18,6 @@ from torch._dynamo.backends import registry
 from torch._dynamo.callback import callback_handler
 from torch._dynamo.variables import ConstantVariable, LambdaVariable, UserFunctionVariable, VariableTracker
 from torch._dynamo.variables.builder import VariableBuilder
-from torch._functorch import aot_autograd
-from torch._functorch._aot_autograd import graph_capture, runtime_wrappers
 from torch._higher_order_ops import auto_functionalize, triton_kernel_wrap
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.utils._ordered_set import OrderedSet
@@ -281,6 +279,10 @@ def functionalising_through(handle: Callable[..., Any]) -> Iterator[None]:
 @contextmanager
 def inputs_taken_apart() -> Iterator[list[bool]]:
     """AOTAutograd traces as if no two inputs overlapped. The list comes to tell of each whether it is written."""
+    # These import Inductor, which may be halfway through importing Dynamo when this module loads.
+    from torch._functorch import aot_autograd
+    from torch._functorch._aot_autograd import runtime_wrappers
+
     written: list[bool] = []
     create, overlapping = aot_autograd.create_aot_state, vars(runtime_wrappers)[_FIND_OVERLAPS]
     thread = threading.get_ident()
@@ -308,6 +310,8 @@ def new_values_of_inputs_kept() -> Iterator[None]:
     It forgets that those begin with the new values of inputs that are written outside the graph, and so overwrites one
     of them. When there are any, it is shown no results.
     """
+    from torch._functorch._aot_autograd import graph_capture
+
     functionalise = vars(graph_capture)[_FUNCTIONALISE]
 
     def without_results(*args: Any, meta: Any, **kwargs: Any) -> Any:
