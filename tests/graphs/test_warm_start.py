@@ -187,6 +187,23 @@ def set_to(set_value, value, was):
         set_value(was)
 
 
+@contextlib.contextmanager
+def coarser_products():
+    """Going back to "highest" leaves each library at "ieee", where it may have had no setting of its own."""
+    were = {library: torch._C._get_fp32_precision_getter(library, "matmul") for library in ("cuda", "mkldnn")}
+    try:
+        with set_to(torch.set_float32_matmul_precision, "high", "highest"):
+            yield
+    finally:
+        for library, was in were.items():
+            torch._C._set_fp32_precision_setter(library, "matmul", was)
+
+
+def other_order_of_einsum():
+    """Patched, since the switch starts off and refuses to go on where `opt_einsum` is not installed."""
+    return mock.patch.object(torch.backends.opt_einsum, "enabled", not torch.backends.opt_einsum.enabled)
+
+
 SURROUNDINGS = {
     "autocast": partial(torch.autocast, "cpu", torch.bfloat16),
     "the dtype of autocast": partial(torch.autocast, "cpu", torch.float16),
@@ -194,12 +211,12 @@ SURROUNDINGS = {
     "inference mode": torch.inference_mode,
     "default dtype": partial(set_to, torch.set_default_dtype, torch.float64, torch.float32),
     "determinism": partial(set_to, torch.use_deterministic_algorithms, True, False),
-    "precision of products": partial(set_to, torch.set_float32_matmul_precision, "high", "highest"),
+    "precision of products": coarser_products,
     "threads": lambda: set_to(torch.set_num_threads, torch.get_num_threads() + 1, torch.get_num_threads()),
     "attention's kernels": partial(sdpa_kernel, SDPBackend.MATH),
     "oneDNN": partial(set_to, torch._C._set_mkldnn_enabled, False, True),
     "cuDNN": partial(set_to, torch._C._set_cudnn_enabled, False, True),
-    "the order of einsum": partial(torch.backends.opt_einsum.flags, enabled=False),
+    "the order of einsum": other_order_of_einsum,
     "AOTAutograd's settings": partial(torch._functorch.config.patch, activation_memory_budget=0.5),
     "Dynamo's settings": partial(torch._dynamo.config.patch, capture_scalar_outputs=True),
     "Inductor's settings": partial(torch._inductor.config.patch, emulate_precision_casts=True),
@@ -222,7 +239,7 @@ def test_changed_surroundings_miss(traces):
     for name, changed in SURROUNDINGS.items():
         with changed():
             assert traces(fn, x), name
-    assert not traces(fn, x)
+        assert not traces(fn, x), name
 
 
 def test_a_gpu_is_described_even_if_cudnn_does_not_suit_it(monkeypatch):
