@@ -4,7 +4,6 @@ The cost model leaves work as small as this to the library, so the tests choose 
 """
 
 import math
-from functools import partial
 
 import pytest
 import torch
@@ -16,6 +15,8 @@ from rutile.torch.freezing import Freezer
 from rutile.torch.settings import Settings
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import scaled_dot_product_attention as attention
+
+from .precision import product_precision
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 TOLERANCE = {
@@ -154,12 +155,11 @@ def test_factors_that_are_windows_or_nearly(own, randn):
 
 @pytest.mark.parametrize("executor", ["simulator", *["cuda"] * torch.cuda.is_available()], indirect=True)
 @pytest.mark.parametrize("precision", ["highest", "high"])
-def test_a_gpu_rounds_factors_only_if_it_may(monkeypatch, request, device, precision):
+def test_a_gpu_rounds_factors_only_if_it_may(monkeypatch, device, precision):
     take_tile(monkeypatch, 0)
-    request.addfinalizer(partial(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision()))
-    torch.set_float32_matmul_precision(precision)
     a, b = torch.full((16, 16), 1 + 2**-20, device=device), torch.eye(16, device=device)
-    assert torch.equal(torch.compile(torch.mm, backend="rutile")(a, b), a) == (precision == "highest")
+    with product_precision(precision):
+        assert torch.equal(torch.compile(torch.mm, backend="rutile")(a, b), a) == (precision == "highest")
 
 
 @pytest.mark.parametrize("executor", ["simulator", "simulator90", *["cuda"] * torch.cuda.is_available()], indirect=True)

@@ -20,6 +20,8 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
+from .precision import product_precision
+
 
 @pytest.fixture(autouse=True)
 def always_traced():
@@ -187,18 +189,6 @@ def set_to(set_value, value, was):
         set_value(was)
 
 
-@contextlib.contextmanager
-def coarser_products():
-    """Going back to "highest" leaves each library at "ieee", where it may have had no setting of its own."""
-    were = {library: torch._C._get_fp32_precision_getter(library, "matmul") for library in ("cuda", "mkldnn")}
-    try:
-        with set_to(torch.set_float32_matmul_precision, "high", "highest"):
-            yield
-    finally:
-        for library, was in were.items():
-            torch._C._set_fp32_precision_setter(library, "matmul", was)
-
-
 def other_order_of_einsum():
     """Patched, since the switch starts off and refuses to go on where `opt_einsum` is not installed."""
     return mock.patch.object(torch.backends.opt_einsum, "enabled", not torch.backends.opt_einsum.enabled)
@@ -211,7 +201,7 @@ SURROUNDINGS = {
     "inference mode": torch.inference_mode,
     "default dtype": partial(set_to, torch.set_default_dtype, torch.float64, torch.float32),
     "determinism": partial(set_to, torch.use_deterministic_algorithms, True, False),
-    "precision of products": coarser_products,
+    "precision of products": partial(product_precision, "high"),
     "threads": lambda: set_to(torch.set_num_threads, torch.get_num_threads() + 1, torch.get_num_threads()),
     "attention's kernels": partial(sdpa_kernel, SDPBackend.MATH),
     "oneDNN": partial(set_to, torch._C._set_mkldnn_enabled, False, True),
