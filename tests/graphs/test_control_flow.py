@@ -87,3 +87,23 @@ def test_flex_attention(check, native):
     mask = create_block_mask(lambda batch, head, row, column: row >= column, None, None, 20, 20, device=native)
     inputs = torch.randn(3, 1, 2, 20, 16, device=native)
     check(lambda *inputs: fn(*inputs, mask), *inputs, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch differentiates it only on a GPU")
+def test_the_gradients_of_flex_attention():
+    def fn(query, key, value, slopes):
+        def biased(score, batch, head, row, column):
+            return score + slopes[head] * (column - row)
+
+        return flex_attention(query * 2, key, value, score_mod=biased, block_mask=mask).sin()
+
+    def plain(query, key, value, slopes):
+        distance = torch.arange(20, device="cuda") - torch.arange(20, device="cuda")[:, None]
+        scores = (query * 2 @ key.mT / 4 + slopes[:, None, None] * distance).masked_fill(distance > 0, -torch.inf)
+        return (scores.softmax(-1) @ value).sin()
+
+    mask = create_block_mask(lambda batch, head, row, column: row >= column, None, None, 20, 20, device="cuda")
+    inputs = [tensor.requires_grad_() for tensor in (*torch.randn(3, 1, 2, 20, 16).cuda(), torch.rand(2).cuda())]
+    compiled = torch.compile(fn, backend="rutile", fullgraph=True)
+    got, want = (torch.autograd.grad(function(*inputs).sum(), inputs) for function in (compiled, plain))
+    torch.testing.assert_close(got, want, rtol=1e-3, atol=1e-3)

@@ -16,21 +16,21 @@ pytestmark = pytest.mark.parametrize(
 def differentiated(plans):
     """Holds each result of `fn` and its gradient to eager mode's. `fn` gets a function that gives it an `x`."""
 
-    def check(fn, x, count, *rest, dynamic=False, tolerance=1e-4):
+    def check(fn, x, count, *rest, dynamic=False, tolerance=1e-4, reference=None):
         def spread(copies, *rest):
             return fn(list(copies).pop, *rest)
 
-        outcomes = []
-        for function in (torch.compile(spread, backend="rutile", fullgraph=True, dynamic=dynamic), spread):
-            copies = [x.clone().requires_grad_() for _ in range(count)]
-            given = [it.detach().clone().requires_grad_(it.requires_grad) for it in rest]
+        outcomes, fast = [], torch.compile(spread, backend="rutile", fullgraph=True, dynamic=dynamic)
+        for function, place in ((fast, x.device), (spread, reference or x.device)):
+            copies = [x.to(place, copy=True).requires_grad_() for _ in range(count)]
+            given = [it.detach().to(place, copy=True).requires_grad_(it.requires_grad) for it in rest]
             results = function(copies, *given)
             leaves = pytree.tree_leaves(results)
             weights = [(torch.arange(y.numel()) * 5 % 7 - 2).view(y.shape).to(y) for y in leaves]
             torch.autograd.backward(leaves, weights)
             assert all(copy.grad is not None for copy in copies)
             outcomes.append({"results": results, "given": given, "gradients": [it.grad for it in (*copies, *given)]})
-        torch.testing.assert_close(*outcomes, rtol=tolerance, atol=tolerance)
+        torch.testing.assert_close(*outcomes, rtol=tolerance, atol=tolerance, check_device=not reference)
         assert not Report(plans).fallbacks, Report(plans)
 
     return check
@@ -96,7 +96,8 @@ def test_pooling(differentiated, device, layout):
             "unpooled": F.max_unpool2d(*F.max_pool2d(x(), 2, return_indices=True), 2),
         }
 
-    differentiated(fn, torch.randn(2, 3, 7, 8, device=device).contiguous(memory_format=layout), 9)
+    # On a GPU, PyTorch 2.11's own gradient of a padded average is wrong with the channels last.
+    differentiated(fn, torch.randn(2, 3, 7, 8, device=device).contiguous(memory_format=layout), 9, reference="cpu")
 
 
 def test_slices_padding_and_lookups(differentiated, device):

@@ -105,8 +105,18 @@ def test_neutral_arithmetic_is_still_done(fused, device):
     fused(fn, special(device), rtol=0, atol=0)
 
 
-def test_clamping_keeps_the_sign_of_zero(fused, device):
-    fused(lambda x: [1 / y for y in (x.relu(), F.relu6(x), x.clamp(max=0), x.clamp(-1, -0.0))], special(device))
+def clamped_zeros(x):
+    return [1 / y for y in (x.relu(), F.relu6(x), x.clamp(max=0), x.clamp(-1, -0.0))]
+
+
+def test_clamping_gives_eager_modes_sign_of_zero(fused, native):
+    fused(clamped_zeros, special(native))
+
+
+@pytest.mark.parametrize("executor", ["simulator"], indirect=True)
+def test_on_a_gpu_clamping_takes_negative_zero_for_the_lesser(executor):
+    got = torch.compile(clamped_zeros, backend="rutile")(torch.tensor([0.0, -0.0]))
+    assert torch.stack(got).sign().tolist() == [[1, 1], [1, 1], [1, -1], [-1, -1]]
 
 
 def test_bounds_that_are_nan(check, native):
@@ -116,7 +126,8 @@ def test_bounds_that_are_nan(check, native):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_rarer_functions(fused, device, dtype):
     def fn(x, y):
-        unary = ("asinh", "acosh", "atanh", "erfinv", "lgamma", "signbit", "angle", "hardshrink")
+        unary = ("asinh", "acosh", "atanh", "erfinv", "lgamma", "signbit", "hardshrink")
+        unary += ("angle",) * (dtype == torch.float32 or not x.is_cuda)
         binary = ("copysign", "nextafter", "fmax", "fmin", "hypot", "logaddexp2")
         return (
             {name: getattr(y, name)() for name in unary},

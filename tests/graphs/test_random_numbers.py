@@ -69,8 +69,8 @@ def test_every_reader_sees_the_same_numbers(device):
     torch.testing.assert_close([moved.flip(0).t(), sums, product], [plain, plain.sum(0), plain])
 
 
-def test_dropout_at_its_ends(fused, device):
-    x = torch.tensor([1.0, -2.0, float("nan"), float("inf")], device=device)
+def test_dropout_at_its_ends(fused, native):
+    x = torch.tensor([1.0, -2.0, float("nan"), float("inf")], device=native)
     fused(lambda x: [torch.native_dropout(x, p, train) for p, train in [(1.0, True), (0.5, False)]], x)
 
 

@@ -38,7 +38,7 @@ def test_the_error_shows_the_launch_and_the_parameter():
         ({"out": torch.zeros(4).to_sparse()}, TypeError, "`out` has no memory"),
         ({"count": 2.5}, TypeError, "`count` is the float 2.5; its annotation expects i32"),
         ({"count": 2**40}, TypeError, "`count` is 1099511627776; its annotation expects i32"),
-        ({"count": 2**70}, TypeError, "must fit in 64 bits"),
+        ({"count": 2**70}, OverflowError, "must fit in 64 bits"),
         ({"BLOCK": torch.tensor(4)}, TypeError, "`BLOCK` is of type torch.Tensor; a constexpr must be"),
         ({"BLOCK": 2**200}, TypeError, "must fit in 128 bits"),
         ({"BLOCK": {}}, TypeError, "`BLOCK` is of type dict"),

@@ -33,7 +33,8 @@ def partition(joint: GraphModule, inputs: Any, **counts: Any) -> tuple[GraphModu
     if config.cse:
         _merge_equal(joint.graph)
     views, fused = ([getattr(torch.ops.aten, name) for name in names.split()] for names in (_VIEWS, _FUSED))
-    with config.patch(cse=False), versions.partitioner_told(views, fused):
+    # A checkpoint's "graph-safe" generators are copied once, so they would not follow a later `torch.manual_seed`.
+    with config.patch(cse=False, graphsafe_rng_functionalization=False), versions.partitioner_told(views, fused):
         forward, backward = min_cut_rematerialization_partition(joint, inputs, **counts)
     _save_old_values(forward, backward, counts["num_fwd_outputs"], versions.inputs_written_after(joint.graph))
     return forward, backward

@@ -75,6 +75,11 @@ impl<'a> Site<'a> {
         target.ok_or(Refusal("Rutile has no back end for its device"))
     }
 
+    /// Eager mode's kernels for GPUs treat a few corners differently from those for processors.
+    pub fn is_on_gpu(&self) -> bool {
+        self.target().is_ok_and(|target| !matches!(target, Target::Cpu(_)))
+    }
+
     /// Whether equal inputs must give equal bits.
     pub fn is_deterministic(&self) -> bool {
         self.lowering.graph.settings.deterministic

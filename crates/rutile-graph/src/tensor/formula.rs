@@ -183,11 +183,11 @@ impl<'a> Formula<'a> {
         if self.dtype().is_float() || self.dtype().is_signed() { self.unary(UnaryOp::Abs) } else { self }
     }
 
-    /// The bound where this compares so with it, which is `Lt` or `Gt`. A NaN wins, and a zero keeps its sign against
-    /// a constant.
-    pub fn clamped(self, beyond: Comparison, bound: impl Operand<'a>) -> Self {
+    /// The bound where this compares so with it, which is `Lt` or `Gt`. A NaN wins. As in eager mode, a zero keeps its
+    /// sign against a constant on a processor, and -0 counts as the lesser on a GPU.
+    pub fn clamped(self, beyond: Comparison, bound: impl Operand<'a>, on_gpu: bool) -> Self {
         let bound = bound.beside(self);
-        match bound.as_constant().filter(|_| self.dtype().is_float()) {
+        match bound.as_constant().filter(|_| self.dtype().is_float() && !on_gpu) {
             Some(known) if known.as_f64() == 0.0 => bound.when(self.compare(beyond, bound), self),
             _ => self.binary(if beyond == Comparison::Lt { BinaryOp::Max } else { BinaryOp::Min }, bound),
         }

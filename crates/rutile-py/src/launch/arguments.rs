@@ -142,7 +142,9 @@ impl<'a, 'py> Arguments<'a, 'py> {
         let scalar = match value.extract::<i64>() {
             Ok(int) => Scalar::int(if i32::try_from(int).is_ok() { DType::I32 } else { DType::I64 }, int),
             Err(_) => {
-                let too_large = |_| self.mistyped(index, "is too large: an integer argument must fit in 64 bits");
+                let name = &self.parameters[index].name;
+                let fault = format!("the argument `{name}` is too large: an integer argument must fit in 64 bits");
+                let too_large = |_| Refusal::Overflow(fault, Some(index));
                 Scalar::int(DType::U64, value.extract::<u64>().map_err(too_large)?)
             }
         };

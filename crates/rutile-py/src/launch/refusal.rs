@@ -7,6 +7,8 @@ pub enum Refusal {
     Type(String, Option<usize>),
     /// A `ValueError`, likewise.
     Value(String, Option<usize>),
+    /// An `OverflowError`, likewise.
+    Overflow(String, Option<usize>),
     Raised(PyErr),
 }
 
@@ -30,6 +32,9 @@ impl Refusal {
             }
             Refusal::Value(message, parameter) => {
                 describe(message, parameter).map(pyo3::exceptions::PyValueError::new_err)
+            }
+            Refusal::Overflow(message, parameter) => {
+                describe(message, parameter).map(pyo3::exceptions::PyOverflowError::new_err)
             }
             Refusal::Raised(error) => Ok(error),
         };

@@ -11,7 +11,7 @@ use crate::lower::site::{Or, Refusal, Site};
 use crate::tensor::Formula;
 
 pub const RULES: Table = &[
-    ("relu.default", |s| one(s.operand(0)?.clamped(Comparison::Lt, 0.0))),
+    ("relu.default", |s| one(s.operand(0)?.clamped(Comparison::Lt, 0.0, s.is_on_gpu()))),
     ("leaky_relu.default _prelu_kernel.default", |s| with(s, |x, [slope]| x.when(x.gt(0.0), x * slope))),
     ("threshold.default", threshold),
     ("sigmoid.default", |s| with(s, |x, []| sigmoid(x))),

@@ -149,8 +149,8 @@ fn clamp<'a>(site: &Site<'a>, low: Option<usize>, high: Option<usize>) -> Result
     // Whether such a bound is ignored depends on the overload, the device and PyTorch's version.
     Refusal("a bound is a NaN").unless(!(1..=2).any(|place| site.number(place).is_ok_and(f64::is_nan)))?;
     let x = site.operand(0)?;
-    let x = bound(low)?.map_or(x, |low| x.clamped(Comparison::Lt, low));
-    one(bound(high)?.map_or(x, |high| x.clamped(Comparison::Gt, high)))
+    let x = bound(low)?.map_or(x, |low| x.clamped(Comparison::Lt, low, site.is_on_gpu()));
+    one(bound(high)?.map_or(x, |high| x.clamped(Comparison::Gt, high, site.is_on_gpu())))
 }
 
 /// The second operand, which is a fault if it is an integer zero.

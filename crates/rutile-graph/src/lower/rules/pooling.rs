@@ -1,6 +1,6 @@
 //! Maxima and means over sliding windows of the last two or three axes, and their backward forms.
 
-use rutile_ir::{BinaryOp, DType, Scalar, Target};
+use rutile_ir::{BinaryOp, DType, Scalar};
 
 use super::indexing::{indices, spread};
 use super::scatter::Updates;
@@ -160,7 +160,7 @@ impl<'s, 'a> Pool<'s, 'a> {
     /// A processor sends each gradient to its place. On a GPU each element looks for its own, which needs no atomics.
     fn max_backward(&self) -> Results<'a> {
         let (site, count) = (self.site, self.input.len() - self.first);
-        if let Target::Cpu(_) = site.target()? {
+        if !site.is_on_gpu() {
             return one(to_places(site, count, self.place + INDICES)?.sum(self.input)?);
         }
         let (windows, chosen) =

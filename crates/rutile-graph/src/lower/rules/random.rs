@@ -138,10 +138,14 @@ fn bernoulli<'a>(site: &Site<'a>, place: usize) -> Results<'a> {
     one(uniform(site, probability.dtype())?.lt(probability.require(valid, fault)))
 }
 
-/// Multiplies by the mask, as eager mode does, so that a NaN that is dropped stays a NaN.
+/// Multiplies by the mask, as eager mode does, so that a NaN that is dropped stays a NaN. On a GPU eager mode
+/// gives plain zeros if it drops everything.
 fn dropout<'a>(site: &Site<'a>) -> Results<'a> {
     let (x, training) = (site.floats(0)?, !site.is_given(2) || site.flag(2)?);
     let share = if training { 1.0 - site.number(1)? } else { 1.0 };
     let kept = chance(site, share)?;
+    if share == 0.0 && site.is_on_gpu() {
+        return Ok(vec![x.number(0.0).broadcast(site.sizes()), kept]);
+    }
     Ok(vec![x * kept.cast(x.dtype()) * if share == 0.0 { 0.0 } else { 1.0 / share }, kept])
 }
