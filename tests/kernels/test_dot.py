@@ -199,6 +199,13 @@ def test_matmul(device, dtype, layout):
     check_matmul(device, (80, 48, 80), dtype, layout)
 
 
+@pytest.mark.parametrize("dtype", [f16, f64], ids=name)
+def test_small_tiles_are_read_before_the_next_copy_lands(device, dtype):
+    """They are multiplied from registers. On a card the race needs many programs to show."""
+    size = 1024 if device.type == "cuda" else 32
+    check_matmul(device, (size, size, 1024), dtype, block=(32, 32, 32), num_stages=4)
+
+
 @pytest.mark.parametrize("mnk", [(67, 33, 71), (1, 40, 100), (70, 1, 3)], ids=name)
 def test_ragged_matmul(device, mnk):
     check_matmul(device, mnk, f16)

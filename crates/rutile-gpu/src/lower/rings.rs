@@ -79,6 +79,10 @@ impl Lowering<'_> {
 
     pub(super) fn release(&mut self, buffer: usize, stream: &Stream) {
         let barrier = self.empties[buffer].take().expect("the buffer was acquired");
+        // The mbarrier alone would let the next tensor copy overtake ordinary loads from the slot.
+        if stream.tensor_map.is_some() && !self.plan.buffers[buffer].feeds_only_warpgroups {
+            self.nvidia_if(TRUE, nvidia::Op::ProxyFence);
+        }
         match self.unreleased.iter().find(|unreleased| unreleased.buffer == buffer) {
             None => self.say_empty(stream.ring, barrier, TRUE),
             Some(&Unreleased { barrier: dst, .. }) => {

@@ -26,7 +26,7 @@ pub(super) enum Agent {
 }
 
 impl Agent {
-    /// Whether it works in the asynchronous proxy, which sees other writes only through a fence.
+    /// Whether it works in the asynchronous proxy, which only a fence orders with other accesses.
     fn is_proxied(self) -> bool {
         matches!(self, Agent::Products(_) | Agent::Mbarrier(_))
     }
@@ -152,6 +152,7 @@ impl Order {
             let (own, copies) = (self.own[thread], self.slot(Agent::Copies(thread)));
             if own.copied != 0 || own.fenced != 0 {
                 into.over.raise(copies, own.copied);
+                into.fenced.raise(self.slot(Agent::Warp(thread / self.warp_size)), own.fenced);
                 into.fenced.raise(thread, own.fenced);
                 into.fenced.raise(copies, own.fenced_copies);
             }
@@ -227,7 +228,7 @@ impl View<'_> {
             }
     }
 
-    /// Whether a write that this follows is also visible to it.
+    /// Whether an access that this follows is also in order with it across the proxies.
     pub fn sees(&self, agent: Agent, time: Time) -> bool {
         let by_own_fence = |own: &Own| {
             (agent == Agent::Thread(self.thread) && time <= own.fenced)

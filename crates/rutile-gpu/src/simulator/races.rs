@@ -33,7 +33,7 @@ struct Byte {
 
 pub(super) enum Hazard {
     Race { other: Agent, verb: &'static str },
-    Unfenced(Agent),
+    Unfenced { other: Agent, verb: &'static str },
     Unwritten,
     Incoherent,
 }
@@ -42,7 +42,7 @@ impl fmt::Display for Hazard {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Hazard::Race { other, verb } => write!(out, "races with {other}, which {verb} there"),
-            Hazard::Unfenced(other) => write!(out, "has no proxy fence after {other}, which wrote there"),
+            Hazard::Unfenced { other, verb } => write!(out, "has no proxy fence after {other}, which {verb} there"),
             Hazard::Unwritten => out.write_str("meets unwritten bytes"),
             Hazard::Incoherent => out.write_str("makes a non-coherent load meet a store of the same launch"),
         }
@@ -103,6 +103,9 @@ impl Events {
             if !view.follows(read.agent, read.time) {
                 return Err(Hazard::Race { other: read.agent, verb: "read" });
             }
+            if !view.sees(read.agent, read.time) {
+                return Err(Hazard::Unfenced { other: read.agent, verb: "read" });
+            }
             id = read.earlier;
         }
         let is_lost = self.check_writes(view, byte.writes, store_start)?;
@@ -115,7 +118,7 @@ impl Events {
         while let Some(&Event { agent, time, earlier }) = self.get(id) {
             match view.follows(agent, time) {
                 true if view.sees(agent, time) => {}
-                true => return Err(Hazard::Unfenced(agent)),
+                true => return Err(Hazard::Unfenced { other: agent, verb: "wrote" }),
                 false if time >= store_start => has_rival = true,
                 false => return Err(Hazard::Race { other: agent, verb: "wrote" }),
             }

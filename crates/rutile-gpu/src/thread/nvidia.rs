@@ -141,8 +141,8 @@ pub enum Op {
         threads: u32,
         waits: bool,
     },
-    /// `fence.proxy.async`, of sm_90. Ordinary writes to shared memory that happen before it, by this thread or
-    /// another, are seen by the `Wgmma`s and tensor copies that happen after it.
+    /// `fence.proxy.async`, of sm_90. Ordinary reads and writes of shared memory that happen before it, by this thread
+    /// or another, are over for the `Wgmma`s and tensor copies that happen after it.
     ProxyFence,
     /// `cp.async.bulk.tensor.Nd.shared::cluster.global.tile.mbarrier::complete_tx::bytes`, of sm_90.
     LoadBlock {

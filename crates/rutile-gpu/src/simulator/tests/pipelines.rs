@@ -33,6 +33,7 @@ enum Omit {
     WgmmaFence,
     Commit,
     WaitBeforeRelease,
+    FenceAfterLoad,
     Release,
     GivingUpRegisters,
 }
@@ -133,7 +134,13 @@ impl Ring {
             self.unless(p, Omit::Commit, Nvidia::WgmmaCommit);
             p.nvidia(Nvidia::WgmmaWait((self.omit == Omit::WaitBeforeRelease).into()));
             let release = Nvidia::Arrive { barrier: self.empty, expected_bytes: None };
-            p.elect(1, 32, |p| self.unless(p, Omit::Release, release));
+            p.elect(1, 32, |p| {
+                if self.copier == Copier::TensorUnit {
+                    p.load_as(U32, self.buffer, Caching::PLAIN);
+                    self.unless(p, Omit::FenceAfterLoad, Nvidia::ProxyFence);
+                }
+                self.unless(p, Omit::Release, release);
+            });
         });
         p.store(Global, 0, d[0]);
     }
@@ -165,6 +172,7 @@ fn each_safeguard_of_a_ring_is_missed() {
         (Omit::WgmmaFence, &both[..], "no wgmma.fence"),
         (Omit::Commit, &both[..], "races with a wgmma"),
         (Omit::WaitBeforeRelease, &both[..], "races with a wgmma"),
+        (Omit::FenceAfterLoad, &both[1..], "which read there"),
         (Omit::Release, &both[..], "wait for ever"),
         (Omit::GivingUpRegisters, &both[..], "wait for ever"),
     ] {
