@@ -49,10 +49,15 @@ unsafe impl Sync for Code {}
 impl Code {
     pub(super) fn load(context: Context, cubin: &Cubin, tensor_maps: Option<TensorMaps>) -> Result<Code> {
         let symbol = CString::new(&*cubin.symbol).map_err(|_| Error::Bug("a symbol holds a zero byte".to_owned()))?;
-        // SAFETY: the image is the linker's or PTX that ends in a zero, and the handles are the driver's own for the current context.
+        // SAFETY: the image is the linker's or PTX that ends in a zero, and the driver keeps its own copy. The handles
+        // are the driver's own for the current context.
         context.with(|| unsafe {
-            let function =
-                result::module::get_function(result::module::load_data(cubin.image.as_ptr().cast())?, symbol)?;
+            // A library, unlike a module, is assembled without a global lock.
+            let (mut library, mut module, image) = (ptr::null_mut(), ptr::null_mut(), cubin.image.as_ptr().cast());
+            let (jit_options, options, values) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+            sys::cuLibraryLoadData(&mut library, image, jit_options, values, 0, options, values, 0).result()?;
+            sys::cuLibraryGetModule(&mut module, library).result()?;
+            let function = result::module::get_function(module, symbol)?;
             let shared = cubin.shared_bytes as i32;
             sys::cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared).result()?;
             let attribute = |which| {

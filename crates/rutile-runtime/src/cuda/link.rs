@@ -1,6 +1,6 @@
 //! PTX to machine code, by the driver's linker.
 //!
-//! `cuLinkAddData` runs on many threads at once, where `cuModuleLoadData` on PTX takes a global lock.
+//! Unlike the loaders, it hands the machine code back, for the cache.
 
 use std::ffi::{CStr, CString, c_void};
 use std::{ptr, slice};
