@@ -53,3 +53,24 @@ def transposed(x, N: tl.constexpr):
 def test_what_a_gpu_cannot_take_is_refused(build, kernel, options, error, message):
     with pytest.raises(error, match=message):
         build(kernel, torch.empty(1), **options)
+
+
+@triton.jit
+def cleared_in_a_loop(x, N: tl.constexpr):
+    at = x + tl.arange(0, N)
+    while tl.load(x) > 1:
+        tl.store(at, 0)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "size", "warps", "threads"),
+    [
+        (double, 1 << 15, 16, 512),
+        (double, 1 << 14, 4, 512),
+        (double, 1 << 16, 4, 1024),
+        (cleared_in_a_loop, 1 << 16, 16, 512),
+    ],
+)
+def test_crowded_threads_get_company(build, kernel, size, warps, threads):
+    code = build(kernel, torch.empty(1), N=size, num_warps=warps)
+    assert f".reqntid {threads}\n{{" in code.ptx

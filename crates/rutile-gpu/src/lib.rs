@@ -21,6 +21,7 @@ mod simulator;
 mod tests;
 pub mod thread;
 mod turns;
+mod warps;
 
 use rutile_ir::analysis::{Axes, Effects, Ranges};
 use rutile_ir::{Assembly, CompileError, DType, Function, GpuArch, GpuTarget, Op, passes};
@@ -58,6 +59,7 @@ pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel
     let has_instruction = |math, dtype| dtype == DType::F32 && lower::math_instruction(math).is_some();
     let function = passes::expand_math(function, has_instruction);
     lower::check_tiles(&function, threads)?;
+    let threads = warps::enough(&function, threads);
 
     let function = if is_nvidias {
         function

@@ -1,8 +1,9 @@
 //! From thread IR to the bounds, if any, that the assembler is given on each thread's registers.
 //!
 //! Given any bound, ptxas spends up to half as many registers again on relocatable code, which is what the driver's
-//! linker asks it for, and fewer programs fit side by side. So there is none where any number would fit, and elsewhere
-//! the tightest that the kernel is likely to meet.
+//! linker asks it for, and fewer programs fit side by side. So there is none where any number would fit. A kernel
+//! without `wgmma` has only its count of threads, and is assembled whole. Others get the tightest that they are likely
+//! to meet.
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rutile_ir::{GpuArch, GpuTarget};
@@ -78,7 +79,9 @@ impl Budget {
     /// For threads that all run the same code.
     pub fn of_alike(need: Need, threads: u32) -> Budget {
         let two_fit = each(threads, 2) >= need.least.max(64) && need.peak <= each(threads, 2) + SLACK;
-        let limit = limit(each(threads, 1)).map(|alone| if two_fit { each(threads, 2) } else { alone });
+        let limit = limit(each(threads, 1))
+            .filter(|_| need.least > 0)
+            .map(|alone| if two_fit { each(threads, 2) } else { alone });
         Budget { limit, shares: None, is_short: false, programs: 1 }
     }
 

@@ -97,8 +97,11 @@ impl Display for Module<'_> {
             .collect();
         params.extend((0..kernel.tensor_maps.len()).map(|index| format!(".param .align 64 .b8 $map{index}[128]")));
         writeln!(out, ".visible .entry {}({})", kernel.symbol, params.join(", "))?;
+        if kernel.register_limit.is_some() || kernel.threads_bound_registers() {
+            writeln!(out, ".reqntid {}", kernel.threads)?;
+        }
         if let Some(limit) = kernel.register_limit {
-            writeln!(out, ".reqntid {}\n.maxnreg {limit}", kernel.threads)?;
+            writeln!(out, ".maxnreg {limit}")?;
         }
         writeln!(out, "{{")?;
         for class in [Class::Pred, Class::B16, Class::B32, Class::B64] {

@@ -102,9 +102,14 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// Whether the kernel must be assembled as a whole program: in relocatable code ptxas drops `setmaxnreg`.
-    pub fn moves_registers(&self) -> bool {
-        let mut found = false;
+    /// Whether it has no limit of its own, and too many threads for each to have all 255 registers.
+    pub(crate) fn threads_bound_registers(&self) -> bool {
+        self.register_limit.is_none() && self.threads > 256
+    }
+
+    /// In relocatable code ptxas drops `setmaxnreg`, and spends all the registers that the count of threads allows.
+    pub fn is_assembled_whole(&self) -> bool {
+        let mut found = self.threads_bound_registers();
         walk(&self.body, &mut |inst| found |= matches!(inst.op, Op::Nvidia(nvidia::Op::SetRegisters { .. })));
         found
     }

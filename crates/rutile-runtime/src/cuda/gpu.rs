@@ -94,7 +94,7 @@ impl Gpu {
         let ptx = rutile_gpu::ptx::print(&kernel, target);
         // The driver assembles a whole program only as it loads one, and keeps the result in a cache of its own.
         let image =
-            if kernel.moves_registers() { (ptx + "\0").into_bytes() } else { self.context.with(|| link(ptx))? };
+            if kernel.is_assembled_whole() { (ptx + "\0").into_bytes() } else { self.context.with(|| link(ptx))? };
         let thread::Kernel { symbol, threads, shared_bytes, tensor_maps, .. } = kernel;
         Ok(Cubin { image, symbol, threads, shared_bytes, tensor_maps })
     }
