@@ -1,6 +1,7 @@
 """Five common architectures, made tiny, as people use them: training, a long run of it, and generating text."""
 
 import copy
+from functools import partial
 
 from conformance._frame import Shard, main
 
@@ -33,13 +34,16 @@ def long_run(precision: str, device: str) -> None:
     import torch
 
     ours = gpt2(use_cache=False, resid_pdrop=0.0, embd_pdrop=0.0, attn_pdrop=0.0).to(device).train()
-    theirs = copy.deepcopy(ours)
+    theirs, wide = copy.deepcopy(ours), copy.deepcopy(ours).double()
     batches = list(torch.randint(7, (2, 200, 8), device=device))
     while len(batches) < 16:
         batches.append((batches[-1] + 2 * batches[-2]) % 7)
     curves = []
-    for model, prepare in ((ours, lambda fn: torch.compile(fn, backend="rutile")), (theirs, lambda fn: fn)):
-        optimiser = torch.optim.AdamW(model.parameters(), lr=1e-3, foreach=True)
+    for model in (ours, theirs, wide):
+        prepare = partial(torch.compile, backend="rutile", disable=model is not ours)
+        # On a GPU Dynamo makes an optimiser capturable, which rounds its bias correction to fp32.
+        capturable = device == "cuda" and model is not wide
+        optimiser = torch.optim.AdamW(model.parameters(), lr=1e-3, foreach=True, capturable=capturable)
         forward, step, losses = prepare(model), prepare(optimiser.step), []
         for tokens in torch.stack(batches, -1):
             with torch.autocast(device, torch.bfloat16, enabled=precision == "autocast"):
@@ -49,9 +53,17 @@ def long_run(precision: str, device: str) -> None:
             optimiser.zero_grad()
             losses.append(loss.item())
         curves.append(torch.tensor(losses))
-    got, want = curves
-    print(f"{precision}: loss {got[0]:.4f} to {got[-1]:.4f}, at most {(got - want).abs().max():.1e} from eager mode's")
+    got, want, exact = curves
+    print(f"{precision}: loss {got[0]:.4f} to {got[-1]:.4f}. The widest gaps by step 100 and by step 200:")
+    for name, gaps in [
+        ("Rutile to eager", got - want),
+        ("Rutile to fp64", got - exact),
+        ("eager to fp64", want - exact),
+    ]:
+        print(f"  {name}: {gaps[:100].abs().max():.1e}, {gaps.abs().max():.1e}")
     assert want[-10:].mean() < 0.6 * want[0]
+    # Training amplifies rounding, so a fault shows best in the first half.
+    torch.testing.assert_close(got[:100], want[:100], rtol=0, atol=0.01 if precision == "autocast" else 1e-5)
     torch.testing.assert_close(got, want, rtol=0, atol=0.05 if precision == "autocast" else 2e-3)
 
 

@@ -37,7 +37,8 @@ def special_samples(op: OpInfo, dtype: torch.dtype, device: str) -> Iterator[Sam
     x = torch.tensor(SPECIAL_FLOATS if dtype.is_floating_point else SPECIAL_INTEGERS, dtype=dtype, device=device)
     if isinstance(op, UnaryUfuncInfo):
         yield (x,), op.sample_kwargs(device, dtype, x)[0]
-    elif isinstance(op, BinaryUfuncInfo):
+    # Eager mode takes a step for each degree of a polynomial, and the special numbers would be degrees.
+    elif isinstance(op, BinaryUfuncInfo) and "polynomial" not in op.name:
         yield tuple(side.contiguous() for side in torch.meshgrid(x, x, indexing="ij")), {}
 
 
