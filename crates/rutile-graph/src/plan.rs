@@ -32,6 +32,8 @@ pub struct Plan {
     pub setup: Vec<Step>,
     pub steps: Vec<Step>,
     pub outputs: Vec<Argument<Operand>>,
+    /// Whether runs should replay the steps on a GPU as CUDA graphs.
+    pub cuda_graphs: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -144,6 +146,7 @@ pub enum KernelArgument {
         /// The kernel takes the first element's address for a multiple of 16. Where it is not, the launch needs an
         /// aligned copy with the same strides. That can only befall a tensor that the kernel does not write.
         aligned: bool,
+        written: bool,
     },
     /// An `i64`.
     Int(Size),

@@ -17,6 +17,8 @@ pub struct Settings {
     pub frozen: bool,
     /// Whether equal inputs must give equal bits, as `torch.use_deterministic_algorithms` asks.
     pub deterministic: bool,
+    /// Whether runs replay their steps on a GPU as CUDA graphs.
+    pub cuda_graphs: bool,
     /// Overrides the cost model for the product, convolution or attention that gives each value.
     pub choices: BTreeMap<ValueId, Choice>,
 }

@@ -53,6 +53,14 @@ pub fn limit_capability(py: Python<'_>, newest: Option<u32>) -> PyResult<()> {
     Ok(())
 }
 
+/// The handle of a new stream of an NVIDIA GPU, on which to record CUDA graphs.
+#[pyfunction]
+pub fn new_stream(py: Python<'_>, ordinal: u32) -> PyResult<usize> {
+    let graphs = runtime(py)?.graphs(ordinal).map_err(|error| to_python(py, error))?;
+    let graphs = graphs.ok_or_else(|| PyValueError::new_err("only NVIDIA's GPUs record graphs"))?;
+    graphs.new_stream().map(|stream| stream.0).map_err(|error| to_python(py, error))
+}
+
 /// The executor for a `torch.device`, if Rutile has one. A CUDA device without an index is the current one.
 pub fn executor_for(device: &Bound<'_, PyAny>) -> PyResult<Option<Device>> {
     let py = device.py();

@@ -21,7 +21,7 @@ mod runtime;
 
 pub use cache::{BUILD, Cache, Key, Usage};
 pub use cpu::{Assembler, Linked};
-pub use cuda::Resources;
+pub use cuda::{Graphs, Resources};
 pub use device::{Device, Stream};
 pub use error::{Error, HostError, Result};
 pub use kernel::Kernel;

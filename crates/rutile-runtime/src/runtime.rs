@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rutile_ir::{Function, GpuArch, GpuTarget, Target};
 
 use crate::cache::Cache;
-use crate::cuda::Gpus;
+use crate::cuda::{Gpus, Graphs};
 use crate::kernel::Code;
 use crate::{Assembler, Device, Error, Kernel, Result, Threads, cpu, hip, listing};
 
@@ -53,6 +53,11 @@ impl Runtime {
         }
         let older = GpuTarget::nvidia(newest);
         Ok(GpuTarget { arch: older.arch, shared_bytes: older.shared_bytes.min(own.shared_bytes), ..own })
+    }
+
+    /// `None` for a GPU of AMD's.
+    pub fn graphs(&self, ordinal: u32) -> Result<Option<Graphs>> {
+        self.hip.is_none().then(|| Ok(Graphs::of(&*self.gpus.get(ordinal)?))).transpose()
     }
 
     pub fn target(&self, device: Device) -> Result<Target> {

@@ -34,6 +34,8 @@ class CompiledGraph:
         imported = Importer(gm, example_inputs, partial(type(self), settings=settings))
         for node, tile in tuning.choices(gm, settings).items():
             imported.choose(node, tile)
+        if settings.cuda_graphs:
+            imported.graph.use_cuda_graphs()
         self.plan = imported.graph.compile(imported.host)
         self._freezer = Freezer(self.plan) if settings.freeze else None
         self._gpu = next((gpu.index for gpu in imported.host.gpus()), None)

@@ -9,6 +9,7 @@ from torch._ops import OpOverload
 
 from rutile.torch import background, versions
 from rutile.torch.observers import Profiler
+from rutile.torch.scratch import Scratch, scratch_for
 
 aten = torch.ops.aten
 
@@ -20,6 +21,18 @@ _BINDINGS: dict[OpOverload, Callable[..., torch.Tensor]] = {
     aten.convolution.default: torch.convolution,
     aten.mm.default: torch.mm,
     aten.scaled_dot_product_attention.default: torch.nn.functional.scaled_dot_product_attention,
+}
+
+# These queue the same work on the current stream each time, unless they have dropout, and give new tensors.
+_RECORDABLE = {
+    *_BINDINGS,
+    aten.addmv.default,
+    aten.convolution_backward.default,
+    aten.dot.default,
+    aten.mv.default,
+    aten._scaled_dot_product_cudnn_attention.default,
+    aten._scaled_dot_product_efficient_attention.default,
+    aten._scaled_dot_product_flash_attention.default,
 }
 
 
@@ -65,6 +78,18 @@ class Host:
     def is_stock(self, name: str, device: int) -> bool:
         """Whether no library has replaced this operator's kernel, as those that want repeatable products do."""
         return f"aten/{name.split('.')[1]}/{self.devices[device].type.upper()}" not in torch.library._impls
+
+    def may_record(self, name: str, arguments: Sequence[object]) -> bool:
+        """Whether a CUDA graph may stand for a call. The arguments are as for `bind`."""
+        operator = self.callables.get(name)
+        if not isinstance(operator, OpOverload) or operator not in _RECORDABLE:
+            return False
+        given = {parameter.name: it for parameter, it in zip(operator._schema.arguments, arguments, strict=True)}
+        is_stock = all(self.is_stock(name, device) for device in range(len(self.devices)))
+        return is_stock and given.get("dropout_p", 0) == 0
+
+    def scratch(self, device: int) -> Scratch:
+        return scratch_for(self.devices[device])
 
     @staticmethod
     def copy(tensor: torch.Tensor, dtype: torch.dtype | None, strides: list[int]) -> torch.Tensor:

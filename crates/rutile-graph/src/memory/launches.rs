@@ -39,6 +39,7 @@ pub struct Buffer {
     parameter: Parameter,
     /// In elements.
     offset: i64,
+    written: bool,
 }
 
 impl Buffer {
@@ -46,7 +47,8 @@ impl Buffer {
         match self.parameter {
             Parameter::Float => KernelArgument::Float(self.slot),
             Parameter::Pointer { dtype, aligned } => {
-                KernelArgument::Pointer { slot: self.slot, offset: self.offset * i64::from(dtype.bytes()), aligned }
+                let offset = self.offset * i64::from(dtype.bytes());
+                KernelArgument::Pointer { slot: self.slot, offset, aligned, written: self.written }
             }
         }
     }
@@ -57,15 +59,15 @@ impl Planner<'_> {
     fn buffer(&self, program: &Program<TensorId>, id: TensorId, start: i64, target: &Target) -> Buffer {
         let (home, tensor) = (self.home(id), &self.lowered.tensors[id]);
         if matches!(tensor.def, Def::Float(_)) {
-            return Buffer { slot: home.slot, parameter: Parameter::Float, offset: 0 };
+            return Buffer { slot: home.slot, parameter: Parameter::Float, offset: 0, written: false };
         }
         // A processor's vectors need no alignment, and an input that is written cannot be swapped for an aligned copy.
-        let written = || program.stores.iter().any(|store| self.home(store.buffer) == home);
-        let aligned = matches!(target, Target::Gpu(_)) && !(self.lowered.persistent[home.owner] && written());
+        let written = program.stores.iter().any(|store| self.home(store.buffer) == home);
+        let aligned = matches!(target, Target::Gpu(_)) && !(self.lowered.persistent[home.owner] && written);
         let run = if aligned { ALIGNMENT / i64::from(tensor.dtype.bytes()) } else { 1 };
         let inside = Size::from(start).is_within(&layout::span(&tensor.sizes, &tensor.strides()));
         let parameter = Parameter::Pointer { dtype: tensor.dtype, aligned };
-        Buffer { slot: home.slot, parameter, offset: if inside { start / run * run } else { 0 } }
+        Buffer { slot: home.slot, parameter, offset: if inside { start / run * run } else { 0 }, written }
     }
 
     fn numbered(&self, program: &Program<TensorId>, target: &Target) -> (Program<usize>, Vec<Buffer>) {

@@ -55,7 +55,8 @@ pub fn plan(
     targets: &[Option<Target>],
 ) -> Result<Plan, CompileError> {
     let (inputs, constants) = (lowered.inputs.clone(), lowered.constants.clone());
-    let plan = Plan { symbols: graph.symbols, slots: lowered.slots, inputs, constants, ..Plan::default() };
+    let cuda_graphs = graph.settings.cuda_graphs;
+    let plan = Plan { symbols: graph.symbols, slots: lowered.slots, inputs, constants, cuda_graphs, ..Plan::default() };
     let (kernels, queue, unallocated, homes, folded) = Default::default();
     let (last_read, replaces) = (lifetimes::last_reads(lowered, tasks), replacements(lowered));
     let mut planner =

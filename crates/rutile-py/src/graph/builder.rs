@@ -77,6 +77,10 @@ impl GraphBuilder {
             Settings { threads, gpu_rounds_factors, cpu_rounds_factors, deterministic, ..Settings::default() };
     }
 
+    fn use_cuda_graphs(&mut self) {
+        self.graph.settings.cuda_graphs = true;
+    }
+
     /// Has a product, a convolution or attention take the tile at this place, or with `None` the library.
     fn choose(&mut self, result: &Value, tile: Option<usize>) {
         self.graph.settings.choices.insert(result.0, tile.map_or(Choice::Library, Choice::Tile));

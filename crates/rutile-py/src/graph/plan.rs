@@ -137,6 +137,12 @@ impl CompiledPlan {
         Ok(plan.steps.iter().map(|step| describe(plan, step)).collect())
     }
 
+    /// How many CUDA graphs its runs have launched.
+    #[getter]
+    fn replays(&self, py: Python<'_>) -> PyResult<u64> {
+        Ok(self.compiled(py)?.executable.replays())
+    }
+
     #[getter]
     fn host(&self) -> &Py<PyAny> {
         &self.host.host

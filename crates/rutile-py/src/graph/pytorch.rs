@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::{PyException, PyRuntimeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
@@ -65,6 +65,13 @@ pub struct PyTorch<'a> {
 impl<'a> PyTorch<'a> {
     pub fn new(py: Python<'a>, host: &'a Host) -> PyResult<Self> {
         Ok(PyTorch { py, torch: Torch::get(py)?, libtorch: libtorch(py)?, host })
+    }
+
+    /// Asks the host about a call, with `...` for each argument that varies.
+    fn ask(&self, method: &str, operator: &Operator, arguments: &[Option<&Object>]) -> PyResult<Py<PyAny>> {
+        let varying = self.py.Ellipsis();
+        let arguments: Vec<_> = arguments.iter().map(|argument| argument.map_or(&varying, |it| &it.python)).collect();
+        self.host.host.call_method1(self.py, method, (&operator.0, arguments))
     }
 
     /// The address of the object's `TensorImpl`, which lives as long as it does, if it is a tensor.
@@ -138,6 +145,10 @@ impl Framework for PyTorch<'_> {
         object(|| self.host.host.call_method1(self.py, intern!(self.py, "copy"), (&tensor.python, dtype, strides)))
     }
 
+    fn overwrite(&self, tensor: &Object, from: &Object) -> Result<()> {
+        python(|| tensor.python.call_method1(self.py, intern!(self.py, "copy_"), (&from.python,)).map(drop))
+    }
+
     fn layout(&self, object: &Object) -> Result<Option<Layout>> {
         // SAFETY: the tensor keeps its `TensorImpl` alive.
         Ok(self.implementation(object)?.and_then(|it| unsafe { self.libtorch.tensors.layout(it as *const c_void) }))
@@ -152,10 +163,7 @@ impl Framework for PyTorch<'_> {
     }
 
     fn bind(&self, operator: &Operator, arguments: &[Option<&Object>]) -> Result<(Object, usize)> {
-        let py = self.py;
-        let varying = py.Ellipsis();
-        let arguments: Vec<_> = arguments.iter().map(|argument| argument.map_or(&varying, |it| &it.python)).collect();
-        let bind = || self.host.host.call_method1(py, intern!(py, "bind"), (&operator.0, arguments))?.extract(py);
+        let bind = || self.ask("bind", operator, arguments)?.extract(self.py);
         python(bind).map(|(callee, count): (Py<PyAny>, usize)| (callee.into(), count))
     }
 
@@ -179,6 +187,10 @@ impl Framework for PyTorch<'_> {
         Ok(self.py.detach(|| unsafe { products.multiply(product, place, &operands) }))
     }
 
+    fn may_record(&self, operator: &Operator, arguments: &[Option<&Object>]) -> Result<bool> {
+        python(|| self.ask("may_record", operator, arguments)?.extract(self.py))
+    }
+
     fn flatten(&self, object: Object, leaves: &mut Vec<Object>) {
         let bound = object.python.bind(self.py);
         if let Ok(tuple) = bound.cast::<PyTuple>() {
@@ -196,6 +208,19 @@ impl Framework for PyTorch<'_> {
 
     fn finish_queued_work(&self) -> Result<bool> {
         python(|| self.host.host.call_method0(self.py, "finish_queued_work")?.extract(self.py))
+    }
+
+    fn aside<T>(&self, device: DeviceId, work: impl FnOnce() -> Result<T>) -> Result<Option<(T, Object)>> {
+        let py = self.py;
+        let scratch = python(|| self.host.host.call_method1(py, "scratch", (device.0,)))?;
+        python(|| scratch.call_method0(py, "begin"))?;
+        let outcome = work();
+        python(|| scratch.call_method1(py, "end", (outcome.as_ref().err().map(ToString::to_string),)))?;
+        let is_interrupt = |error: &PyErr| !error.is_instance_of::<PyException>(py);
+        match outcome {
+            Err(Error::Host(error)) if error.downcast_ref().is_some_and(is_interrupt) => Err(Error::Host(error)),
+            outcome => Ok(outcome.ok().map(|made| (made, scratch.into()))),
+        }
     }
 
     fn unlocked<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {

@@ -3,6 +3,7 @@
 mod context;
 mod copies;
 mod gpu;
+mod graphs;
 mod launch;
 mod link;
 #[cfg(test)]
@@ -11,5 +12,7 @@ mod tensor_maps;
 
 pub(crate) use copies::with_memory;
 pub(crate) use gpu::Gpus;
+pub use graphs::Graphs;
+pub(crate) use graphs::Recording;
 pub(crate) use launch::Code;
 pub use launch::Resources;

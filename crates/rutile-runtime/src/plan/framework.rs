@@ -55,6 +55,8 @@ pub trait Framework {
     /// A new tensor at a multiple of 16 bytes, with the same elements under these strides. Without a `dtype`
     /// it keeps its own.
     fn copy(&self, tensor: &Self::Object, dtype: Option<DType>, strides: &[i64]) -> Result<Self::Object>;
+    /// Copies the elements of one tensor into another of the same sizes.
+    fn overwrite(&self, tensor: &Self::Object, from: &Self::Object) -> Result<()>;
     /// `None` if the object is not a strided tensor.
     fn layout(&self, object: &Self::Object) -> Result<Option<Layout>>;
     /// It is an error if the tensor has elements but no memory.
@@ -76,6 +78,9 @@ pub trait Framework {
         place: Place,
         tensors: &[(&Self::Object, Option<Strided>)],
     ) -> Result<bool>;
+    /// Whether a call does nothing but queue the same work on the current stream each time, and give new tensors.
+    /// `arguments` are as for [`Framework::bind`].
+    fn may_record(&self, operator: &Operator, arguments: &[Option<&Self::Object>]) -> Result<bool>;
     /// Appends what is in nested tuples and lists, or else the object itself.
     fn flatten(&self, object: Self::Object, leaves: &mut Vec<Self::Object>);
 
@@ -84,6 +89,10 @@ pub trait Framework {
     /// Waits for this thread's current streams, so that any other may read what they wrote. Gives false if they only
     /// record their work, as while a CUDA graph is captured.
     fn finish_queued_work(&self) -> Result<bool>;
+    /// Calls `work` while a GPU's current stream is one that only this thread uses, and its new tensors lie in scratch
+    /// memory that belongs to the stream which was current. That lasts as long as the object which this gives. Gives
+    /// `None` if `work` failed, unless the user interrupted it.
+    fn aside<T>(&self, device: DeviceId, work: impl FnOnce() -> Result<T>) -> Result<Option<(T, Self::Object)>>;
     /// Lets the framework's other threads run during `work`.
     fn unlocked<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T;
 }

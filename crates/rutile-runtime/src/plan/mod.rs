@@ -5,14 +5,19 @@
 
 mod framework;
 mod prepare;
+mod recent;
+mod replay;
 mod run;
 mod spares;
+mod stretches;
 mod uses;
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use framework::{Framework, Literal, Observer};
 use prepare::{Inlet, Prepared, Preparer, Template};
+use replay::Replayer;
 use run::Run;
 use rutile_graph::{DeviceId, Plan, Slot};
 
@@ -31,6 +36,9 @@ pub struct Executable<O> {
     /// The slots as `setup` left them.
     folded: OnceLock<Vec<(Slot, O)>>,
     steps: Vec<Prepared<O>>,
+    /// In the order of their stretches of `steps`.
+    replayers: Vec<Replayer<O>>,
+    replays: AtomicU64,
     outputs: Vec<Template<O>>,
 }
 
@@ -44,6 +52,15 @@ impl<O: Send + Sync> Executable<O> {
     ) -> Result<Self> {
         let preparer = Preparer::new(plan, framework);
         let constant = |&(slot, handle)| Ok((slot, framework.literal(Literal::Handle(handle))?));
+        let steps: Vec<_> = plan.steps.iter().map(|step| preparer.step(step)).collect::<Result<_>>()?;
+        let may_record = |step: usize| matches!(&steps[step], Prepared::Call(callee) if callee.may_record);
+        let stretches = plan.cuda_graphs.then(|| stretches::find(plan, |slot| preparer.is_used(slot), may_record));
+        let mut replayers = Vec::new();
+        for stretch in stretches.unwrap_or_default() {
+            if let Some(Device::Cuda(ordinal)) = devices[stretch.device.0] {
+                replayers.extend(runtime.graphs(ordinal)?.map(|graphs| Replayer::new(stretch, ordinal, graphs)));
+            }
+        }
         Ok(Executable {
             symbols: plan.symbols,
             slots: plan.slots,
@@ -53,7 +70,9 @@ impl<O: Send + Sync> Executable<O> {
             constants: plan.constants.iter().map(constant).collect::<Result<_>>()?,
             setup: plan.setup.iter().map(|step| preparer.step(step)).collect::<Result<_>>()?,
             folded: OnceLock::new(),
-            steps: plan.steps.iter().map(|step| preparer.step(step)).collect::<Result<_>>()?,
+            steps,
+            replayers,
+            replays: AtomicU64::new(0),
             outputs: plan.outputs.iter().map(|output| preparer.template(output)).collect::<Result<_>>()?,
         })
     }
@@ -89,8 +108,20 @@ impl<O: Send + Sync> Executable<O> {
         for (inlet, argument) in self.inputs.iter().zip(arguments) {
             run.receive(inlet, argument, &"the caller")?;
         }
-        run.take(&self.steps, observer)?;
+        let mut taken = 0;
+        // Who observes a run expects to see its steps.
+        for replayer in self.replayers.iter().filter(|_| observer.is_none()) {
+            run.take(&self.steps[taken..replayer.stretch.steps.start], None)?;
+            run.take_stretch(replayer)?;
+            taken = replayer.stretch.steps.end;
+        }
+        run.take(&self.steps[taken..], observer)?;
         self.outputs.iter().map(|output| run.build(output)).collect()
+    }
+
+    /// How many CUDA graphs its runs have launched.
+    pub fn replays(&self) -> u64 {
+        self.replays.load(Ordering::Relaxed)
     }
 }
 

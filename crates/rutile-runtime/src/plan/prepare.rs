@@ -40,6 +40,7 @@ pub(super) struct Callee<O> {
     pub results: Vec<Inlet>,
     pub returns: Returns,
     pub shortcut: Option<Box<Shortcut<O>>>,
+    pub may_record: bool,
 }
 
 /// A matrix product that needs no object but its result's.
@@ -72,11 +73,16 @@ pub(super) struct Inlet {
 pub(super) struct Preparer<'a, F> {
     framework: &'a F,
     uses: Vec<Uses>,
+    cuda_graphs: bool,
 }
 
 impl<'a, F: Framework> Preparer<'a, F> {
     pub fn new(plan: &Plan, framework: &'a F) -> Self {
-        Preparer { framework, uses: uses(plan) }
+        Preparer { framework, uses: uses(plan), cuda_graphs: plan.cuda_graphs }
+    }
+
+    pub fn is_used(&self, slot: Slot) -> bool {
+        self.uses[slot.as_u32() as usize].any()
     }
 
     pub fn inlet(&self, receiver: &Receiver) -> Inlet {
@@ -99,6 +105,7 @@ impl<'a, F: Framework> Preparer<'a, F> {
             call.arguments.iter().map(|argument| self.template(argument)).collect::<Result<Vec<_>>>()?;
         let fixed: Vec<_> = arguments.iter().map(Template::fixed).collect();
         let (callee, taken) = self.framework.bind(&call.operator, &fixed)?;
+        let may_record = self.cuda_graphs && self.framework.may_record(&call.operator, &fixed)?;
         arguments.truncate(taken);
         let returns = match &call.results[..] {
             [] => Returns::Nothing,
@@ -108,7 +115,7 @@ impl<'a, F: Framework> Preparer<'a, F> {
         let may_convert = call.operator.0.starts_with("aten.");
         let results = call.results.iter().map(|receiver| Inlet { may_convert, ..self.inlet(receiver) }).collect();
         let (operator, shortcut) = (call.operator.clone(), self.shortcut(call)?);
-        Ok(Prepared::Call(Callee { operator, callee, arguments, results, returns, shortcut }))
+        Ok(Prepared::Call(Callee { operator, callee, arguments, results, returns, shortcut, may_record }))
     }
 
     fn buffer(&self, allocation: Allocation) -> Result<Buffer<F::Object>> {

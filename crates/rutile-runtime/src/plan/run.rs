@@ -14,9 +14,10 @@ use crate::{Device, Error, Extents, Layout, Place, Result, Strided, dtype_name};
 const ALIGNMENT_BYTES: u64 = 16;
 
 pub(super) struct Run<'a, F: Framework> {
-    framework: &'a F,
-    plan: &'a Executable<F::Object>,
-    symbols: Vec<i64>,
+    pub framework: &'a F,
+    pub plan: &'a Executable<F::Object>,
+    pub symbols: Vec<i64>,
+    /// One that is filled before the step which makes its tensor is where that step must put it.
     slots: Vec<Option<F::Object>>,
     /// The filled slots whose buffers the run made, and nothing else can keep.
     reusable: Vec<(Slot, Shape)>,
@@ -29,6 +30,12 @@ impl<'a, F: Framework> Run<'a, F> {
     pub unsafe fn new(plan: &'a Executable<F::Object>, framework: &'a F) -> Self {
         let slots = (0..plan.slots).map(|_| None).collect();
         Run { framework, plan, symbols: Vec::new(), slots, reusable: Vec::new(), spares: Spares::new() }
+    }
+
+    /// Another run at the same values of the symbols.
+    pub fn with_no_slots(&self) -> Self {
+        // SAFETY: whoever made this run vouched for the plan.
+        Run { symbols: self.symbols.clone(), ..unsafe { Run::new(self.plan, self.framework) } }
     }
 
     /// There are no symbols until now, so a step of the setup that reads one fails rather than take it for zero.
@@ -80,6 +87,9 @@ impl<'a, F: Framework> Run<'a, F> {
     fn allocate(&mut self, buffer: &Buffer<F::Object>) -> Result<(Shape, F::Object)> {
         let Allocation { dtype, device, ref sizes, ref strides, .. } = buffer.allocation;
         let shape = Shape { device, dtype, sizes: self.evaluate(sizes), strides: self.evaluate(strides) };
+        if let Some(home) = self.held(buffer.allocation.slot) {
+            return Ok((shape, self.framework.share(home)));
+        }
         if let Some(spare) = self.spares.take(&shape, buffer.uses.whole) {
             return Ok(spare);
         }
@@ -181,8 +191,12 @@ impl<'a, F: Framework> Run<'a, F> {
         }
         if let Some(traced) = inlet.expected.as_ref().map(|ty| self.layout_of(ty)) {
             let addressed = inlet.uses.addressed;
+            let home = self.held(inlet.slot);
             let has_dtype = |real: &Layout| traced.dtype.is_none() || real.dtype == traced.dtype;
             match layout.as_ref().filter(|real| real.sizes == traced.sizes && real.place == traced.place) {
+                Some(real) if let Some(home) = home.filter(|_| has_dtype(real) || addressed && inlet.may_convert) => {
+                    return self.framework.overwrite(home, &object);
+                }
                 Some(real) if has_dtype(real) && has_same_strides(real, &traced) => {}
                 Some(real) if has_dtype(real) => object = self.framework.copy(&object, None, &traced.strides)?,
                 Some(_) if addressed && inlet.may_convert => {
@@ -213,7 +227,7 @@ impl<'a, F: Framework> Run<'a, F> {
             words.push(match *argument {
                 KernelArgument::Int(ref size) => size.evaluate(&self.symbols) as u64,
                 KernelArgument::Float(slot) => framework.as_float(self.get(slot)?)?.to_bits(),
-                KernelArgument::Pointer { slot, offset, aligned } => {
+                KernelArgument::Pointer { slot, offset, aligned, .. } => {
                     let tensor = self.get(slot)?;
                     let mut memory = framework.memory(tensor)?;
                     if aligned && !memory.address.is_multiple_of(ALIGNMENT_BYTES) {
@@ -233,7 +247,7 @@ impl<'a, F: Framework> Run<'a, F> {
         if let Device::Cuda(_) = kernel.device() { start() } else { framework.unlocked(start) }
     }
 
-    fn evaluate(&self, sizes: &[Size]) -> Extents {
+    pub fn evaluate(&self, sizes: &[Size]) -> Extents {
         sizes.iter().map(|size| size.evaluate(&self.symbols)).collect()
     }
 
@@ -246,11 +260,15 @@ impl<'a, F: Framework> Run<'a, F> {
         Layout { dtype: ty.dtype, place: self.plan.places[ty.device.0], sizes, strides }
     }
 
-    fn get(&self, slot: Slot) -> Result<&F::Object> {
-        self.slots[slot.as_u32() as usize].as_ref().ok_or_else(|| Error::Bug(format!("a plan read the empty {slot}")))
+    fn held(&self, slot: Slot) -> Option<&F::Object> {
+        self.slots[slot.as_u32() as usize].as_ref()
     }
 
-    fn set(&mut self, slot: Slot, object: Option<F::Object>) {
+    pub fn get(&self, slot: Slot) -> Result<&F::Object> {
+        self.held(slot).ok_or_else(|| Error::Bug(format!("a plan read the empty {slot}")))
+    }
+
+    pub fn set(&mut self, slot: Slot, object: Option<F::Object>) {
         self.slots[slot.as_u32() as usize] = object;
     }
 }
