@@ -24,6 +24,8 @@ TOLERANCE = {
     torch.bfloat16: {"rtol": 3e-2, "atol": 1e-1},
     torch.half: {"rtol": 5e-3, "atol": 2e-2},
 }
+GPUS = ["simulator90", *["cuda"] * torch.cuda.is_available()]
+ON_GPUS = pytest.mark.parametrize("executor", GPUS, indirect=True)
 ON_CPU = pytest.mark.parametrize("executor", ["cpu"], indirect=True)
 
 
@@ -92,11 +94,12 @@ def test_batches_and_weights_of_terms(own, randn):
     own(fn, randn(3, 5, 17), randn(3, 17, 6), randn(5, 1), torch.full((5, 6), math.nan), **CLOSE)
 
 
-def test_any_sizes(own, randn):
+def test_any_sizes(own, randn, executor):
     sizes = [(5, 33, 18), (2, 3, 2), (131, 70, 67)]
     first, *rest = [(randn(2, m, k), randn(n, k), randn(n)) for m, k, n in sizes]
     report = own(lambda x, w, b: F.linear(x, w, b).relu(), *first, then=rest, dynamic=True, **CLOSE)
-    assert len(report.kernels) <= 2
+    # Hopper first copies each factor to aligned rows.
+    assert len(report.kernels) <= (3 if executor in GPUS else 2)
 
 
 @ON_CPU
@@ -172,6 +175,90 @@ def test_attention_and_convolutions_on_a_gpu(own, randn, device):
     query, key, image, weight = (randn(*it, dtype=torch.half) for it in sizes)
     visible = (torch.rand(20, 70, device=device) < 0.8) & (torch.arange(70, device=device) < 60)
     own(fn, query, key, visible, image, weight, rtol=5e-3, atol=5e-2)
+
+
+@ON_GPUS
+def test_gating_is_one_kernel_on_a_gpu(own, randn):
+    given = [randn(rows, 136, dtype=torch.half) / 4 for rows in (130, 264, 264)]
+    assert len(own(lambda x, a, b: F.silu(x @ a.T) * (x @ b.T), *given, **TOLERANCE[torch.half]).kernels) == 1
+
+
+@ON_GPUS
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_factors_whose_rows_are_not_aligned(own, randn, dynamic):
+    """The copy that aligns one serves its transpose too."""
+
+    def fn(odd, right, left, batch):
+        return odd @ right, odd.T @ left, left.T @ odd[:, 1:], batch @ batch.mT
+
+    own(
+        fn,
+        *(randn(*it, dtype=torch.half) for it in [(24, 75), (75, 16), (24, 32), (3, 9, 21)]),
+        dynamic=dynamic,
+        **TOLERANCE[torch.half],
+    )
+
+
+@ON_GPUS
+def test_alike_products_are_launched_abreast(own, randn, plans):
+    """But not one that reads another, nor one that overwrites what another reads."""
+
+    def fn(x, weights, bias):
+        query, key, value = (F.linear(x, weight, bias) for weight in weights)
+        return F.linear(F.linear(query * key.flip(0) * value.flip(1), weights[0], bias), weights[1], bias)
+
+    def overwriting(x, weights):
+        shared = (x @ weights[2]).flip(0).cumsum(0)
+        return x @ weights[0] + shared, x @ weights[1] + shared
+
+    x, weights, bias = (randn(*it, dtype=torch.half) / 4 for it in [(150, 72), (3, 72, 72), (72,)])
+    own(fn, x, weights, bias, **TOLERANCE[torch.half])
+    assert sum(launches for _, launches in plans[0].kernels) == 4
+    own(overwriting, x, weights, rtol=5e-3, atol=5e-2)
+
+
+@ON_GPUS
+def test_more_tiles_than_programs(own, randn):
+    given = randn(140, 20, 16, dtype=torch.half), randn(140, 16, 24, dtype=torch.half)
+    own(lambda a, b: (a @ b).relu(), *given, **TOLERANCE[torch.half])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="the simulator would take minutes")
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_tiles_are_taken_in_bands(own, dynamic):
+    left, right = (torch.randn(rows, 256, device="cuda", dtype=torch.half) / 4 for rows in (2400, 30001))
+    own(F.linear, left, right, dynamic=dynamic, **TOLERANCE[torch.half])
+
+
+@ON_GPUS
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("lengths", [(200, 200), (70, 192), (192, 70)], ids=str)
+def test_attention_on_a_gpu_skips_what_is_hidden(own, randn, device, lengths, dynamic):
+    query, key = (
+        randn(1, length, count, 16, dtype=torch.half).transpose(1, 2)
+        for length, count in zip(lengths, (2, 1), strict=True)
+    )
+    visible = torch.rand(lengths, device=device) < 0.8
+    # Each query sees a key, since cuDNN does not give zeros to one that sees none.
+    visible[:64, :64], visible[:, 64], visible[:, 128:] = False, True, False
+    bias = randn(*lengths, dtype=torch.half).masked_fill(~visible, -math.inf)
+
+    def fn(query, key, visible, bias):
+        rows, columns = torch.arange(query.shape[2], device=device)[:, None], torch.arange(key.shape[2], device=device)
+        masks = None, columns <= rows, columns <= rows + 100, columns + 65 >= rows // 2, visible, visible[-1:], bias
+        return [attention(query, key, key, mask, enable_gqa=True) for mask in masks]
+
+    torch._dynamo.mark_static(query, 3), torch._dynamo.mark_static(key, 3)
+    own(
+        lambda q, k, *masks: fn(q[..., :16], k[..., :16], *masks),
+        query,
+        key,
+        visible,
+        bias,
+        dynamic=dynamic,
+        rtol=5e-3,
+        atol=5e-3,
+    )
 
 
 def heads(count, length, width=16, dtype=torch.float32):
@@ -250,6 +337,15 @@ def test_convolutions(own, randn, name):
     own(lambda *given: convolve(*given, **keywords).relu(), x, weight, bias, then=[(*last, None)], **CLOSE)
 
 
+@ON_GPUS
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_convolutions_on_a_gpu(own, randn, name):
+    sizes, window, keywords = CONVOLUTIONS[name]
+    convolve = getattr(F, f"conv{len(sizes) - 2}d")
+    given = [randn(*it, dtype=torch.half) / 2 for it in (sizes, window, window[:1])]
+    own(lambda *given: convolve(*given, **keywords).relu(), *given, **TOLERANCE[torch.half])
+
+
 @ON_CPU
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_channels_stay_last_between_convolutions(own, randn, dynamic):
@@ -267,7 +363,8 @@ def test_channels_stay_last_between_convolutions(own, randn, dynamic):
     own(fn, randn(2, 16, 10, 12), then=[(randn(3, 16, 7, 18),)] * dynamic, dynamic=dynamic, **CLOSE)
 
 
-def test_the_library_convolves_with_channels_last(fused, monkeypatch):
+@pytest.mark.parametrize("executor", ["cpu", *GPUS], indirect=True)
+def test_the_library_convolves_with_channels_last(fused, monkeypatch, executor, randn):
     take_tile(monkeypatch, None)
     seen, convolution = [], torch.ops.aten.convolution.default
 
@@ -277,10 +374,14 @@ def test_the_library_convolves_with_channels_last(fused, monkeypatch):
 
     def fn(x, wide, point):
         y = F.conv2d(x, wide, padding=1).relu()
-        return F.conv2d(y, point) + y, F.conv2d(y, wide, x[0, :, 0, 0])
+        biased = F.conv2d(y, wide, x[0, :, 0, 0])
+        # On a GPU, a result that is returned as it is keeps its own layout.
+        return F.conv2d(y, point) + y, biased if executor == "cpu" else biased * 2
 
     monkeypatch.setitem(host._BINDINGS, convolution, record)
-    fused(fn, torch.randn(2, 40, 30, 31), torch.randn(40, 40, 3, 3) / 20, torch.randn(40, 40, 1, 1), **CLOSE)
+    dtype = torch.float32 if executor == "cpu" else torch.half
+    x, wide, point = (randn(*it, dtype=dtype) for it in [(2, 40, 30, 31), (40, 40, 3, 3), (40, 40, 1, 1)])
+    fused(fn, x, wide / 20, point, **TOLERANCE[dtype])
     assert seen == [True] * 3
 
 

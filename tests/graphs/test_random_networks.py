@@ -13,6 +13,8 @@ from rutile.torch import tuning
 from rutile.torch.backend import CompiledGraph
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from .precision import product_precision
+
 SEEDS = range(*map(int, os.environ.get("RUTILE_TEST_SEEDS", "0:8").split(":")))
 
 
@@ -65,14 +67,20 @@ def network(seed):
     return run
 
 
+@pytest.mark.parametrize("executor", ["cpu", "simulator90", *["cuda"] * torch.cuda.is_available()], indirect=True)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_random_network(monkeypatch, seed):
+def test_a_random_network(monkeypatch, seed, executor, device):
     rng = random.Random(seed)
     sizes = [rng.choice(choices) for choices in ([1, 2], [3, 16, 18], [1, 5, 17], [4, 9])]
     inputs = [torch.randint(-2, 3, [1 << 17]).float(), torch.randint(-3, 4, sizes).float()]
+    expected, inputs = network(seed)(*inputs), [tensor.to(device) for tensor in inputs]
     traced = make_fx(network(seed), tracing_mode="fake")(*inputs)
     traced.graph.eliminate_dead_code()
     calls = [node for node in traced.graph.nodes if node.op == "call_function"]
-    monkeypatch.setattr(tuning, "choices", lambda *_: {node: rng.choice([0, 0, 0, 1, 2, None]) for node in calls})
-    compiled = CompiledGraph(traced, inputs)
-    torch.testing.assert_close(compiled(list(inputs)), traced(*inputs), rtol=0, atol=0)
+    # cuDNN's transforms are not exact.
+    tiles = [0, 0, 0, 1, 2, 0 if executor == "cuda" else None]
+    monkeypatch.setattr(tuning, "choices", lambda *_: {node: rng.choice(tiles) for node in calls})
+    # TF32 holds these numbers exactly, and gives a GPU's products to its tensor cores.
+    with product_precision("highest" if executor == "cpu" else "high"):
+        compiled = CompiledGraph(traced, inputs)
+    torch.testing.assert_close(compiled(list(inputs)), expected, rtol=0, atol=0, check_device=False)

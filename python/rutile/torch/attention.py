@@ -97,12 +97,12 @@ def _attend(
     attend: Callable[..., torch.Tensor] = scaled_dot_product_attention
     if not (differentiated or symbolic or dropout_p) and all(map(versions.is_plain_while_traced, tensors)):
         attend = stand_in
-        tensors = list(map(partial(_autocast, query.device.type), tensors))
+        tensors = list(map(partial(as_autocast_would, query.device.type), tensors))
     mask = None if attn_mask is None else tensors[3]
     return attend(tensors[0], tensors[1], tensors[2], mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)
 
 
-def _autocast(device_type: str, tensor: torch.Tensor) -> torch.Tensor:
+def as_autocast_would(device_type: str, tensor: torch.Tensor) -> torch.Tensor:
     """What autocast does to an argument of attention."""
     enabled = torch.amp.autocast_mode.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
     if enabled and tensor.is_floating_point() and tensor.dtype != torch.float64:

@@ -10,7 +10,18 @@ from torch._dynamo.utils import flatten_graph_inputs
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch.fx import GraphModule
 
-from rutile.torch import attention, background, mending, overlaps, triton_kernels, tuning, user_kernels, versions, warm
+from rutile.torch import (
+    attention,
+    background,
+    flex,
+    mending,
+    overlaps,
+    triton_kernels,
+    tuning,
+    user_kernels,
+    versions,
+    warm,
+)
 from rutile.torch.decompositions import DECOMPOSITIONS
 from rutile.torch.freezing import Freezer
 from rutile.torch.importer import Importer
@@ -108,6 +119,7 @@ def _trace(
         return overlaps.checked(compiled, module, written)
 
     attention.keep_whole(module)
+    flex.open_up(module)
     with (
         background.shown("tracing"),
         versions.linalg_checks_kept(),

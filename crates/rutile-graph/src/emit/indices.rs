@@ -51,7 +51,7 @@ impl Emitter<'_> {
     }
 
     /// The tiled axes along which an expression's lanes differ.
-    fn spread(&self, expr: &Expr) -> AxisSet {
+    pub(super) fn spread(&self, expr: &Expr) -> AxisSet {
         let mut set = 0;
         expr.each_var(&mut |id| match id {
             VarId::Lane(axis) => set |= 1 << axis,

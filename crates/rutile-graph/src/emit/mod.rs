@@ -4,14 +4,17 @@
 //! id, and those of the reduced axes are the digits of a loop's counter. Every value has extent 1 along the axes on
 //! which it does not depend, so what is the same for a whole row is computed once for it.
 
+mod attention;
 mod contractions;
 mod indices;
 mod joined;
+mod order;
 mod program;
 mod reductions;
 mod scatter;
 mod search;
 mod tiling;
+mod windows;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
@@ -76,9 +79,16 @@ struct Emitter<'a> {
     scope: Scope,
 }
 
-pub fn emit(name: &str, program: &Program<usize>, parameters: &[Parameter], target: &Target) -> Emitted {
+/// The kernel does `abreast` contractions, if it is one, each with the parameters over again.
+pub fn emit(
+    name: &str,
+    program: &Program<usize>,
+    parameters: &[Parameter],
+    abreast: usize,
+    target: &Target,
+) -> Emitted {
     let tiling = match (program.contraction(), program.clashes()) {
-        (Some(how), _) => tiling::Tiling { blocks: how.blocks.to_vec(), num_warps: how.num_warps, folds_blocks: false },
+        (Some(how), _) => tiling::of_contractions(how, program.contractions(), target),
         (_, Some(Clashes::InTurn)) if program.axes.iter().any(|axis| axis.reduced) => {
             tiling::in_turn(&program.axes, target)
         }
@@ -97,6 +107,7 @@ pub fn emit(name: &str, program: &Program<usize>, parameters: &[Parameter], targ
     let program = &program.rewritten(program.axes.clone(), &indices, |buffer, address| (buffer, address));
     let mut builder = Builder::new(name);
     builder.function_mut().num_warps = tiling.num_warps;
+    let parameters = parameters.repeat(abreast);
     let parameters = parameters.iter().enumerate().map(|(index, &it)| declare(&mut builder, index, it)).collect();
     let reduced = program.axes.iter().rev().fold(0, |set, axis| set << 1 | AxisSet::from(axis.reduced));
     let (extents, depends, sizes, scope) = (&tiling.blocks[..], PrimaryMap::new(), Vec::new(), Scope::default());
@@ -115,10 +126,15 @@ pub fn emit(name: &str, program: &Program<usize>, parameters: &[Parameter], targ
         scope,
     };
     emitter.find_dependence();
-    let id = emitter.builder.program_id(rutile_ir::Axis(0));
-    emitter.enter_blocks(id, !reduced);
-    emitter.run();
-    let programs = emitter.block_count(!reduced);
+    let programs = match program.contraction() {
+        Some(how) => emitter.each_tile(how, abreast),
+        None => {
+            let id = emitter.builder.program_id(rutile_ir::Axis(0));
+            emitter.enter_blocks(id, !reduced);
+            emitter.run();
+            emitter.block_count(!reduced)
+        }
+    };
     Emitted { function: emitter.builder.finish(), programs, sizes: emitter.sizes.into_iter().map(|it| it.0).collect() }
 }
 
@@ -180,6 +196,8 @@ impl Emitter<'_> {
                 Kind::Reduce(..) => set & !self.reduced,
                 Kind::Contract(..) => !self.reduced,
                 Kind::Scan(..) => set | self.reduced,
+                // The queries and the keys.
+                Kind::Apply(Lanewise::Score, _) => 0b101 << (self.extents.len() - 4),
                 _ => set,
             });
         }
@@ -247,6 +265,7 @@ impl Emitter<'_> {
         let builder = &mut self.builder;
         match op {
             Lanewise::Copy | Lanewise::Require(_) => operands[0],
+            Lanewise::Score => unreachable!("attention gives the scores before their readers are computed"),
             Lanewise::Unary(op) => builder.unary(op, operands[0]),
             Lanewise::Binary(op) => builder.binary(op, operands[0], operands[1]),
             Lanewise::Compare(how) => builder.compare(how, operands[0], operands[1]),
@@ -275,6 +294,9 @@ impl Emitter<'_> {
     fn finish(&mut self, stores: &[&Store<usize>], checks: &[NodeId]) {
         self.compute(stores.iter().flat_map(|store| store.operands()).chain(checks.iter().copied()));
         for store in stores {
+            if self.store_window(store).is_some() {
+                continue;
+            }
             let pointer = self.pointer(self.parameters[store.buffer], &store.address);
             let (mask, value) = (self.mask(self.reach(store), &[]), self.value(store.value));
             match store.scattering {
@@ -287,9 +309,11 @@ impl Emitter<'_> {
     fn run(&mut self) {
         let stores: Vec<&Store<usize>> = self.program.stores.iter().collect();
         let checks = self.program.body.nodes.iter().filter(|(_, node)| matches!(node.kind, Kind::Check { .. }));
-        let checks: Vec<NodeId> = checks.map(|(id, _)| id).collect();
+        let mut checks: Vec<NodeId> = checks.map(|(id, _)| id).collect();
         if let Some(how) = self.program.contraction() {
             self.contract(how);
+            // Attention has made those that depend on its keys.
+            checks.retain(|&check| self.depends[check] & self.reduced == 0);
             self.finish(&stores, &checks)
         } else if self.block_count(self.reduced).is(1) {
             self.finish(&stores, &checks)

@@ -81,6 +81,10 @@ impl<B: Copy + Eq + Hash> Program<B> {
             .find_map(|node| if let Kind::Contract(how, _) = &node.kind { Some(&**how) } else { None })
     }
 
+    pub fn contractions(&self) -> usize {
+        self.body.nodes.values().filter(|node| matches!(node.kind, Kind::Contract(..))).count()
+    }
+
     pub fn searches(&self) -> bool {
         self.body.nodes.values().any(|node| matches!(node.kind, Kind::Search(_)))
     }

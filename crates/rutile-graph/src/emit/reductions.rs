@@ -56,12 +56,24 @@ impl Emitter<'_> {
         let count = self.block_count(self.reduced);
         let dtype = width(&[&count]);
         let (start, stop, step) = (self.builder.int(dtype, 0), self.integer(&count, dtype), self.builder.int(dtype, 1));
+        self.counted([start, stop, step], initial, |this, block, carried| {
+            this.enter_blocks(block, this.reduced);
+            body(this, carried)
+        })
+    }
+
+    /// A loop, outside which nothing that `body` emits is known.
+    pub(super) fn counted(
+        &mut self,
+        [start, stop, step]: [ValueId; 3],
+        initial: &[ValueId],
+        body: impl FnOnce(&mut Self, ValueId, &[ValueId]) -> Values,
+    ) -> Values {
         let types: Vec<_> = [start].iter().chain(initial).map(|&value| self.builder.ty(value).clone()).collect();
         let block = self.builder.new_block(types.clone());
         let (params, outside) = (self.builder.function()[block].params.clone(), self.scope.clone());
         self.builder.enter(block);
-        self.enter_blocks(params[0], self.reduced);
-        self.builder.function_mut()[block].yields = body(self, &params[1..]);
+        self.builder.function_mut()[block].yields = body(self, params[0], &params[1..]);
         self.builder.leave();
         self.scope = outside;
         let op =

@@ -3,6 +3,7 @@
 use rutile_ir::Target;
 
 use super::program::{Axis, Walk};
+use crate::contraction::Contraction;
 
 pub struct Tiling {
     /// The tile's extent along each axis of the domain.
@@ -135,6 +136,15 @@ impl Tiler<'_> {
             None => reduced.iter().for_each(|&axis| self.grow(axis, self.appetite.looped)),
         }
     }
+}
+
+/// Products that share a GPU's kernel also share the registers that their tile was chosen to fill.
+pub fn of_contractions(how: &Contraction, count: usize, target: &Target) -> Tiling {
+    let mut blocks = how.blocks.to_vec();
+    if let (Target::Gpu(_), Some(columns @ 64..)) = (target, blocks.last_mut()) {
+        *columns /= count as u32;
+    }
+    Tiling { blocks, num_warps: how.num_warps, folds_blocks: false }
 }
 
 /// For a scatter that takes the reduced axes one index at a time. Only neighbours in memory are worth a vector.

@@ -198,6 +198,7 @@ pub fn choose(lowered: &Lowered, are_frozen: bool) -> Roles {
         let (cost, demand) = (cost(tensors, &costs, tensor), uses[id].demand);
         let staged = match tensor.def {
             Def::Reduce { .. } | Def::Scan { .. } | Def::Contract { .. } | Def::Scatter(_) => true,
+            _ if lowered.inlined[id] && demand.is_none() => false,
             // A contraction's sums are rounded in its own kernel, so that no more is stored than eager mode stores.
             Def::Map(Lanewise::Narrow, _) if cost.loads.iter().any(|&(it, _)| is_contraction(it)) => true,
             _ if demand.is_some() || cost.loads.iter().any(|&(loaded, _)| Some(loaded) == uses[id].updates) => true,

@@ -1,5 +1,7 @@
 //! The nodes whose results share memory with an argument: views, clones that need no copy, and writes to inputs.
 
+use super::contractions::ATTEND;
+use super::scores::SCORES;
 use super::site::{Or, Refusal, Site};
 use super::{Demand, Event, Held, Lowering, Passed, Write, library, views};
 use crate::graph::Node;
@@ -14,9 +16,10 @@ impl<'a> Lowering<'a> {
     pub(super) fn find_escapes(&mut self) {
         self.graph.outputs.iter().for_each(|output| output.each_value(&mut |&value| self.escapes[value] = true));
         for node in self.graph.nodes.iter().rev() {
+            let is_flexible = self.fuses_scores && [SCORES, ATTEND].contains(&node.name());
             let escapes = match views::find(node.name()) {
                 Some(_) => node.results.iter().any(|&result| self.escapes[result]),
-                None => !self.rules.contains_key(node.name()) && !library::is_library(node.name()),
+                None => !self.rules.contains_key(node.name()) && !library::is_library(node.name()) && !is_flexible,
             };
             for argument in &node.arguments {
                 argument.each_value(&mut |&value| self.escapes[value] |= escapes);

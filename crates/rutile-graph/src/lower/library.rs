@@ -1,7 +1,7 @@
 //! The matrix products, convolutions and attention that PyTorch's libraries run, and the rewrites that let them take
 //! their fastest kernels.
 
-use rutile_ir::{DType, Target};
+use rutile_ir::{DType, GpuArch, Target};
 
 use super::contractions::LEAST_WORK;
 use super::site::{Or, Refusal, Site};
@@ -72,23 +72,28 @@ impl<'a> Lowering<'a> {
         self.lowered.library_results[root] = true;
         if let (Some(bias), ValueType::Tensor(ty)) = (bias, &self.graph.values[result]) {
             self.locate(ty.device, Some(index));
-            let (plain, bias) = (self.arena.formula(root), self.arena.formula(bias));
-            self.hold_root(result, (plain.widen() + bias.widen().along(1, ty.sizes.len())).narrow(plain.dtype()), ty);
+            self.hold_root(result, biased(self.arena.formula(root), self.arena.formula(bias)), ty);
         }
     }
 
-    /// Gives a processor's library an image and filters with their channels innermost, which it need not reorder.
+    /// Gives the library an image and filters with their channels innermost, which it need not reorder.
     fn convolve_channels_last(&mut self, index: usize, node: &'a Node) -> Or<()> {
         Refusal::FORM.unless(node.name() == CONVOLUTION && self.may_defer(index))?;
         let (site, ty) = (Site::new(self, node)?, self.result_types(node)?[0]);
         let [input, weight] = [site.tensor(0)?, site.tensor(WEIGHT)?].map(|it| self.arena.formula(it.id));
         let is_planar = ty.sizes.len() == 4 && ty.strides == layout::row_major(&ty.sizes) && !ty.strides[1].is(1);
         let is_usual = matches!(site.dtype(), DType::F32 | DType::BF16 | DType::F16) && !site.flag(TRANSPOSED)?;
-        Refusal::FORM.unless(matches!(site.target()?, Target::Cpu(_)) && is_planar && is_usual)?;
         let work = layout::hinted_count(&ty.sizes).saturating_mul(layout::hinted_count(&weight.sizes()[1..]));
-        // The filters must then be copied on each run, which only a larger result repays.
-        Refusal::FORM
-            .unless(work >= LEAST_WORK && layout::hinted_count(&ty.sizes) >= layout::hinted_count(&weight.sizes()))?;
+        let gains = match site.target()? {
+            // The filters must then be copied on each run, which only a larger result repays.
+            Target::Cpu(_) => layout::hinted_count(&ty.sizes) >= layout::hinted_count(&weight.sizes()),
+            // cuDNN would reorder all three for its tensor cores. A result that escapes must be reordered all the same.
+            Target::Gpu(gpu) => {
+                matches!(gpu.arch, GpuArch::Nvidia(_)) && site.dtype().is_narrow_float() && !site.escapes()
+            }
+        };
+        Refusal::FORM.unless(is_planar && is_usual && work >= LEAST_WORK && gains)?;
+        let bias = separate_bias(&site).ok().map(|bias| self.arena.formula(bias.id));
 
         self.locate(ty.device, Some(index));
         let mut arguments = self.passed(&node.arguments);
@@ -97,6 +102,9 @@ impl<'a> Lowering<'a> {
             self.arena.set_strides(copy.id, &layout::channels_last(&copy.sizes()));
             self.lowered.channels_last.push(copy.id);
             arguments[place] = Argument::Value(Passed::Tensor { root: copy.id, view: None });
+        }
+        if bias.is_some() {
+            arguments[BIAS] = Argument::None;
         }
         self.call(node, arguments, CallKind::Library);
         let (result, strides) = (node.results[0], layout::channels_last(&ty.sizes));
@@ -107,8 +115,9 @@ impl<'a> Lowering<'a> {
         }
         self.lowered.library_results[given] = true;
         self.lowered.channels_last.push(given);
-        self.locate(ty.device, None);
-        self.hold_root(result, self.arena.formula(given).copy(), ty);
+        self.locate(ty.device, bias.map(|_| index));
+        let plain = self.arena.formula(given);
+        self.hold_root(result, bias.map_or_else(|| plain.copy(), |bias| biased(plain, bias)), ty);
         Ok(())
     }
 
@@ -146,6 +155,10 @@ impl<'a> Lowering<'a> {
     }
 }
 
+fn biased<'a>(plain: Formula<'a>, bias: Formula<'a>) -> Formula<'a> {
+    (plain.widen() + bias.widen().along(1, plain.rank())).narrow(plain.dtype())
+}
+
 /// The bias of a convolution on a GPU, where the library adds it in a pass of its own that fusion can save.
 fn separate_bias<'a>(site: &Site<'a>) -> Or<Formula<'a>> {
     let (bias, result) = (site.tensor(BIAS)?, site.results[0]);
@@ -156,7 +169,7 @@ fn separate_bias<'a>(site: &Site<'a>) -> Or<Formula<'a>> {
 }
 
 /// If attention's mask is proved to be causal or to hide nothing, whether it is causal.
-pub fn needless_mask(site: &Site) -> Option<bool> {
+fn needless_mask(site: &Site) -> Option<bool> {
     let (query, key, mask) = (site.typed(0).ok()?.1, site.typed(KEY).ok()?.1, site.tensor(MASK).ok()?);
     let [rows, columns] = [query, key].map(|ty| ty.sizes.iter().rev().nth(1).cloned());
     let sizes = [&site.sizes()[..site.sizes().len().checked_sub(2)?], &[rows?, columns?]].concat();

@@ -53,6 +53,8 @@ pub struct Lowered {
     pub persistent: SecondaryMap<TensorId, bool>,
     /// The results of convolutions, and the copies that they read, whose second axis should be innermost.
     pub channels_last: Vec<TensorId>,
+    /// The tensors that had better not be stored, however often that has them computed.
+    pub inlined: SecondaryMap<TensorId, bool>,
     pub slots: usize,
     pub inputs: Vec<Receiver>,
     pub constants: Vec<(Slot, Handle)>,

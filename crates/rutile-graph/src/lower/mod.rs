@@ -9,6 +9,7 @@ mod contractions;
 mod library;
 mod lowered;
 mod rules;
+mod scores;
 mod seeds;
 mod site;
 mod views;
@@ -55,6 +56,10 @@ struct Lowering<'a> {
     sized: Vec<bool>,
     /// The first node that writes to an argument.
     first_mutation: Option<usize>,
+    /// Whether attention takes in the functions that modify its scores.
+    fuses_scores: bool,
+    /// What several contractions may need, and is computed once.
+    shared: Vec<(contractions::Shared, TensorId)>,
     lowered: Lowered,
 }
 
@@ -66,6 +71,11 @@ impl Node {
 }
 
 pub fn lower(graph: &Graph, targets: &[Option<Target>]) -> Lowered {
+    let mut lowered = attempt(graph, targets, true);
+    if scores::keep_inside(&mut lowered) { lowered } else { attempt(graph, targets, false) }
+}
+
+fn attempt(graph: &Graph, targets: &[Option<Target>], fuses_scores: bool) -> Lowered {
     let arena = Arena::new();
     let (held, escapes, fused, absent, seeds, claimed, copied, lowered) = Default::default();
     let (rules, bound) = (rules::all().collect(), vec![false; graph.symbols]);
@@ -85,6 +95,8 @@ pub fn lower(graph: &Graph, targets: &[Option<Target>]) -> Lowered {
         sized: bound.clone(),
         bound,
         first_mutation,
+        fuses_scores,
+        shared: Vec::new(),
         lowered,
     };
     this.find_escapes();
@@ -191,6 +203,8 @@ impl<'a> Lowering<'a> {
             _ if name == CLONE && self.skip_clone(node).is_some() => Ok(()),
             _ if name == AS_STRIDED => self.as_strided(node),
             _ if name == WRITE => self.write(index, node),
+            _ if name == scores::SCORES => self.scores(index, node),
+            _ if name == contractions::ATTEND => self.contraction(index, node),
             (Some(offsets), _) => self.view(node, offsets),
             (_, Some(rule)) => self.compute(index, node, rule),
             (None, None) => Err(Refusal("it has no lowering")),

@@ -90,6 +90,11 @@ impl<'a> Site<'a> {
         !self.lowering.fused[self.first_result]
     }
 
+    /// Whether the first result is returned, or goes to a fallback.
+    pub fn escapes(&self) -> bool {
+        self.lowering.escapes[self.first_result]
+    }
+
     /// For a lowering that on a processor is slower than PyTorch's kernel: refuses a large result if its tensors are
     /// in memory anyway and nothing is fused after it.
     pub fn gains_by_fusion(&self) -> Or<()> {

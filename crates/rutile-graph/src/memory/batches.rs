@@ -74,6 +74,7 @@ fn batches(requests: Vec<Request>) -> Vec<Vec<Request>> {
 impl Planner<'_> {
     /// Takes the queued launches as steps.
     pub(super) fn flush(&mut self) -> Result<(), CompileError> {
+        self.flush_abreast()?;
         for batch in batches(std::mem::take(&mut self.queue)) {
             for launch in self.launches(batch)? {
                 let steps = self.started(launch);
@@ -103,7 +104,7 @@ impl Planner<'_> {
         let (unit, most) = (unit(extents[0]), extents.iter().copied().max().unwrap_or(1));
         let varies = extents.iter().any(|&extent| extent != most);
         let form = if varies { opened(&first.form, unit, most / unit) } else { first.form.clone() };
-        let sizes = emit::emit("", &form.program, &form.parameters, self.target(form.device)?).sizes.len();
+        let sizes = emit::emit("", &form.program, &form.parameters, 1, self.target(form.device)?).sizes.len();
         let joined = (MOST_ARGUMENTS / (first.buffers.len() + sizes + 1)).max(1);
         let joined = batch.len().div_ceil(batch.len().div_ceil(joined));
         let one = self.kernel_for(form, joined, &first.work.nodes)?;

@@ -21,6 +21,8 @@ const ALIGNMENT: i64 = 16;
 pub struct Form {
     pub program: Program<usize>,
     pub parameters: Vec<Parameter>,
+    /// How many contractions it does, each with such parameters of its own.
+    pub abreast: usize,
     pub device: DeviceId,
 }
 
@@ -39,7 +41,7 @@ pub struct Buffer {
     parameter: Parameter,
     /// In elements.
     offset: i64,
-    written: bool,
+    pub written: bool,
 }
 
 impl Buffer {
@@ -94,7 +96,7 @@ impl Planner<'_> {
         let work = self.work(program, nodes);
         let (program, buffers) = self.numbered(program, self.target(device)?);
         let parameters = buffers.iter().map(|buffer| buffer.parameter).collect();
-        Ok(Request { form: Form { program, parameters, device }, buffers, work })
+        Ok(Request { form: Form { program, parameters, abreast: 1, device }, buffers, work })
     }
 
     pub(super) fn target(&self, device: DeviceId) -> Result<&Target, CompileError> {
@@ -114,10 +116,10 @@ impl Planner<'_> {
         if let Some(launch) = self.kernels.get(&key) {
             return Ok(launch.clone());
         }
-        let Form { program, parameters, device } = &key.0;
+        let Form { program, parameters, abreast, device } = &key.0;
         let (operators, mut seen) = (nodes.iter().map(|&node| &self.graph.nodes[node].operator), BTreeSet::new());
         let operators: Vec<Operator> = operators.filter(|&operator| seen.insert(operator)).cloned().collect();
-        let emitted = emit::emit(&name(&operators), program, parameters, self.target(*device)?);
+        let emitted = emit::emit(&name(&operators), program, parameters, *abreast, self.target(*device)?);
         let function = if launches > 1 { emit::joined(emitted.function, launches) } else { emitted.function };
         rutile_ir::verify(&function)?;
         let arguments = emitted.sizes.into_iter().map(KernelArgument::Int).collect();

@@ -3,6 +3,7 @@
 //! This is the only place that works in place. A kernel overwrites a buffer only if nothing else will read it, and
 //! it reads each element just where it writes that element. A scatter overwrites its base only if it reads none of it.
 
+mod abreast;
 mod batches;
 mod launches;
 mod lifetimes;
@@ -36,7 +37,8 @@ struct Planner<'a> {
     targets: &'a [Option<Target>],
     plan: Plan,
     kernels: Kernels,
-    /// The launches since the last call, and the allocations that no step has needed yet.
+    /// The latest contractions, the other launches since then, and the allocations that no step has needed yet.
+    abreast: Vec<Request>,
     queue: Vec<Request>,
     unallocated: FxHashMap<Slot, Allocation>,
     /// The last task that reads each tensor from memory.
@@ -57,10 +59,22 @@ pub fn plan(
     let (inputs, constants) = (lowered.inputs.clone(), lowered.constants.clone());
     let cuda_graphs = graph.settings.cuda_graphs;
     let plan = Plan { symbols: graph.symbols, slots: lowered.slots, inputs, constants, cuda_graphs, ..Plan::default() };
-    let (kernels, queue, unallocated, homes, folded) = Default::default();
+    let (kernels, abreast, queue, unallocated, homes, folded) = Default::default();
     let (last_read, replaces) = (lifetimes::last_reads(lowered, tasks), replacements(lowered));
-    let mut planner =
-        Planner { graph, lowered, targets, plan, kernels, queue, unallocated, last_read, homes, folded, replaces };
+    let mut planner = Planner {
+        graph,
+        lowered,
+        targets,
+        plan,
+        kernels,
+        abreast,
+        queue,
+        unallocated,
+        last_read,
+        homes,
+        folded,
+        replaces,
+    };
     for (owner, tensor) in &lowered.tensors {
         if let Def::Buffer(slot) | Def::Float(slot) = tensor.def {
             planner.homes[owner] = Some(Home { slot, owner });
@@ -222,10 +236,7 @@ impl Planner<'_> {
                 let launch = self.launch(request)?;
                 steps.extend(self.started(launch));
             } else if group.leader().is_some() {
-                // Like a call, it keeps its place, so that what it reads is made just before it.
-                self.flush()?;
-                let launch = self.launch(request)?;
-                steps.extend(self.started(launch));
+                self.contraction(request)?;
             } else {
                 self.queue.push(request);
             }

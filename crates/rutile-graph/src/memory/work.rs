@@ -103,7 +103,7 @@ fn contracted(program: &Program<TensorId>) -> (u64, Option<DType>) {
         let Kind::Contract(how, operands) = &node.kind else { continue };
         flops += 2.0
             * match (how.form, &extents[..]) {
-                (Form::Attention { .. }, [rows @ .., width, keys, columns]) => {
+                (Form::Attention(_), [rows @ .., width, keys, columns]) => {
                     rows.iter().product::<f64>() * keys * (width + columns)
                 }
                 _ => extents.iter().product(),

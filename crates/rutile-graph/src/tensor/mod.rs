@@ -65,6 +65,8 @@ pub enum Lanewise {
     Widen,
     /// The first operand, and a fault unless the second is true.
     Require(Fault),
+    /// The scaled score of a query and a key, in the attention that reads this. It has no operands.
+    Score,
 }
 
 /// How a tensor's elements come about. Expressions are over the tensor's own axes.

@@ -4,10 +4,10 @@
 //! tap of the window. With one channel in each group there is nothing to multiply as matrices, and vectors run along
 //! the channels.
 
-use rutile_ir::BinaryOp;
+use rutile_ir::{BinaryOp, Target};
 
-use super::Attempt;
 use super::tiles::{Packing, Problem};
+use super::{Attempt, SLOWER};
 use crate::lower::library::{BIAS, TRANSPOSED, WEIGHT};
 use crate::lower::rules::padded;
 use crate::lower::site::{Or, Refusal, Site};
@@ -21,6 +21,8 @@ const GROUPS: usize = 8;
 
 /// Fewer channels than this make too short a depth.
 const FEW_CHANNELS: i64 = 16;
+/// The fewest elements that a GPU should load together.
+const LEAST_RUN: i64 = 4;
 /// The most taps of a depthwise window that are written out one by one.
 const MOST_WRITTEN_OUT: i64 = 49;
 /// The most that are cheaper to mask than to read from a padded copy, and that make one chain of additions.
@@ -67,7 +69,12 @@ pub fn convolution<'a>(attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
     };
     let (slides, groups) = (window.iter().enumerate().map(slide).collect::<Or<_>>()?, site.int(GROUPS)?.max(1));
     let bias = site.is_given(BIAS).then(|| attempt.operand(BIAS)).transpose()?;
-    let convolution = Convolution { input, weight, slides, groups, channels: *channels, filters: filters / groups };
+    let mut convolution = Convolution { input, weight, slides, groups, channels: *channels, filters: filters / groups };
+    if let Target::Gpu(_) = attempt.target {
+        // A result that must be stored with its channels apart, as for a backward pass, gains nothing here.
+        SLOWER.unless(attempt.chosen.is_some() || !site.escapes() || site.results[0].strides[1].is(1))?;
+        convolution.align_channels();
+    }
     let sums = match (convolution.channels, convolution.filters) {
         (1, 1) if groups >= FEW_CHANNELS / 2 => convolution.depthwise(attempt)?,
         _ => convolution.product(attempt)?,
@@ -82,6 +89,30 @@ fn filters_last(sizes: &[Size]) -> Vec<Size> {
 }
 
 impl<'a> Convolution<'a> {
+    /// Whether the pixels under a row of the window make one depth, as they can since they are adjacent.
+    fn joins_taps(&self) -> bool {
+        let last = &self.slides[self.slides.len() - 1];
+        self.channels < FEW_CHANNELS && self.groups == 1 && last.dilation == 1 && last.taps > 1
+    }
+
+    /// Adds channels of zeros to an input that is copied anyway, until a GPU can load its rows by vectors.
+    fn align_channels(&mut self) {
+        let (last, channels) = (&self.slides[self.slides.len() - 1], self.channels);
+        let width = &self.input.sizes()[self.input.rank() - 1] + 2 * last.padding;
+        let runs = [last.stride, last.taps, width.content() as i64];
+        if self.joins_taps()
+            && channels + LEAST_RUN <= FEW_CHANNELS
+            && !runs.iter().all(|run| (run * channels) % LEAST_RUN == 0)
+        {
+            self.channels = (channels + LEAST_RUN - 1) / LEAST_RUN * LEAST_RUN;
+            [self.input, self.weight] = [self.input, self.weight].map(|tensor| {
+                let mut sizes = tensor.sizes().to_vec();
+                sizes[1] = self.channels.into();
+                padded(tensor, &sizes, Expr::axes(&sizes), tensor.number(0.0))
+            });
+        }
+    }
+
     /// The input in memory, with its channels innermost.
     fn stored_input(&self, attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
         if attempt.site.typed(0)?.1.strides[1].is(1) {
@@ -131,11 +162,9 @@ impl<'a> Convolution<'a> {
         Ok(sums.reduce(BinaryOp::Add, &Vec::from_iter(result.len()..sizes.len())).reshape(result))
     }
 
-    /// The depth is the channels, and the taps are looped over. But the pixels under a row of the window are
-    /// adjacent, so with few channels they make one depth.
+    /// The depth is the channels, and the taps that do not join it are looped over.
     fn product(mut self, attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
-        let (result, last) = (attempt.site.sizes(), &self.slides[self.slides.len() - 1]);
-        let joins = self.channels < FEW_CHANNELS && self.groups == 1 && last.dilation == 1 && last.taps > 1;
+        let (result, joins) = (attempt.site.sizes(), self.joins_taps());
         let (mut taps, channels) = (self.window(), Size::from(self.channels));
         let depth = taps.pop_if(|_| joins).map_or(channels.clone(), |taps| taps * &channels);
         let pixels: Vec<Size> = result[..1].iter().chain(&result[2..]).cloned().collect();
@@ -172,6 +201,8 @@ impl<'a> Convolution<'a> {
             () if attempt.prepacks(WEIGHT) => return Ok((self.weight, Packing::Once)),
             () if joins => |sizes| layout::in_order(sizes, &Vec::from_iter((2..sizes.len()).chain([1, 0]))),
             () if is_deep => return attempt.store(WEIGHT).map(|_| (self.weight, Packing::Turned)),
+            // A GPU takes either, and this is the cheaper copy.
+            () if matches!(attempt.target, Target::Gpu(_)) => layout::channels_last,
             () => filters_last,
         };
         Ok((attempt.laid_out(self.weight, strides), Packing::Copied))

@@ -4,6 +4,7 @@
 
 mod attention;
 mod convolutions;
+mod gpu_tiles;
 mod products;
 mod tiles;
 
@@ -18,7 +19,7 @@ use super::{Demand, Lowering, Passed};
 use crate::contraction::Contraction;
 use crate::graph::Node;
 use crate::tensor::{Def, Formula, TensorId};
-use crate::{Choice, Settings, Size, layout};
+use crate::{Choice, Settings, Size, View, layout};
 
 type Rule = for<'a> fn(&mut Attempt<'a>) -> Or<Formula<'a>>;
 
@@ -29,9 +30,21 @@ const RULES: &[(&str, Rule)] = &[
     ("baddbmm.default", products::with_addend),
     ("convolution.default", convolutions::convolution),
     ("scaled_dot_product_attention.default", attention::attention),
+    (ATTEND, attention::flexible),
 ];
 
+pub const ATTEND: &str = "rutile.attend.default";
+
 const SLOWER: Refusal = Refusal("the library is likely to be faster");
+
+/// Names a tensor that several contractions may need.
+#[derive(PartialEq)]
+pub enum Shared {
+    /// For a mask, which of its tiles of so many queries and keys show any key.
+    LiveTiles(TensorId, [i64; 2]),
+    /// A copy of a view of a root, with aligned rows.
+    Aligned(TensorId, View),
+}
 
 /// A node, with what its rule will need if it does not refuse.
 struct Attempt<'a> {
@@ -45,6 +58,7 @@ struct Attempt<'a> {
     stored: Vec<TensorId>,
     /// The tensors that are computed with their second axis innermost, or are copied so.
     channels_last: Vec<TensorId>,
+    shared: Vec<(Shared, TensorId)>,
 }
 
 impl<'a> Lowering<'a> {
@@ -55,19 +69,21 @@ impl<'a> Lowering<'a> {
         let chosen = match (settings.choices.get(&node.results[0]), target) {
             (Some(&Choice::Tile(place)), _) => Some(place),
             (None, Target::Cpu(_)) if settings.threads > 0 => None,
+            (None, Target::Gpu(_)) => None,
             _ => return Err(SLOWER),
         };
         Refusal::DTYPE.unless(matches!(site.dtype(), DType::F32 | DType::BF16 | DType::F16))?;
         let is_plain = !layout::is_empty(&ty.sizes) && layout::is_injective(&ty.sizes, &ty.strides);
         Refusal::FORM.unless(is_plain && self.may_defer(index))?;
         self.locate(ty.device, Some(index));
-        let (stored, channels_last) = Default::default();
-        let mut attempt = Attempt { lowering: self, site, target, settings, chosen, stored, channels_last };
+        let (stored, channels_last, shared) = Default::default();
+        let mut attempt = Attempt { lowering: self, site, target, settings, chosen, stored, channels_last, shared };
         let result = rule(&mut attempt)?.id;
-        let Attempt { stored, channels_last, .. } = attempt;
+        let Attempt { stored, channels_last, shared, .. } = attempt;
         let root = self.as_traced(Some(result), ty)?.copy();
         stored.into_iter().for_each(|tensor| self.lowered.require(tensor, Demand::Read));
         self.lowered.channels_last.extend(channels_last);
+        self.shared.extend(shared);
         self.hold_root(node.results[0], root, ty);
         Ok(())
     }
@@ -108,6 +124,16 @@ impl<'a> Attempt<'a> {
         tensor.arena.set_strides(copy.id, &strides(&copy.sizes()));
         self.stored.push(copy.id);
         copy
+    }
+
+    /// The tensor that an earlier contraction made under this name, or else a new one.
+    fn shared(&mut self, name: Shared, make: impl FnOnce(&mut Self) -> Formula<'a>) -> Formula<'a> {
+        if let Some((_, known)) = self.lowering.shared.iter().find(|(known, _)| *known == name) {
+            return self.site.arena.formula(*known);
+        }
+        let made = make(self);
+        self.shared.push((name, made.id));
+        made
     }
 
     /// The sums in `f32`, with the reduced `axes` left at size 1. Each operand has the domain's sizes.

@@ -1,13 +1,14 @@
 //! `mm`, `bmm`, `addmm` and `baddbmm`, and the product that convolutions share with them.
 
-use rutile_ir::{BinaryOp, Target};
+use rutile_ir::{BinaryOp, Target, Window};
 
 use super::tiles::{Packing, Problem};
-use super::{Attempt, SLOWER};
+use super::{Attempt, SLOWER, Shared};
+use crate::lower::Passed;
 use crate::lower::rules::padded;
 use crate::lower::site::{Or, Refusal};
 use crate::tensor::Formula;
-use crate::{Expr, Size, layout};
+use crate::{Expr, Size, View, layout};
 
 pub fn plain<'a>(attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
     product(attempt, 0)
@@ -24,7 +25,7 @@ pub fn with_addend<'a>(attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
 
 /// The product of the argument at `first` and the next.
 fn product<'a>(attempt: &mut Attempt<'a>, first: usize) -> Or<Formula<'a>> {
-    let (left, right) = (attempt.operand(first)?, attempt.operand(first + 1)?);
+    let ((left, left_strides), (right, right_strides)) = (attempt.factor(first)?, attempt.factor(first + 1)?);
     let result = attempt.site.sizes();
     let [batch @ .., rows, columns] = result else { return Err(Refusal::FORM) };
     Refusal::FORM.unless(left.rank() == result.len() && right.rank() == result.len())?;
@@ -35,17 +36,18 @@ fn product<'a>(attempt: &mut Attempt<'a>, first: usize) -> Or<Formula<'a>> {
     let left = left.reindex(&sizes, indices[..=axis].to_vec());
     let right = right.reindex(&sizes, [&indices[..batch.len()], &indices[axis..]].concat());
     let is_along = |strides: &[Size], axis: usize| if strides[axis].is(1) { Packing::Copied } else { Packing::Turned };
-    let as_right = Some(is_along(attempt.store(first)?, axis - 1));
+    attempt.store(first)?;
+    let as_right = Some(is_along(&left_strides, axis - 1));
     if sizes[batch.len()..].iter().any(|size| size.is(1)) {
         // No element of one factor is used twice, so memory sets the pace and a plain reduction keeps up with it.
         attempt.repays_streaming(&Size::product(&sizes)).and(attempt.store(first + 1))?;
         return Ok((left.widen_exactly() * right.widen_exactly()).reduce(BinaryOp::Add, &[axis]).reshape(result));
     }
     // The library copies such a factor once, where each program here would gather it.
-    let has_runs =
-        |place| attempt.site.typed(place).is_ok_and(|(_, ty)| ty.strides[axis - 1..].iter().any(|it| it.hint() <= 2));
-    SLOWER.unless(attempt.chosen.is_some() || has_runs(first) && has_runs(first + 1))?;
-    let packing = if attempt.prepacks(first + 1) { Packing::Once } else { is_along(attempt.store(first + 1)?, axis) };
+    let has_runs = |strides: &[Size]| strides[axis - 1..].iter().any(|it| it.hint() <= 2);
+    SLOWER.unless(attempt.chosen.is_some() || has_runs(&left_strides) && has_runs(&right_strides))?;
+    let stored = (!attempt.prepacks(first + 1)).then(|| attempt.store(first + 1)).transpose()?;
+    let packing = stored.map_or(Packing::Once, |_| is_along(&right_strides, axis));
     let (batch, rows, columns) = (batch.to_vec(), rows.clone(), columns.clone());
     let problem = Problem {
         batch,
@@ -61,6 +63,42 @@ fn product<'a>(attempt: &mut Attempt<'a>, first: usize) -> Or<Formula<'a>> {
 }
 
 impl<'a> Attempt<'a> {
+    /// A factor and its strides. Where windows are copied, one whose rows are not aligned is read from a copy whose are.
+    fn factor(&mut self, place: usize) -> Or<(Formula<'a>, Vec<Size>)> {
+        let (factor, (value, ty)) = (self.operand(place)?, self.site.typed(place)?);
+        let (run, rank) = (i64::from(Window::ALIGNMENT / factor.dtype().bytes()), ty.sizes.len());
+        let is_aligned = |axis: usize| {
+            ty.sizes[axis].is(1) || ty.strides[axis].is(1) || ty.strides[axis].content().is_multiple_of(run as u64)
+        };
+        let is_matrix = rank >= 2 && self.site.sizes()[rank - 2..].iter().all(|size| !size.is(1));
+        let copies = matches!(self.target, Target::Gpu(gpu) if gpu.copies_windows()) && is_matrix;
+        let (Passed::Tensor { root, view }, true) = (&self.lowering.held(value).passed, copies) else {
+            return Ok((factor, ty.strides.clone()));
+        };
+        if (0..rank).all(is_aligned) {
+            return Ok((factor, ty.strides.clone()));
+        }
+        // A matrix and its transpose share one copy.
+        let is_turned = ty.strides[rank - 2].is(1);
+        fn turn<T>(mut list: Vec<T>, is_turned: bool) -> Vec<T> {
+            let rank = list.len();
+            list.swap(rank - 1, if is_turned { rank - 2 } else { rank - 1 });
+            list
+        }
+        let turned = |tensor: Formula<'a>| {
+            let sizes = turn(tensor.sizes().to_vec(), is_turned);
+            tensor.reindex(&sizes, turn(Expr::axes(&sizes), is_turned))
+        };
+        let [sizes, strides] = [&ty.sizes, &ty.strides].map(|list| turn(list.clone(), is_turned));
+        let offset = view.as_ref().map_or(Size::ZERO, |view| view.offset.clone());
+        let copy = self.shared(Shared::Aligned(*root, View { offset, sizes, strides }), |this| {
+            this.laid_out(turned(factor), |sizes| {
+                layout::row_major(&[&sizes[..rank - 1], &[sizes[rank - 1].ceil_div(&run.into()) * run]].concat())
+            })
+        });
+        Ok((turned(copy), turn(copy.strides().to_vec(), is_turned)))
+    }
+
     /// Whether the right factor at `place` is packed when the plan is set up.
     pub(super) fn prepacks(&self, place: usize) -> bool {
         matches!(self.target, Target::Cpu(_)) && self.is_frozen(place)

@@ -1,11 +1,12 @@
 //! The cost model: a contraction's sizes in; out, its tile, or a refusal where the library may be faster.
 //!
-//! On a GPU nothing is estimated. The library runs, unless the host has measured the tiles and chosen one.
+//! The estimates here are those for processors.
 
-use rutile_ir::{CpuTarget, DType, GpuArch, GpuTarget, Isa, Precision, Scalar, Target};
+use rutile_ir::{CpuTarget, DType, GpuTarget, Isa, Precision, Scalar, Target};
 
+use super::gpu_tiles::Tile;
 use super::{Attempt, SLOWER};
-use crate::contraction::{Contraction, Form};
+use crate::contraction::{Attention, Contraction, Form, Order};
 use crate::lower::site::Or;
 use crate::{Size, layout};
 
@@ -28,6 +29,22 @@ impl Problem {
         let [rows, depth, columns] = [&self.rows, &self.depth, &self.columns].map(std::slice::from_ref);
         [&self.batch, rows, &self.taps, depth, columns].concat()
     }
+}
+
+/// Attention over `[batch.., queries, width, keys, columns]`, of which the width and the columns are constant.
+pub struct Sight<'a> {
+    pub sizes: &'a [Size],
+    pub masking: Masking,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Masking {
+    None,
+    /// A test of the indices.
+    Closed,
+    Data,
+    /// The user's functions, for which the library has no kernel.
+    Function,
 }
 
 /// How a right factor reaches the vectors that run along its columns.
@@ -62,6 +79,8 @@ const MOST_VECTORS: u32 = 8;
 /// The blocks of axes whose sizes may change. Dead rows are skipped, but dead depth is multiplied.
 const OPEN_ROWS: u32 = 126;
 const OPEN_DEPTH: u32 = 64;
+/// The queries and the keys of a tile that must lie within one block of a user's mask.
+const FLEXIBLE_BLOCK: u32 = 64;
 
 /// Times, in multiply-adds of one vector: to pack a vector of the right factor, to fetch an element of the left, and
 /// what a row loses in a panel that is not full.
@@ -83,16 +102,8 @@ const AGAINST_CONVOLUTION: f64 = 0.65;
 /// A tuned library packs both factors on each call, and only this many rows and columns repay that.
 const LIBRARY_WINS_FROM: i64 = 512;
 
-/// Rows, depth, columns, warps and stages, for factors of 16 bits. Those of 32 take half the depth.
-const GPU_TILES: [[u32; 5]; 5] =
-    [[128, 64, 256, 8, 3], [128, 64, 128, 8, 4], [64, 64, 128, 4, 4], [64, 64, 64, 4, 4], [16, 128, 64, 4, 4]];
-/// Queries, keys, warps and stages.
-const GPU_ATTENTION_TILES: [[u32; 4]; 3] = [[64, 64, 4, 2], [128, 64, 8, 3], [64, 32, 4, 2]];
-/// The least extent of a tensor core's operand.
-const GPU_LEAST_BLOCK: u32 = 16;
-
 /// The size at which costs are estimated.
-fn typical(size: &Size) -> u32 {
+pub fn typical(size: &Size) -> u32 {
     size.hint().clamp(1, 1 << 30) as u32
 }
 
@@ -201,24 +212,24 @@ impl Attempt<'_> {
 
     /// Refuses work that memory bounds, unless there is enough of it to repay a kernel.
     pub fn repays_streaming(&self, work: &Size) -> Or<()> {
-        SLOWER.unless(self.chosen.map_or(work.hint() >= LEAST_STREAMED, |place| place == 0))
+        let repays = work.hint() >= LEAST_STREAMED && matches!(self.target, Target::Cpu(_));
+        SLOWER.unless(self.chosen.map_or(repays, |place| place == 0))
     }
 
     /// The tile, and whether it is one of the transposed product.
     pub fn tile_product(&self, problem: &Problem) -> Or<(Contraction, bool)> {
         let rounds = matches!(self.target, Target::Gpu(_)) && self.settings.gpu_rounds_factors;
         let form = Form::Product(if rounds { Precision::Tf32 } else { Precision::Ieee });
-        let ([rows, depth, columns, num_warps, num_stages], most_joined, is_swapped) = match self.target {
+        let ((tile, order), is_swapped) = match self.target {
             Target::Cpu(cpu) => {
-                let Estimate { blocks: [rows, depth, columns], is_swapped, .. } = self.cpu_tile(cpu, problem)?;
-                ([rows, depth, columns, 4, 1], 2, is_swapped)
+                let Estimate { blocks, is_swapped, .. } = self.cpu_tile(cpu, problem)?;
+                ((Tile { blocks, warps: 4, stages: 1, resident: 0 }, Order::Rows), is_swapped)
             }
-            Target::Gpu(gpu) => (self.gpu_tile(gpu, problem)?, 1, false),
+            Target::Gpu(gpu) => (self.gpu_product(gpu, problem)?, false),
         };
-        let ones = |sizes: &[Size]| vec![1; sizes.len()];
-        let blocks = [ones(&problem.batch), vec![rows], ones(&problem.taps), vec![depth, columns]].concat().into();
-        let loads_windows = matches!(self.target, Target::Gpu(gpu) if gpu.copies_windows());
-        Ok((Contraction { form, blocks, num_warps, num_stages, most_joined, loads_windows }, is_swapped))
+        let ([rows, depth, columns], ones) = (tile.blocks, |sizes: &[Size]| vec![1; sizes.len()]);
+        let blocks = [ones(&problem.batch), vec![rows], ones(&problem.taps), vec![depth, columns]].concat();
+        Ok((self.tiled(form, blocks, tile, order), is_swapped))
     }
 
     fn cpu_tile(&self, cpu: &CpuTarget, problem: &Problem) -> Or<Estimate> {
@@ -240,42 +251,40 @@ impl Attempt<'_> {
         Ok(tile)
     }
 
-    fn gpu_tile(&self, gpu: &GpuTarget, problem: &Problem) -> Or<[u32; 5]> {
-        let bytes = self.site.dtype().bytes();
-        let fitted = |block: u32, size: &Size| match size.as_constant() {
-            Some(_) => block.min(typical(size).next_power_of_two()).max(GPU_LEAST_BLOCK),
-            None => block,
-        };
-        let mut tiles: Vec<[u32; 5]> = Vec::new();
-        for [rows, depth, columns, warps, stages] in GPU_TILES {
-            let (rows, columns) = (fitted(rows, &problem.rows), fitted(columns, &problem.columns));
-            let depth = fitted(depth * 2 / bytes, &problem.depth);
-            let tile = [rows, depth, columns, if rows * columns < 128 * 128 { 4 } else { warps }, stages];
-            // AMD's GPUs keep the later stages in registers.
-            let copies = if let GpuArch::Amd(_) = gpu.arch { 1 } else { stages };
-            if copies * (rows + columns) * depth * bytes < gpu.shared_bytes && !tiles.contains(&tile) {
-                tiles.push(tile);
-            }
-        }
-        self.chosen.and_then(|place| tiles.get(place).copied()).ok_or(SLOWER)
-    }
-
-    /// The tile of attention over `[batch.., queries, width, keys, columns]`, of which the width and the columns are
-    /// constant.
-    pub fn tile_attention(&self, sizes: &[Size], scale: f64) -> Or<Contraction> {
-        let [batch @ .., queries, width, keys, columns] = sizes else { return Err(SLOWER) };
-        let [height, length, num_warps, num_stages] = match self.target {
+    /// The tile of attention, which has no extras yet.
+    pub fn tile_attention(&self, sight: &Sight, scale: f64) -> Or<Contraction> {
+        let [batch @ .., queries, width, keys, columns] = sight.sizes else { return Err(SLOWER) };
+        let tile = match self.target {
             Target::Cpu(cpu) => {
                 let work = layout::hinted_count(&[batch, &[queries.clone(), keys.clone(), width + columns]].concat());
                 let length = keys.as_constant().map_or(OPEN_DEPTH, |_| even_block(typical(keys), OPEN_DEPTH, 2));
-                [self.cpu_queries(cpu, &Size::product(batch), queries, work)?, length, 4, 1]
+                let blocks = match sight.masking {
+                    Masking::Function => [FLEXIBLE_BLOCK, FLEXIBLE_BLOCK, 0],
+                    _ => [self.cpu_queries(cpu, &Size::product(batch), queries, work)?, length, 0],
+                };
+                Tile { blocks, warps: 4, stages: 1, resident: 0 }
             }
-            Target::Gpu(_) => self.chosen.and_then(|place| GPU_ATTENTION_TILES.get(place).copied()).ok_or(SLOWER)?,
+            Target::Gpu(gpu) => self.gpu_attention(gpu, sight)?,
         };
-        let blocks = [&vec![1; batch.len()], &[height, typical(width), length, typical(columns)][..]].concat().into();
-        let (scale, turns_scores) = (Scalar::float(DType::F32, scale), matches!(self.target, Target::Cpu(_)));
-        let form = Form::Attention { scale, turns_scores };
-        Ok(Contraction { form, blocks, num_warps, num_stages, most_joined: 1, loads_windows: false })
+        let ([height, length, _], turns_scores) = (tile.blocks, matches!(self.target, Target::Cpu(_)));
+        let blocks = [&vec![1; batch.len()], &[height, typical(width), length, typical(columns)][..]].concat();
+        let attention = Attention { scale: Scalar::float(DType::F32, scale), turns_scores, extras: [false; 3] };
+        let order = if sight.masking == Masking::Closed && !turns_scores { Order::LastRowsFirst } else { Order::Rows };
+        Ok(self.tiled(Form::Attention(attention), blocks, tile, order))
+    }
+
+    fn tiled(&self, form: Form, blocks: Vec<u32>, tile: Tile, order: Order) -> Contraction {
+        let gpu = if let Target::Gpu(gpu) = self.target { Some(gpu) } else { None };
+        Contraction {
+            form,
+            blocks: blocks.into(),
+            num_warps: tile.warps,
+            num_stages: tile.stages,
+            workers: gpu.filter(|_| tile.resident > 0).map(|gpu| gpu.multiprocessors * tile.resident),
+            order,
+            most_joined: if let Form::Product(_) = form { 2 } else { 1 },
+            loads_windows: gpu.is_some_and(GpuTarget::copies_windows),
+        }
     }
 
     /// The queries of one program. A vector holds their scores for one key.

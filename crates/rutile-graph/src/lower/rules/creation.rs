@@ -13,7 +13,11 @@ const PIN_MEMORY: usize = 3;
 pub const RULES: Table = &[
     ("clone.default lift_fresh_copy.default", |s| one(s.tensor(0)?)),
     ("prims.convert_element_type.default", |s| one(s.tensor(0)?.cast(s.dtype()))),
-    ("_to_copy.default", |s| unpinned(s, 1).and_then(|()| one(s.tensor(0)?.cast(s.dtype())))),
+    ("_to_copy.default", |s| {
+        // `vmap` converts a Python number so.
+        let source = if s.number(0).is_ok() { s.exactly(0, s.dtype()) } else { s.tensor(0) };
+        unpinned(s, 1).and_then(|()| one(source?.cast(s.dtype())))
+    }),
     ("copy.default", |s| one(s.tensor(1)?.cast(s.dtype()))),
     ("fill.Scalar fill.Tensor", |s| one(s.exactly(1, s.dtype())?)),
     ("zero.default", |s| constant(s, 0, 1)),
