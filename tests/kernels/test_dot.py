@@ -90,6 +90,13 @@ def test_infinities_and_nans_stay_in_their_rows_and_columns(device, dtype, preci
     assert_same(dot(device, a, b, f32, precision=precision), product(a, b, f32))
 
 
+def test_tf32x3_keeps_an_accumulator_an_infinity_and_a_nan_of_low_bits(device):
+    a, b, acc = normal((64, 32)), normal((32, 16), seed=1), normal((64, 16), seed=2) * 100
+    a[3, 5], a.view(torch.int32)[7, 1] = -torch.inf, 0x7F800001
+    got = dot(device, a, b, f32, acc, precision="tf32x3").cpu().double()
+    torch.testing.assert_close(got, product(a, b, f64) + acc, rtol=2**-22, atol=2**-14, equal_nan=True)
+
+
 @pytest.mark.parametrize("batch, dtype", [((1,), f16), ((4,), bf16), ((3,), f32), ((2, 2), i8)], ids=name)
 def test_batches(device, batch, dtype):
     @triton.jit

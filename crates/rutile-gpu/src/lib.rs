@@ -17,6 +17,7 @@ mod pressure;
 pub mod ptx;
 mod roles;
 mod simulator;
+mod startup;
 #[cfg(test)]
 mod tests;
 pub mod thread;
@@ -28,7 +29,7 @@ use rutile_ir::{Assembly, CompileError, DType, Function, GpuArch, GpuTarget, Op,
 
 use layout::Threads;
 use matrix::outline::Outline;
-use matrix::{Plan, Scene};
+use matrix::{Detached, Plan, Scene};
 pub use simulator::simulate;
 
 /// From the CUDA C++ Programming Guide, "Technical Specifications per Compute Capability". AMD's limit is the same.
@@ -55,7 +56,8 @@ pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel
 
     let function = moving_pointers::fix(passes::simplify(lower::to_formats(function.clone())));
     let function = matrix::legalize(function, threads, target);
-    let function = passes::expand_fp8(passes::widen_narrow_floats(function));
+    let converts = |dtype| matches!((target.arch, dtype), (GpuArch::Nvidia(89..), DType::F8E4M3 | DType::F8E5M2));
+    let function = passes::expand_fp8_unless(passes::widen_narrow_floats(function), converts);
     let has_instruction = |math, dtype| dtype == DType::F32 && lower::math_instruction(math).is_some();
     let function = passes::expand_math(function, has_instruction);
     lower::check_tiles(&function, threads)?;
@@ -67,8 +69,9 @@ pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel
         matrix::preload(passes::simplify(passes::expand_windows(function, |_, _| false)), threads)
     };
     let has_room = is_nvidias && u64::from(threads.count() + roles::producers(threads).count()) <= MAX_THREADS;
-    let streamed = if has_room { attempt(function.clone(), threads, target, true)? } else { None };
-    let kernel = streamed.map_or_else(|| attempt(function, threads, target, false), |kernel| Ok(Some(kernel)))?;
+    let streamed = if has_room { attempt(function.clone(), threads, target, Detached::LoadsAndStores)? } else { None };
+    let kernel =
+        streamed.map_or_else(|| attempt(function, threads, target, Detached::Nothing), |kernel| Ok(Some(kernel)))?;
     let kernel = kernel.expect("an attempt without streams gives a kernel");
 
     within("bytes of shared memory", kernel.shared_bytes.into(), target.shared_bytes.into())?;
@@ -82,19 +85,19 @@ fn attempt(
     function: Function,
     threads: Threads,
     target: &GpuTarget,
-    may_stream: bool,
+    detached: Detached,
 ) -> Result<Option<thread::Kernel>, CompileError> {
     let analyses =
         Analyses { axes: Axes::of(&function), ranges: Ranges::of(&function), effects: Effects::of(&function) };
     let scene = Scene { function: &function, outline: &Outline::of(&function), analyses: &analyses, threads, target };
-    let plan = Plan::of(scene, may_stream);
+    let plan = Plan::of(scene, detached);
     let plain = plan.plain_windows(scene);
     if !plain.is_empty() {
         let expanded = passes::expand_windows(function.clone(), |window, _| !plain.contains(&window));
-        return attempt(passes::simplify(expanded), threads, target, may_stream);
+        return attempt(passes::simplify(expanded), threads, target, detached);
     }
     let Some(roles::Body { mut stmts, mut regs, threads, shared_bytes, budget }) = roles::build(scene, &plan)? else {
-        return Ok(None);
+        return if plan.stores.is_empty() { Ok(None) } else { attempt(function, threads, target, Detached::Loads) };
     };
     if let GpuArch::Nvidia(_) = target.arch {
         prefetch::add(&mut stmts, &mut regs, threads, target);
@@ -106,6 +109,7 @@ fn attempt(
         tensor_maps: plan.tensor_maps(),
         threads,
         warp_size: target.warp_size,
+        cluster: plan.cluster(),
         shared_bytes,
         register_limit: budget.limit,
         regs,

@@ -5,7 +5,7 @@
 //! without `wgmma` has only its count of threads, and is assembled whole. Others get the tightest that they are likely
 //! to meet.
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use rutile_ir::{GpuArch, GpuTarget};
 
 use crate::thread::{self, Class, Op, Operand, Reg, Stmt, nvidia};
@@ -25,6 +25,9 @@ const SLACK: u32 = 8;
 
 /// What it needs on top of the text's for addresses and temporaries, in a loop around a product.
 const HEADROOM: u32 = 16;
+
+/// How far below the text's need it can go in such a loop without spilling, since descriptors lie in uniform registers.
+const SQUEEZE: u32 = 12;
 
 /// The least that `setmaxnreg` takes.
 const MIN_SHARE: u32 = 24;
@@ -86,12 +89,19 @@ impl Budget {
     }
 
     /// For consumers and producers, in that order. Programs share a multiprocessor if they can, so that one computes
-    /// while another starts, waits or stores its result.
-    pub fn of_roles(needs: [Need; 2], threads: [u32; 2], shared_bytes: u32, target: &GpuTarget) -> Budget {
+    /// while another starts, waits or stores its result. A loop that `pauses` between its products gains so much by a
+    /// second program that it may have the fewest registers that it is likely to fit.
+    pub fn of_roles(
+        needs: [Need; 2],
+        threads: [u32; 2],
+        pauses: bool,
+        shared_bytes: u32,
+        target: &GpuTarget,
+    ) -> Budget {
         let [need, producers_need] = needs.map(|need| (need.peak + HEADROOM).next_multiple_of(UNIT).max(MIN_SHARE));
         let (all, can_share) =
             (threads[0] + threads[1], target.arch == GpuArch::Nvidia(90) && threads[1].is_multiple_of(ONE_WARP_EACH));
-        let with = |programs: u32| {
+        let with = |programs: u32, need: u32| {
             let even = each(all, programs).min(THREAD_REGISTERS);
             if need <= even || !can_share || producers_need >= even {
                 return Budget {
@@ -112,7 +122,15 @@ impl Budget {
         };
         let fits =
             |&programs: &u32| shared_bytes <= shared_room(programs, target) && each(all, programs) >= needs[0].least;
-        (2..=MAX_PROGRAMS).rev().filter(fits).map(with).find(|budget| !budget.is_short).unwrap_or_else(|| with(1))
+        let squeezed = pauses.then(|| (2, needs[0].peak.saturating_sub(SQUEEZE).next_multiple_of(UNIT)));
+        (2..=MAX_PROGRAMS)
+            .rev()
+            .map(|programs| (programs, need))
+            .chain(squeezed)
+            .filter(|(programs, _)| fits(programs))
+            .map(|(programs, need)| with(programs, need))
+            .find(|budget| !budget.is_short)
+            .unwrap_or_else(|| with(1, need))
     }
 }
 
@@ -121,18 +139,29 @@ impl Budget {
 struct Spans {
     of: SecondaryMap<Reg, Option<(usize, usize)>>,
     places: usize,
+    /// The registers of `wgmma`s, and each stretch from a read of one to a move into it, in which it does not matter.
+    sums: EntitySet<Reg>,
+    gaps: Vec<(usize, usize)>,
 }
 
 impl Spans {
     fn add(&mut self, body: &[Stmt]) {
+        let mut straight_from = self.places;
         for stmt in body {
             match stmt {
                 Stmt::Inst(inst) => {
+                    if let (None, &Op::Move { dst, .. }) = (inst.guard, &inst.op)
+                        && let Some((_, last)) = self.of[dst].filter(|&(_, last)| last >= straight_from)
+                        && self.sums.contains(dst)
+                    {
+                        self.gaps.push((last, self.places));
+                    }
                     let sources = inst.op.sources().into_iter().filter_map(Operand::reg);
                     for reg in sources.chain(inst.op.destinations().iter().copied()) {
                         self.of[reg].get_or_insert((self.places, self.places)).1 = self.places;
                     }
                     self.places += 1;
+                    continue;
                 }
                 Stmt::If { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|body| self.add(body)),
                 Stmt::Loop { head, tail, .. } => {
@@ -145,18 +174,20 @@ impl Spans {
                     }
                 }
             }
+            straight_from = self.places + 1;
         }
     }
 }
 
 pub fn need(body: &[Stmt], regs: &PrimaryMap<Reg, Class>) -> Need {
-    let mut least = 0;
+    let (mut least, mut sums) = (0, EntitySet::new());
     thread::walk(body, &mut |inst| {
         if let Op::Nvidia(nvidia::Op::Wgmma(wgmma)) = &inst.op {
             least = least.max(wgmma.d.len() as u32 + BESIDE_SUMS);
+            sums.extend(wgmma.d.iter().copied());
         }
     });
-    let mut spans = Spans::default();
+    let mut spans = Spans { sums, ..Spans::default() };
     spans.add(body);
     let mut changes = vec![0i32; spans.places + 1];
     for (reg, span) in spans.of.iter() {
@@ -165,6 +196,10 @@ pub fn need(body: &[Stmt], regs: &PrimaryMap<Reg, Class>) -> Need {
             changes[first] += words;
             changes[last] -= words;
         }
+    }
+    for &(read, written) in &spans.gaps {
+        changes[read] -= 1;
+        changes[written] += 1;
     }
     let live = changes.iter().scan(0, |live, change| {
         *live += change;

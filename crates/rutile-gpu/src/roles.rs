@@ -8,14 +8,22 @@ use crate::assign::{Assignment, Pins};
 use crate::emit::{Emitter, ZERO};
 use crate::layout::Threads;
 use crate::lower::{self, Task};
-use crate::matrix::streams::{self, BARRIER_BYTES, Slots};
+use crate::matrix::streams::{MAX_SLOTS, Places};
 use crate::matrix::{Plan, Scene};
 use crate::pressure::{self, Budget};
-use crate::thread::{self, Address, Arithmetic, Class, Inst, Op, Operand, Reg, Shuffle, Space, Special, Stmt, nvidia};
-use crate::{barriers, dead_code, turns};
+use crate::thread::{self, Class, Inst, Op, Operand, Reg, Shuffle, Special, Stmt, nvidia};
+use crate::{barriers, dead_code, startup, turns};
 
 /// One warpgroup, which is the least that can give up registers.
 const PRODUCER_WARP_BITS: u32 = 2;
+
+/// Rings that ask for this many slots do not give them up to a store.
+const SLOTS_BEFORE_STORES: u32 = 3;
+
+/// Named barriers: one for each role, and one at which producers learn that the mbarriers are ready.
+pub const CONSUMERS_BARRIER: u64 = 1;
+const PRODUCERS_BARRIER: u64 = 2;
+pub const STARTING_BARRIER: u64 = 3;
 
 pub struct Body {
     pub stmts: Vec<Stmt>,
@@ -32,27 +40,31 @@ pub fn producers(consumers: Threads) -> Threads {
 
 /// Gives nothing if the plan's streams leave too little shared memory or too few registers.
 ///
-/// The stages that the kernel asks for decide whether two programs share a multiprocessor. The rings then take all the
-/// shared memory that this leaves them, more or less than was asked for.
+/// The stages that the kernel asks for decide whether programs share a multiprocessor. A program that has one to
+/// itself fills its shared memory with slots. Others get no more than they ask for: they hide each other's waits, and
+/// the further they load ahead, the further they drift from the programs that read the same tiles.
 pub fn build(scene: Scene, plan: &Plan) -> Result<Option<Body>, CompileError> {
-    let (slots, ring_bytes) = streams::as_asked(&plan.rings);
-    let asked = build_with(scene, plan, &slots, ring_bytes)?;
-    if slots.is_empty() {
+    let places = plan.as_asked(MAX_SLOTS);
+    let asked = build_with(scene, plan, &places)?;
+    if plan.rings.is_empty() {
         return Ok(Some(asked));
     }
     let room =
-        pressure::shared_room(asked.budget.programs, scene.target).saturating_sub(asked.shared_bytes - ring_bytes);
+        pressure::shared_room(asked.budget.programs, scene.target).saturating_sub(asked.shared_bytes - places.end);
     let spills = asked.budget.is_short && asked.budget.limit.is_some() && asked.budget.shares.is_none();
-    let filling = streams::filling(&plan.rings, room).filter(|_| !spills);
-    filling.map(|(slots, ring_bytes)| build_with(scene, plan, &slots, ring_bytes)).transpose()
+    let starves = !plan.stores.is_empty() && plan.as_asked(SLOTS_BEFORE_STORES).end > room;
+    let filling = plan.filling(room, asked.budget.programs == 1).filter(|_| !spills && !starves);
+    match filling {
+        Some(filling) if filling == places => Ok(Some(asked)),
+        _ => filling.map(|places| build_with(scene, plan, &places)).transpose(),
+    }
 }
 
-/// `slots` are the places of the plan's rings, which take the first `ring_bytes` of shared memory.
-fn build_with(scene: Scene, plan: &Plan, slots: &[Slots], ring_bytes: u32) -> Result<Body, CompileError> {
+fn build_with(scene: Scene, plan: &Plan, places: &Places) -> Result<Body, CompileError> {
     let consumers = scene.threads;
-    let threads = consumers.count() + if slots.is_empty() { 0 } else { producers(consumers).count() };
-    let mut roles = Roles { scene, plan, slots, emit: Emitter::new(threads), shared_bytes: ring_bytes };
-    if slots.is_empty() {
+    let threads = consumers.count() + if plan.rings.is_empty() { 0 } else { producers(consumers).count() };
+    let mut roles = Roles { scene, plan, places, emit: Emitter::new(threads), shared_bytes: places.end };
+    if plan.rings.is_empty() {
         let stmts = roles.consumers()?;
         let budget = Budget::of_alike(pressure::need(&stmts, &roles.emit.regs), threads);
         return Ok(Body { stmts, regs: roles.emit.regs, threads, shared_bytes: roles.shared_bytes, budget });
@@ -64,53 +76,37 @@ fn build_with(scene: Scene, plan: &Plan, slots: &[Slots], ring_bytes: u32) -> Re
     }
     let mut copying = roles.producers(busy)?;
     let mut computing = roles.consumers()?;
-    turns::take(&mut computing, &mut roles.emit, consumers);
-    name_barriers(&mut computing, 1, consumers.count());
-    name_barriers(&mut copying, 2, busy.count());
+    let pauses = turns::take(&mut computing, &mut roles.emit, consumers);
+    name_barriers(&mut computing, CONSUMERS_BARRIER, consumers.count());
+    name_barriers(&mut copying, PRODUCERS_BARRIER, busy.count());
 
     let Roles { mut emit, shared_bytes, .. } = roles;
     let needs = [&computing, &copying].map(|stmts| pressure::need(stmts, &emit.regs));
-    let budget = Budget::of_roles(needs, [consumers.count(), threads - consumers.count()], shared_bytes, scene.target);
+    let budget =
+        Budget::of_roles(needs, [consumers.count(), threads - consumers.count()], pauses, shared_bytes, scene.target);
     let outer = emit.enter();
-    initialise(&mut emit, plan, slots, consumers, busy);
     let thread = emit.special(Special::ThreadId);
     let warps_first = emit.shuffle(Shuffle::Index, thread, ZERO);
+    let mut idle = Vec::new();
+    startup::initialise(&mut emit, plan, places, [consumers, busy], warps_first);
+    startup::synchronise(&mut emit, plan, [consumers, busy], [&mut computing, &mut copying, &mut idle]);
     let [computes, is_busy] = [consumers.count(), consumers.count() + busy.count()].map(|end| {
         let is_below = emit.compare(Comparison::Lt, DType::U32, warps_first, Operand::Imm(end.into()));
         emit.in_register(Class::Pred, is_below)
     });
-    let mut copying = vec![Stmt::If { condition: is_busy, then: copying, otherwise: Vec::new() }];
+    let mut copying = vec![Stmt::If { condition: is_busy, then: copying, otherwise: idle }];
     if let Some([more, fewer]) = budget.shares {
-        computing.insert(0, plain(nvidia::Op::SetRegisters { count: more, grows: true }));
+        // After their arrival at the starting barrier, if any.
+        computing
+            .insert(usize::from(plan.cluster() == 1), plain(nvidia::Op::SetRegisters { count: more, grows: true }));
         copying.insert(0, plain(nvidia::Op::SetRegisters { count: fewer, grows: false }));
     }
     emit.statement(Stmt::If { condition: computes, then: computing, otherwise: copying });
     Ok(Body { stmts: emit.leave(outer), regs: emit.regs, threads, shared_bytes, budget })
 }
 
-fn plain(op: nvidia::Op) -> Stmt {
+pub fn plain(op: nvidia::Op) -> Stmt {
     Stmt::Inst(Inst { guard: None, op: Op::Nvidia(op), location: None })
-}
-
-fn initialise(emit: &mut Emitter, plan: &Plan, slots: &[Slots], consumers: Threads, producers: Threads) {
-    // One thread for each slot.
-    let (base, thread) = (emit.special(Special::SharedBase), emit.special(Special::ThreadId));
-    let own = emit.integer(Arithmetic::Mul, DType::U32, thread, Operand::Imm(BARRIER_BYTES.into()));
-    let base = emit.integer(Arithmetic::Add, DType::U32, base, own);
-    let base = emit.in_register(Class::B32, base);
-    for (ring, slots) in plan.rings.iter().zip(slots) {
-        let has_slot = emit.compare(Comparison::Lt, DType::U32, thread, Operand::Imm(slots.count.into()));
-        let fillers = if ring.is_filled_by_maps { 1 } else { producers.count() };
-        let releasers = if ring.is_released_by_warps { 1 << consumers.warp_bits } else { consumers.count() };
-        for (first, arrivals) in [(slots.full, fillers), (slots.empty, releasers)] {
-            let barrier = Address { space: Space::Shared, base, offset: first as i32 };
-            emit.push_if(has_slot, Op::Nvidia(nvidia::Op::InitBarrier { barrier, arrivals }));
-        }
-    }
-    if !plan.tensor_maps().is_empty() {
-        emit.push(Op::Nvidia(nvidia::Op::ProxyFence));
-    }
-    emit.push(Op::Barrier);
 }
 
 /// Confines a role's barriers to its own threads.
@@ -125,7 +121,7 @@ fn name_barriers(stmts: &mut [Stmt], id: u64, threads: u32) {
 struct Roles<'a> {
     scene: Scene<'a>,
     plan: &'a Plan,
-    slots: &'a [Slots],
+    places: &'a Places,
     emit: Emitter,
     shared_bytes: u32,
 }
@@ -140,7 +136,7 @@ impl Roles<'_> {
             |&inst: &InstId| function[inst].op.has_effect() || matches!(function[inst].op, TileOp::Dot { .. });
         let slice =
             outline.slice(outline.insts.iter().copied().filter(is_root), |inst| self.plan.reads(function, inst));
-        self.role(&slice.cut(function), threads, &self.plan.pins(function), false)
+        self.role(&slice.cut(function), threads, &self.plan.pins(function, threads), false)
     }
 
     fn producers(&mut self, threads: Threads) -> Result<Vec<Stmt>, CompileError> {
@@ -160,7 +156,7 @@ impl Roles<'_> {
         pins: &Pins,
         produces: bool,
     ) -> Result<Vec<Stmt>, CompileError> {
-        let (analyses, arch, plan, slots) = (self.scene.analyses, self.scene.target.arch, self.plan, self.slots);
+        let (analyses, arch, plan, places) = (self.scene.analyses, self.scene.target.arch, self.plan, self.places);
         let assignment = &Assignment::of(function, &analyses.axes, threads, arch, pins);
         let written = &lower::written_pointers(self.scene.function);
         let task = Task {
@@ -168,7 +164,7 @@ impl Roles<'_> {
             analyses,
             assignment,
             plan,
-            slots,
+            places,
             written,
             threads,
             arch,

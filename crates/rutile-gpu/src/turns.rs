@@ -15,9 +15,10 @@ const FIRST_BARRIER: u64 = 4;
 /// Shorter stretches are not worth two barriers.
 const MIN_INSTRUCTIONS: usize = 128;
 
-pub fn take(body: &mut Vec<Stmt>, emit: &mut Emitter, consumers: Threads) {
+/// Gives whether there is such a loop.
+pub fn take(body: &mut Vec<Stmt>, emit: &mut Emitter, consumers: Threads) -> bool {
     if consumers.warp_bits != WARPGROUP_BITS + 1 {
-        return;
+        return false;
     }
     let outer = emit.enter();
     let (ty, second) = (rutile_ir::DType::U32, consumers.count() / 2);
@@ -35,11 +36,13 @@ pub fn take(body: &mut Vec<Stmt>, emit: &mut Emitter, consumers: Threads) {
     };
     let turns = Turns { start: barrier(own, true), end: barrier(other, false) };
     let prologue = emit.leave(outer);
-    if turns.add(body) {
+    let added = turns.add(body);
+    if added {
         // The first warpgroup has the first turn, and in the end takes back the one that it does not use.
         body.splice(0..0, prologue.into_iter().chain(only(is_second, turns.end)));
         body.extend(only(is_first, turns.start));
     }
+    added
 }
 
 struct Turns {

@@ -157,7 +157,7 @@ impl Verifier<'_> {
         require(fits, "the mask is bool, in the pointer's shape")
     }
 
-    fn window_types(&self, Window { base, extents, strides, offsets }: &Window, data: &Type) -> Check {
+    fn window_types(&self, Window { base, extents, strides, offsets, .. }: &Window, data: &Type) -> Check {
         let (rank, pointer) = (data.rank(), Type::scalar(Element::Pointer(data.dtype())));
         require((1..=Window::MAX_RANK).contains(&rank), "a window has one to five axes")?;
         require(!data.is_pointer() && *self.function.ty(*base) == pointer, "the base is one pointer to the data")?;

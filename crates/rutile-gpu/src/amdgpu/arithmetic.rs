@@ -179,7 +179,11 @@ impl Body<'_> {
                 let pair = self.vector(&halves);
                 self.cast("bitcast", &pair, Ty::I32)
             }
-            Function::Permute | Function::MinPair(_) | Function::MaxPair(_) => {
+            Function::Permute
+            | Function::MinPair(_)
+            | Function::MaxPair(_)
+            | Function::ToFp8Pair(_)
+            | Function::FromFp8Pair(_) => {
                 unreachable!("lowering gives AMD no {function:?} of {operands:?}")
             }
         }

@@ -35,6 +35,8 @@ pub enum Footprint {
     Unknown,
     /// Some threads may fail, and the others must not go on to access what was checked.
     Assertion,
+    /// A tensor copy is about to start, or has just been waited for. The barrier always stays.
+    Copy,
     /// The next statement is this loop.
     Loop(InstId),
 }
@@ -42,8 +44,8 @@ pub enum Footprint {
 /// `footprints` has an entry for each barrier of `body`, in the order of the text.
 pub fn place(body: &mut Vec<Stmt>, footprints: &[Footprint], function: &Function, analyses: &Analyses) {
     let steps = outline(body, &mut 0);
-    let mut placer =
-        Placer { footprints, hazards: Hazards::new(function, analyses), kept: vec![false; footprints.len()] };
+    let kept = footprints.iter().map(|footprint| matches!(footprint, Footprint::Copy)).collect();
+    let mut placer = Placer { footprints, hazards: Hazards::new(function, analyses), kept };
     placer.forward(&steps, Vec::new());
     sweep(body, &mut placer.kept.into_iter());
 }

@@ -39,6 +39,10 @@ pub(super) struct Half {
     place: usize,
 }
 
+fn narrowing(dtype: DType) -> Function {
+    if dtype.is_fp8() { Function::ToFp8Pair(dtype) } else { Function::NarrowPair(dtype) }
+}
+
 impl Emitter {
     fn trace(&self, byte: Byte) -> Byte {
         if self.ones(byte.word) >> (8 * byte.place) & 0xff == 0 {
@@ -94,24 +98,36 @@ impl Emitter {
         if let [low, high] = *lanes
             && let (Some(low), Some(high)) = (self.before_narrowing(dtype, low), self.before_narrowing(dtype, high))
         {
-            return self.compute(Function::NarrowPair(dtype), &[high, low]);
+            return self.compute(narrowing(dtype), &[high, low]);
+        }
+        if lanes.len() == 4 && lanes.iter().all(|&lane| self.before_narrowing(dtype, lane).is_some()) {
+            let pairs = [&lanes[..2], &lanes[2..]].map(|pair| self.pack(dtype, pair));
+            return self.pack(DType::U16, &pairs);
         }
         let size = dtype.bytes() as usize;
         self.assemble([0, 1, 2, 3].map(|at| Byte::of(lanes[at / size % lanes.len()], (at % size) as u64)))
     }
 
-    /// Rounds an `f32` to a 16-bit float.
+    /// Rounds an `f32` to a float of 8 or 16 bits.
     pub fn narrow_float(&mut self, dtype: DType, a: Operand) -> Operand {
-        self.compute(Function::NarrowPair(dtype), &[ZERO, a])
+        self.compute(narrowing(dtype), &[ZERO, a])
     }
 
     fn before_narrowing(&self, dtype: DType, lane: Operand) -> Option<Operand> {
         let Op::Compute { function, args, .. } = self.definition(lane)? else { return None };
-        (*function == Function::NarrowPair(dtype) && args[0] == ZERO).then(|| args[1])
+        (*function == narrowing(dtype) && args[0] == ZERO).then(|| args[1])
     }
 
-    /// A 16-bit float as an `f32`.
+    /// A float of 8 or 16 bits as an `f32`.
     pub fn widen_float(&mut self, dtype: DType, lane: Operand) -> Operand {
+        if dtype.is_fp8() {
+            let own = Byte::of(lane, 0);
+            let Byte { word, place, .. } = Some(self.trace(own)).filter(|byte| !byte.is_sign).unwrap_or(own);
+            let pair = self.integer(Arithmetic::Shr, DType::U32, word, Operand::Imm(place / 2 * 16));
+            let pair = self.in_register(Class::B32, pair).into();
+            let word = self.compute(Function::FromFp8Pair(dtype), &[pair]);
+            return self.widen_half(Half { dtype: DType::F16, word, place: place as usize % 2 });
+        }
         let (word, place) = match [0, 1].map(|place| self.trace(Byte::of(lane, place))) {
             [low, high] if low == Byte::of(low.word, 0) && high == Byte::of(low.word, 1) => (low.word, 0),
             [low, high] if low == Byte::of(low.word, 2) && high == Byte::of(low.word, 3) => (low.word, 1),

@@ -8,7 +8,7 @@ use rutile_ir::{Comparison, DType, Scalar};
 
 use super::{Emitter, ZERO, all_ones, class_of};
 use crate::thread::Operand::Imm;
-use crate::thread::{Address, Arithmetic, Class, Op, Operand, Rounding, Space, Special};
+use crate::thread::{Address, Arithmetic, Class, Function, Op, Operand, Rounding, Space, Special};
 
 /// How far from a shared register, in elements, the addresses that are reached by an instruction's offset may lie.
 const REACH: u64 = 1 << 20;
@@ -44,6 +44,13 @@ impl Emitter {
         match op {
             Op::Special { special: Special::ThreadId, .. } => (self.threads.next_power_of_two() - 1).into(),
             Op::Special { special: Special::ProgramId(_) | Special::NumPrograms(_), .. } => i32::MAX as u64,
+            Op::Compute { function: Function::ToFp8Pair(_), args, .. } => {
+                if args[0] == ZERO {
+                    0xff
+                } else {
+                    0xffff
+                }
+            }
             Op::Select { then, otherwise, .. } => self.ones(*then) | self.ones(*otherwise),
             Op::Convert { to, from, src, .. } if to.is_int() && from.is_int() => {
                 Scalar::from_bits(*from, self.ones(*src)).as_int() as u64

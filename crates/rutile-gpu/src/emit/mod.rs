@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use rutile_ir::{Comparison, DType, LocationId};
 
 use crate::layout::linear::LinearMap;
-use crate::thread::{Arithmetic, Class, Function, Inst, Op, Operand, Reg, Rounding, Shuffle, Special, Stmt};
+use crate::thread::{Arithmetic, Class, Function, Inst, Op, Operand, Reg, Rounding, Shuffle, Special, Stmt, nvidia};
 
 pub use divide::Bounded;
 
@@ -278,6 +278,13 @@ impl Emitter {
             }
             Class::B16 | Class::B32 => self.pure(Class::B32, |dst| Op::Shuffle { mode, dst, src, lane }).into(),
         }
+    }
+
+    /// True in one lane of each warp, from sm_90 on.
+    pub fn elect(&mut self) -> Operand {
+        let leads = self.fresh(Class::Pred);
+        self.push(Op::Nvidia(nvidia::Op::Elect(leads)));
+        leads.into()
     }
 
     /// The bits of the thread's number that lie under `mask`, in place.

@@ -1,6 +1,6 @@
 //! The factors of products in shared memory: writing them there from registers, and reading fragments back.
 
-use rutile_ir::{DType, InstId, ValueId};
+use rutile_ir::{DType, GpuArch, InstId, ValueId};
 use smallvec::SmallVec;
 
 use super::transfer::Vector;
@@ -11,6 +11,7 @@ use crate::layout::linear::{LinearMap, bits_of};
 use crate::layout::swizzle::Swizzle;
 use crate::layout::{Layout, index, subsets};
 use crate::matrix::Source;
+use crate::matrix::storage::Storage;
 use crate::thread::{Class, Op, Operand, Reg, nvidia};
 
 /// A factor in the layout of its unit. What lies in shared memory is read when it is first asked for.
@@ -125,15 +126,38 @@ impl Lowering<'_> {
             tiles.iter().find(|tile| buffer.writer.as_ref() == Some(&tile.layout)).unwrap_or(&tiles[0]).clone();
         let lanes = self.with_zero_padding(buffer.tile, &layout);
         let bytes = self.shared.hold(place, buffer.storage.bytes());
-        let (swizzle, owns) =
-            (Swizzle::of(buffer.storage.offsets(), dtype.bytes()), self.emit.thread_lacks(layout.copies()));
         self.starts[place] = Operand::Imm(bytes.start.into());
         self.announce(Footprint::Shared { kind: Use::Write, bytes });
-        for (place, registers) in self.swizzled(self.starts[place], &swizzle, &layout, owns, 0) {
-            self.write(place, dtype, &registers.iter().map(|&register| lanes[register]).collect::<Vector>());
-        }
+        self.write_tile(dtype, &Tile { layout, lanes }, self.starts[place], &buffer.storage);
         if buffer.feeds_warpgroups {
             self.emit.push(Op::Nvidia(nvidia::Op::ProxyFence));
+        }
+    }
+
+    /// From sm_90 on, what `ldmatrix` could read `stmatrix` can write.
+    pub(super) fn write_tile(
+        &mut self,
+        dtype: DType,
+        Tile { layout, lanes }: &Tile,
+        start: Operand,
+        storage: &Storage,
+    ) {
+        let has_matrices = matches!(self.arch, GpuArch::Nvidia(90..)) && layout.copies() == 0 && dtype.bytes() < 4;
+        let matrices =
+            has_matrices.then(|| Reader::of_matrices(start, storage.offsets(), layout, dtype.bytes(), [0; 3]));
+        if let Some(Reader { offsets, addresses, span, matrices: Some(false), .. }) = matrices.flatten() {
+            for first in subsets(layout.register_mask() & !span.reach()) {
+                let lane = |at| lanes[layout.register_of(first | span.apply(at))];
+                let words = self.words(dtype, &(0..1 << span.images().len()).map(lane).collect::<Vector>());
+                let srcs = words.into_iter().map(|word| self.emit.in_register(Class::B32, word)).collect();
+                let address = self.swizzled_place(start, &addresses, offsets.apply(first), TRUE).address;
+                self.emit.push(Op::Nvidia(nvidia::Op::StoreMatrices { srcs, address }));
+            }
+            return;
+        }
+        let (swizzle, owns) = (Swizzle::of(storage.offsets(), dtype.bytes()), self.emit.thread_lacks(layout.copies()));
+        for (place, registers) in self.swizzled(start, &swizzle, layout, owns, 0) {
+            self.write(place, dtype, &registers.iter().map(|&register| lanes[register]).collect::<Vector>());
         }
     }
 

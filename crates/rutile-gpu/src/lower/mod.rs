@@ -5,6 +5,7 @@
 
 mod assembly;
 mod atomic;
+mod blocks;
 mod buffers;
 mod control;
 mod convert;
@@ -14,6 +15,7 @@ mod memory;
 mod moves;
 mod print;
 mod product;
+mod programs;
 mod reduce;
 mod rings;
 mod scan;
@@ -36,7 +38,7 @@ use crate::emit::{Emitter, TRUE, ZERO, class_of};
 use crate::layout::linear::{LinearMap, extract};
 use crate::layout::{Layout, Threads, index};
 use crate::matrix::Plan;
-use crate::matrix::streams::Slots;
+use crate::matrix::streams::Places;
 use crate::thread::{self, Address, Arithmetic, Class, Operand, Reg, Special, Stmt};
 
 /// Lowering stops at this many registers, most of which are dead, rather than fill the host's memory.
@@ -75,7 +77,7 @@ pub struct Task<'a> {
     pub analyses: &'a Analyses,
     pub assignment: &'a Assignment,
     pub plan: &'a Plan,
-    pub slots: &'a [Slots],
+    pub places: &'a Places,
     /// The pointers through which any role stores.
     pub written: &'a [ValueId],
     pub threads: Threads,
@@ -94,13 +96,13 @@ pub struct Lowered {
 }
 
 pub fn lower(task: Task, emit: &mut Emitter) -> Result<Lowered, CompileError> {
-    let Task { function, analyses, assignment, plan, slots, written, threads, arch, produces, shared_start } = task;
+    let Task { function, analyses, assignment, plan, places, written, threads, arch, produces, shared_start } = task;
     let mut lowering = Lowering {
         function,
         analyses,
         assignment,
         plan,
-        slots,
+        places,
         written,
         used: memory::used_values(function),
         threads,
@@ -120,7 +122,10 @@ pub fn lower(task: Task, emit: &mut Emitter) -> Result<Lowered, CompileError> {
         lowering.params();
         lowering.start_rings();
         lowering.locate_shares();
-        lowering.insts(function.body)
+        lowering.insts(function.body)?;
+        lowering.finish_rings();
+        lowering.finish_stores();
+        Ok(())
     })?;
     Ok(Lowered { body, footprints: lowering.footprints, shared_end: lowering.shared.peak })
 }
@@ -139,7 +144,7 @@ struct Lowering<'a> {
     analyses: &'a Analyses,
     assignment: &'a Assignment,
     plan: &'a Plan,
-    slots: &'a [Slots],
+    places: &'a Places,
     written: &'a [ValueId],
     used: EntitySet<ValueId>,
     threads: Threads,
@@ -245,6 +250,7 @@ impl Lowering<'_> {
             Op::Dot { acc, .. } => self.product(inst, acc),
             Op::Load { .. } => self.load(inst),
             Op::Store { .. } => self.store(inst),
+            Op::StoreWindow { ref window, .. } => self.store_blocks(window, &self.plan.stores[&inst]),
             Op::Atomic { .. } => self.atomic(inst),
             Op::Print(ref printed, value) => self.print(inst, &printed.label, value),
             Op::Assembly(ref assembly, ref operands) => self.assembly(inst, assembly, operands)?,
@@ -276,7 +282,7 @@ impl Lowering<'_> {
             return self.view(source, &map, layout);
         }
         match *op {
-            Op::ProgramId(axis) => [self.emit.special(Special::ProgramId(axis))].into(),
+            Op::ProgramId(axis) => [self.program_id(axis)].into(),
             Op::NumPrograms(axis) => [self.emit.special(Special::NumPrograms(axis))].into(),
             Op::Iota => self.coordinates(layout, u32::MAX),
             Op::Reshape(source) => self.reshape_padded(source, result, layout),

@@ -4,12 +4,10 @@ use rutile_ir::{Comparison, DType, InstId, Op as TileOp};
 
 use super::Lowering;
 use crate::emit::{TRUE, ZERO};
-use crate::layout::index;
 use crate::layout::linear::low_bits;
 use crate::matrix::Buffer;
 use crate::matrix::streams::{BARRIER_BYTES, Stream};
-use crate::thread::nvidia::{self, Block};
-use crate::thread::{Address, Arithmetic, Caching, Class, Op, Operand, Reg, Shuffle, Space, Stmt, TensorMap};
+use crate::thread::{Address, Arithmetic, Caching, Class, Op, Operand, Reg, Shuffle, Space, Stmt, nvidia};
 
 /// The slot of a ring that a side takes next, and the parity of its turn round the ring.
 #[derive(Clone, Copy)]
@@ -36,7 +34,7 @@ pub struct Unreleased {
 
 impl Lowering<'_> {
     pub(super) fn start_rings(&mut self) {
-        for ring in 0..self.slots.len() {
+        for ring in 0..self.plan.rings.len() {
             // Before any loop, from which the assembler would not hoist it.
             self.serves(ring);
             let [slot, phase] = [ZERO; 2].map(|zero| self.emit.variable(Class::B32, zero));
@@ -44,12 +42,12 @@ impl Lowering<'_> {
         }
     }
 
-    fn nvidia_if(&mut self, guard: Operand, op: nvidia::Op) {
+    pub(super) fn nvidia_if(&mut self, guard: Operand, op: nvidia::Op) {
         self.emit.push_if(guard, Op::Nvidia(op));
     }
 
     fn take(&mut self, ring: usize) -> Taken {
-        let (cursor, slots) = (self.cursors[ring], self.slots[ring]);
+        let (cursor, slots) = (self.cursors[ring], self.places.rings[ring]);
         // Copies, since the emitter takes it that a register does not change within a block.
         let [slot, phase] =
             [cursor.slot, cursor.phase].map(|reg| Operand::Reg(self.emit.variable(Class::B32, reg.into())));
@@ -98,6 +96,14 @@ impl Lowering<'_> {
     }
 
     fn say_empty(&mut self, ring: usize, barrier: Address, guard: Operand) {
+        if self.plan.rings[ring].is_paired {
+            // The first two lanes tell a program each.
+            let (rank, speaks) =
+                (self.emit.thread_bits(1), self.emit.thread_lacks(low_bits(self.threads.lane_bits) - 1));
+            let (base, guard) = (self.emit.fresh(Class::B32), self.emit.both(guard, speaks));
+            self.nvidia_if(TRUE, nvidia::Op::InProgram { dst: base, address: barrier.base, rank });
+            return self.nvidia_if(guard, nvidia::Op::ArriveInCluster(Address { base, ..barrier }));
+        }
         let silent = if self.plan.rings[ring].is_released_by_warps { low_bits(self.threads.lane_bits) } else { 0 };
         let speaks = self.emit.thread_lacks(silent);
         let guard = self.emit.both(guard, speaks);
@@ -130,9 +136,9 @@ impl Lowering<'_> {
         }
     }
 
-    /// Whether this is the producer warp that fills a ring of tensor copies. The shuffle tells the assembler that all
-    /// its lanes agree.
-    fn serves(&mut self, ring: usize) -> Operand {
+    /// Whether this is the warp that starts the tensor copies of a ring. The shuffle tells the assembler that all its
+    /// lanes agree.
+    pub(super) fn serves(&mut self, ring: usize) -> Operand {
         let warps = low_bits(self.threads.warp_bits);
         let own = self.emit.thread_bits(warps << self.threads.lane_bits);
         let own = self.emit.shuffle(Shuffle::Index, own, ZERO);
@@ -147,15 +153,36 @@ impl Lowering<'_> {
     /// A producer's part of a load.
     pub(super) fn fill(&mut self, buffer: &Buffer, stream: &Stream) {
         let serves = if stream.tensor_map.is_some() { self.serves(stream.ring) } else { TRUE };
-        let branch = serves.reg().map(|condition| (condition, self.emit.enter()));
-        let slot = self.take(stream.ring);
+        self.only_where(serves, |this| {
+            let slot = this.take_empty(stream.ring);
+            match &stream.tensor_map {
+                Some(map) => this.load_blocks(buffer, stream, map, slot.start, slot.full),
+                None => this.copy_vectors(buffer, stream.load, &slot),
+            }
+        });
+    }
+
+    fn take_empty(&mut self, ring: usize) -> Taken {
+        let slot = self.take(ring);
         // The turn before the first counts as complete.
         let parity = self.emit.integer(Arithmetic::Xor, DType::U32, slot.phase, Operand::Imm(1));
         self.nvidia_if(TRUE, nvidia::Op::AwaitPhase { barrier: slot.empty, parity });
-        match &stream.tensor_map {
-            Some(map) => self.copy_blocks(buffer, stream.load, map, &slot),
-            None => self.copy_vectors(buffer, stream.load, &slot),
+        slot
+    }
+
+    /// A program must outlive the other's arrivals at its mbarriers.
+    pub(super) fn finish_rings(&mut self) {
+        let (plan, produces) = (self.plan, self.produces);
+        for ring in (0..plan.rings.len()).filter(|&ring| produces && plan.rings[ring].is_paired) {
+            let serves = self.serves(ring);
+            self.only_where(serves, |this| (0..this.places.rings[ring].count).for_each(|_| _ = this.take_empty(ring)));
         }
+    }
+
+    /// The lanes of a warp must agree on the condition.
+    pub(super) fn only_where(&mut self, condition: Operand, build: impl FnOnce(&mut Self)) {
+        let branch = condition.reg().map(|condition| (condition, self.emit.enter()));
+        build(self);
         if let Some((condition, outer)) = branch {
             let then = self.emit.leave(outer);
             self.emit.statement(Stmt::If { condition, then, otherwise: Vec::new() });
@@ -173,31 +200,5 @@ impl Lowering<'_> {
             self.nvidia_if(owns, nvidia::Op::CopyAsync { to, from: piece.place.address, bytes, read });
         }
         self.nvidia_if(TRUE, nvidia::Op::ArriveAfterCopies(slot.full));
-    }
-
-    fn copy_blocks(&mut self, buffer: &Buffer, load: InstId, map: &TensorMap, slot: &Taken) {
-        let TileOp::LoadWindow { window, .. } = &self.function[load].op else { unreachable!("not a window") };
-        let ty = self.function.ty(buffer.tile);
-        let (rows, columns) = (ty.shape[ty.rank() - 2], ty.shape[ty.rank() - 1]);
-        let leads = self.emit.fresh(Class::Pred);
-        self.nvidia_if(TRUE, nvidia::Op::Elect(leads));
-        let leads = Operand::Reg(leads);
-        let expected_bytes = Some(map.element_bytes << index::bits(&ty.shape));
-        self.nvidia_if(leads, nvidia::Op::Arrive { barrier: slot.full, expected_bytes });
-        let place = self.plan.tensor_maps().iter().position(|known| known == map).expect("the plan has the map");
-        for column in (0..columns).step_by(map.block[0] as usize) {
-            for row in (0..rows).step_by(map.block[1] as usize) {
-                let moved = window.offsets.iter().rev().zip([column, row].into_iter().chain(std::iter::repeat(0)));
-                let moved = moved.map(|(&at, by)| {
-                    self.emit.integer(Arithmetic::Add, DType::I32, self.scalar(at), Operand::Imm(by.into()))
-                });
-                let coordinates = moved.collect();
-                let shared = self.shared_address(slot.start, buffer.storage.linear.apply(row * columns + column));
-                self.nvidia_if(
-                    leads,
-                    nvidia::Op::LoadBlock { block: Block { map: place, coordinates, shared }, barrier: slot.full },
-                );
-            }
-        }
     }
 }

@@ -1,13 +1,16 @@
 //! Plans a function's matrix products: the unit and the layouts of each, the buffers in shared memory that hold their
 //! factors, which of those other warps fill ahead of time, and which products run on while their warps do other work.
 
+pub mod blocks;
 pub mod fragments;
 mod legalize;
 pub mod mfma;
 pub mod outline;
 mod overlap;
 mod preload;
+pub mod start_order;
 pub mod storage;
+pub mod stores;
 pub mod streams;
 
 use std::collections::BTreeMap;
@@ -17,7 +20,8 @@ use rutile_ir::{Function, GpuTarget, InstId, Op, ValueId, Values};
 use crate::Analyses;
 use crate::assign::coalesce::Pattern;
 use crate::assign::{Pin, Pins};
-use crate::layout::linear::LinearMap;
+use crate::layout::linear::{LinearMap, bits_of, low_bits};
+use crate::layout::swizzle::MAX_VECTOR_BYTES;
 use crate::layout::{Layout, Threads, index};
 use fragments::{Dims, Unit};
 pub use legalize::legalize;
@@ -67,6 +71,17 @@ pub struct Plan {
     pub products: BTreeMap<InstId, Product>,
     pub buffers: Vec<Buffer>,
     pub rings: Vec<Ring>,
+    pub stores: BTreeMap<InstId, stores::Store>,
+    /// Along x, if programs are to start in another order for that.
+    pub longest: Option<start_order::Longest>,
+}
+
+/// Which accesses may go on beside the warps that compute.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detached {
+    Nothing,
+    Loads,
+    LoadsAndStores,
 }
 
 /// What planning looks at.
@@ -86,8 +101,7 @@ impl Scene<'_> {
 }
 
 impl Plan {
-    /// With `may_stream`, loads in loops go to other warps where they can.
-    pub fn of(scene: Scene, may_stream: bool) -> Plan {
+    pub fn of(scene: Scene, detached: Detached) -> Plan {
         let Scene { function, outline, threads, target, .. } = scene;
         let count = |chosen: fn(&Op) -> bool| outline.insts.iter().filter(|&&inst| chosen(&function[inst].op)).count();
         let whole_rows = count(|op| matches!(op, Op::Dot { .. } | Op::Reduce { .. })) > 1;
@@ -105,8 +119,12 @@ impl Plan {
             });
             plan.products.insert(inst, Product { unit, dims, accumulator, factors, runs_on: None });
         }
-        if may_stream {
+        if detached != Detached::Nothing {
             streams::choose(&mut plan, scene);
+            plan.longest = start_order::longest(&plan, scene);
+        }
+        if detached == Detached::LoadsAndStores {
+            stores::choose(&mut plan, scene);
         }
         overlap::choose(&mut plan, scene);
         plan
@@ -149,6 +167,7 @@ impl Plan {
             Storage::new(layout.index_bits(), inner, size)
         };
         let storage = own.seen_through(&to_value);
+        let writer = writer.or_else(|| transposing_writer(scene, tile, &storage));
 
         let holder = outline.around(product).find(|&inst| outline.block_of(inst) == outline.home(tile))?;
         let known = self.buffers.iter().position(|buffer| buffer.tile == tile && buffer.storage == storage);
@@ -193,13 +212,16 @@ impl Plan {
         }
     }
 
-    /// The layouts that products impose on the warps that compute.
-    pub fn pins(&self, function: &Function) -> Pins {
+    /// The layouts that products and stores impose on the warps that compute.
+    pub fn pins(&self, function: &Function, threads: Threads) -> Pins {
         let pin = |(&inst, product): (&InstId, &Product)| {
             let alike = Values::from_slice(&[function[inst].op.operands()[2], function[inst].results[0]]);
             (inst, Pin { layout: product.accumulator.clone(), alike, others: self.factors_in_registers(product) })
         };
-        self.products.iter().map(pin).collect()
+        let as_it_lies = |(&inst, store): (&InstId, &stores::Store)| {
+            (inst, Pin { layout: Layout::uniform(threads), alike: Values::new(), others: vec![(store.tile, None)] })
+        };
+        self.products.iter().map(pin).chain(self.stores.iter().map(as_it_lies)).collect()
     }
 }
 
@@ -214,6 +236,23 @@ fn writer_of(scene: Scene, tile: ValueId) -> Layout {
         }
         None => Layout::row_major(threads, index::bits(&ty.shape)),
     }
+}
+
+/// The layout in which a loaded tile is best held if it must lie in shared memory across its rows. A thread transposes
+/// a block in its registers, and neighbouring lanes write one row of shared memory.
+fn transposing_writer(scene: Scene, tile: ValueId, storage: &Storage) -> Option<Layout> {
+    let (pattern, threads) = (scene.pattern(scene.function.defining_op(tile)?)?, scene.threads);
+    let (ty, row) = (scene.function.ty(tile), pattern.row());
+    let (index_bits, size) = (index::bits(&ty.shape), ty.dtype().bytes());
+    let across = storage.linear.inputs_where(|offset| offset < storage.row_bytes);
+    if across & row != 0 {
+        return None;
+    }
+    let vector: u32 = bits_of(row).take((pattern.vector_bytes() / size).ilog2() as usize).sum();
+    let spare = index_bits.checked_sub(threads.bits() + vector.count_ones())?;
+    let written = bits_of(across).skip(spare.min((MAX_VECTOR_BYTES / size).ilog2()) as usize);
+    let rest = low_bits(index_bits) & !across & !row;
+    Some(Layout::new(threads, index_bits, written.chain(bits_of(row & !vector)).chain(bits_of(rest))))
 }
 
 /// The tile whose elements `value` only rearranges, and the map from its index to that tile's.

@@ -3,27 +3,26 @@
 //! Producers run the kernel's own control flow with only those copies left in it, so any nest of loops is pipelined,
 //! across its outer trips too. A stream goes through a ring of slots, each with one mbarrier that says it is full and
 //! one that says it is empty. Both sides go round a ring in program order, and never otherwise meet.
+//!
+//! Two programs that load the same windows run as a cluster. Each copies half of such a window to both, so a slot is
+//! empty once the warps of both have said so.
 
-use rutile_ir::{BinaryOp, DType, Definition, Function, GpuArch, InstId, Op, Padding, Scalar, ValueId, Values, Window};
+use rutile_ir::analysis::Epilogue;
+use rutile_ir::{InstId, Op, Padding, Values, Window};
 
-use super::storage::{ALIGNMENT, MIN_ROW_BYTES, Storage};
-use super::{Buffer, Plan, Scene, rows_of};
+use super::storage::{ALIGNMENT, Storage};
+use super::{Buffer, Plan, Scene, blocks, rows_of};
 use crate::assign::{Pin, Pins};
 use crate::layout::{Threads, index};
-use crate::thread::{Formula, TensorMap};
+use crate::pressure;
+use crate::thread::TensorMap;
 
 /// The least that `cp.async` copies.
 const MIN_COPY_BYTES: u32 = 4;
 
-/// A limit of `cuTensorMapEncodeTiled`.
-const MAX_BLOCK_ROWS: u32 = 256;
-
-/// A formula is a tree, so this bounds its size however its values share operands.
-const MAX_FORMULA_DEPTH: u32 = 8;
-
 /// The mbarriers of all rings lie in the first [`ALIGNMENT`] bytes of shared memory.
 const MAX_RINGS: usize = 8;
-const MAX_SLOTS: u32 = 8;
+pub const MAX_SLOTS: u32 = 8;
 
 /// A product may still read one slot while the next is filled.
 const MIN_SLOTS: u32 = 2;
@@ -44,10 +43,12 @@ pub struct Ring {
     pub is_released_by_warps: bool,
     /// Whether one thread fills it with tensor copies, rather than every producer with vectors.
     pub is_filled_by_maps: bool,
+    /// Whether the two programs of a cluster fill it together.
+    pub is_paired: bool,
 }
 
 /// Where a ring lies in shared memory.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Slots {
     pub count: u32,
     pub start: u32,
@@ -58,28 +59,53 @@ pub struct Slots {
 
 pub const BARRIER_BYTES: u32 = 8;
 
-/// The rings with as many slots as they were asked for, and where they end.
-pub fn as_asked(rings: &[Ring]) -> (Vec<Slots>, u32) {
-    place(rings, |stages| stages)
+/// Where the rings lie, and the tiles that tensor copies store.
+#[derive(PartialEq, Eq)]
+pub struct Places {
+    pub rings: Vec<Slots>,
+    /// Where a tile waits that is stored while the rings are in use. The last ones go where the rings were.
+    pub staging: u32,
+    pub end: u32,
 }
 
-/// The rings with as many slots as fit in `room` bytes, unless that is too few.
-pub fn filling(rings: &[Ring], room: u32) -> Option<(Vec<Slots>, u32)> {
-    (MIN_SLOTS..=MAX_SLOTS).rev().map(|count| place(rings, |_| count)).find(|&(_, end)| end <= room)
+impl Plan {
+    /// With as many slots as the rings were asked for, but no more than `most`.
+    pub fn as_asked(&self, most: u32) -> Places {
+        self.place(|stages| stages.min(most))
+    }
+
+    /// The most slots that fit in `room` bytes, unless that is too few. They are more than were asked for only if
+    /// the rings `may_grow`.
+    pub fn filling(&self, room: u32, may_grow: bool) -> Option<Places> {
+        let placed = |count: u32| if may_grow { self.place(|_| count) } else { self.as_asked(count) };
+        (MIN_SLOTS..=MAX_SLOTS).rev().map(placed).find(|places| places.end <= room)
+    }
+
+    fn place(&self, slots: impl Fn(u32) -> u32) -> Places {
+        let mut end = if self.rings.is_empty() { 0 } else { ALIGNMENT };
+        let place = |(index, ring): (usize, &Ring)| {
+            let (count, start) = (slots(ring.stages).clamp(MIN_SLOTS, MAX_SLOTS), end);
+            let full = index as u32 * 2 * MAX_SLOTS * BARRIER_BYTES;
+            end += count * ring.slot_bytes;
+            Slots { count, start, full, empty: full + MAX_SLOTS * BARRIER_BYTES }
+        };
+        let rings = self.rings.iter().enumerate().map(place).collect();
+        let staging = end.max(self.staged_bytes(Epilogue::Last).map_or(0, |bytes| ALIGNMENT + bytes));
+        Places { rings, staging, end: staging + self.staged_bytes(Epilogue::Repeated).unwrap_or(0) }
+    }
 }
 
-fn place(rings: &[Ring], slots: impl Fn(u32) -> u32) -> (Vec<Slots>, u32) {
-    let mut end = if rings.is_empty() { 0 } else { ALIGNMENT };
-    let place = |(index, ring): (usize, &Ring)| {
-        let (count, start) = (slots(ring.stages).clamp(MIN_SLOTS, MAX_SLOTS), end);
-        let full = index as u32 * 2 * MAX_SLOTS * BARRIER_BYTES;
-        end += count * ring.slot_bytes;
-        Slots { count, start, full, empty: full + MAX_SLOTS * BARRIER_BYTES }
-    };
-    (rings.iter().enumerate().map(place).collect(), end)
-}
-
+/// Programs share their loads only if their tiles are small. Large ones leave the second-level cache time to spare.
 pub fn choose(plan: &mut Plan, scene: Scene) {
+    assign_rings(plan, scene, true);
+    if plan.cluster() > 1 && plan.as_asked(MAX_SLOTS).end > pressure::shared_room(2, scene.target) {
+        plan.rings.clear();
+        plan.buffers.iter_mut().for_each(|buffer| buffer.stream = None);
+        assign_rings(plan, scene, false);
+    }
+}
+
+fn assign_rings(plan: &mut Plan, scene: Scene, pairs: bool) {
     let Scene { function, outline, .. } = scene;
     // Producers would run past a failed assertion.
     if outline.insts.iter().any(|&inst| matches!(function[inst].op, Op::Assert { .. })) {
@@ -90,11 +116,16 @@ pub fn choose(plan: &mut Plan, scene: Scene) {
         let buffer = &plan.buffers[place];
         let Some((load, stages)) = candidate(plan, buffer, scene) else { continue };
         let Some(tensor_map) = means_of_copying(buffer, load, scene) else { continue };
+        let may_pair = pairs && matches!(&function[load].op, Op::LoadWindow { window, .. } if window.is_paired);
+        let halved = tensor_map.as_ref().filter(|_| may_pair && buffer.feeds_only_warpgroups);
+        let halved = halved.and_then(|map| blocks::halved(map, function.ty(buffer.tile)));
+        let (is_paired, tensor_map) = (halved.is_some(), halved.or(tensor_map));
         let wanted = Ring {
             slot_bytes: buffer.storage.bytes(),
             stages,
             is_filled_by_maps: tensor_map.is_some(),
             is_released_by_warps: buffer.feeds_only_warpgroups,
+            is_paired,
         };
         // Loops that follow one another take turns with one ring.
         let lies_in =
@@ -167,54 +198,8 @@ fn means_of_copying(buffer: &Buffer, load: InstId, scene: Scene) -> Option<Optio
             let fills_zeros = other.is_none_or(|other| function.constant(other).is_some_and(|fill| fill.bits() == 0));
             (fills_zeros && scene.pattern(op)?.vector_bytes() >= MIN_COPY_BYTES).then_some(None)
         }
-        _ => tensor_map(buffer, op, scene).map(Some),
-    }
-}
-
-fn tensor_map(buffer: &Buffer, op: &Op, scene: Scene) -> Option<TensorMap> {
-    let (function, GpuArch::Nvidia(capability)) = (scene.function, scene.target.arch) else { return None };
-    let Op::LoadWindow { window, padding } = op else { return None };
-    let (ty, row_bytes) = (function.ty(buffer.tile), buffer.storage.row_bytes);
-    let [ref outer @ .., rows, columns] = ty.shape[..] else { return None };
-    let fits = capability >= 90
-        && *padding == Padding::Zero
-        && outer.iter().all(|&extent| extent == 1)
-        && rows.is_power_of_two()
-        && columns.is_power_of_two()
-        && rows >= 8
-        && row_bytes >= MIN_ROW_BYTES;
-    let formulas =
-        |values: &[ValueId]| values.iter().rev().map(|&value| formula(function, value, 0)).collect::<Option<_>>();
-    let element_bytes = ty.dtype().bytes();
-    fits.then_some(TensorMap {
-        element_bytes,
-        base: formula(function, window.base, 0)?,
-        extents: formulas(&window.extents)?,
-        strides: formulas(&window.strides)?,
-        block: [row_bytes / element_bytes, rows.min(MAX_BLOCK_ROWS)].into_iter().chain(outer.iter().copied()).collect(),
-        swizzle_bytes: row_bytes,
-    })
-}
-
-/// An integer or a pointer as a function of the arguments alone.
-fn formula(function: &Function, value: ValueId, depth: u32) -> Option<Formula> {
-    let ty = function.ty(value);
-    if depth > MAX_FORMULA_DEPTH || ty.dtype().is_float() {
-        return None;
-    }
-    if let Definition::Param(index) = function[value].definition {
-        return Some(Formula::Param(index, ty.dtype()));
-    }
-    let inner = |operand| formula(function, operand, depth + 1);
-    match *function.defining_op(value)? {
-        Op::Const(scalar) => Some(Formula::Const(scalar)),
-        Op::Hint(_, _, operand) => inner(operand),
-        Op::Cast(operand) | Op::Bitcast(operand) => Some(Formula::Cast(Box::new(inner(operand)?), ty.dtype())),
-        Op::Binary(op, a, b) => Formula::binary(op, inner(a)?, inner(b)?),
-        Op::Offset(pointer, count) => {
-            let size = Formula::Const(Scalar::int(DType::U64, ty.element.pointee()?.bytes()));
-            let bytes = Formula::binary(BinaryOp::Mul, size, Formula::Cast(Box::new(inner(count)?), DType::U64))?;
-            Formula::binary(BinaryOp::Add, inner(pointer)?, bytes)
+        Op::LoadWindow { ref window, padding: Padding::Zero } => {
+            blocks::map(scene, window, ty, &buffer.storage).map(Some)
         }
         _ => None,
     }
@@ -225,9 +210,12 @@ impl Plan {
         self.buffers.iter().filter_map(|buffer| Some((buffer, buffer.stream.as_ref()?)))
     }
 
-    /// The windows that are not streamed, and so must become masked accesses.
+    /// The windows that no tensor copy moves, which must become masked accesses.
     pub fn plain_windows<'a>(&self, scene: Scene<'a>) -> Vec<&'a Window> {
-        let plain = scene.outline.insts.iter().filter(|&&inst| self.streams().all(|(_, stream)| stream.load != inst));
+        let plain =
+            scene.outline.insts.iter().filter(|&&inst| {
+                !self.stores.contains_key(&inst) && self.streams().all(|(_, stream)| stream.load != inst)
+            });
         let window = |&inst: &InstId| match &scene.function[inst].op {
             Op::LoadWindow { window, .. } | Op::StoreWindow { window, .. } => Some(&**window),
             _ => None,
@@ -235,10 +223,16 @@ impl Plan {
         plain.filter_map(window).collect()
     }
 
-    /// The distinct tensor maps of the streams.
+    /// How many programs run as one cluster.
+    pub fn cluster(&self) -> u32 {
+        if self.rings.iter().any(|ring| ring.is_paired) { 2 } else { 1 }
+    }
+
+    /// The distinct tensor maps of the streams and the stores.
     pub fn tensor_maps(&self) -> Vec<TensorMap> {
         let mut maps = Vec::new();
-        for map in self.streams().filter_map(|(_, stream)| stream.tensor_map.as_ref()) {
+        let loaded = self.streams().filter_map(|(_, stream)| stream.tensor_map.as_ref());
+        for map in loaded.chain(self.stores.values().map(|store| &store.map)) {
             if !maps.contains(map) {
                 maps.push(map.clone());
             }

@@ -58,9 +58,15 @@ fn function_name(function: Function) -> (String, DType) {
         MaxNan => ("max.NaN.f32".into(), DType::F32),
         Permute => ("prmt.b32".into(), DType::U32),
         NarrowPair(ty) => (format!("cvt.rn.{ty}x2.f32"), DType::F32),
+        ToFp8Pair(ty) => (format!("cvt.rn.satfinite.{}x2.f32", fp8_name(ty)), DType::F32),
+        FromFp8Pair(ty) => (format!("cvt.rn.f16x2.{}x2", fp8_name(ty)), DType::U32),
         MinPair(ty) => (format!("min.{ty}x2"), DType::U32),
         MaxPair(ty) => (format!("max.{ty}x2"), DType::U32),
     }
+}
+
+fn fp8_name(ty: DType) -> &'static str {
+    if ty == DType::F8E4M3 { "e4m3" } else { "e5m2" }
 }
 
 fn special_name(special: Special) -> String {
@@ -112,7 +118,18 @@ impl Body<'_> {
             Op::Arithmetic { function, ty, dst, args } => self.plain(&arithmetic_name(*function, *ty), *dst, args, *ty),
             Op::Compute { function, dst, args } => {
                 let (name, ty) = function_name(*function);
-                self.plain(&name, *dst, args, ty)
+                if !matches!(function, Function::ToFp8Pair(_) | Function::FromFp8Pair(_)) {
+                    return self.plain(&name, *dst, args, ty);
+                }
+                // Two 8-bit floats take a register of 16 bits.
+                let (dst, args) =
+                    (self.reg(*dst), args.iter().map(|&arg| self.operand(arg, ty)).collect::<Vec<_>>().join(", "));
+                match function {
+                    Function::ToFp8Pair(_) => {
+                        format!("{{ .reg .b16 %pair; {name} %pair, {args}; cvt.u32.u16 {dst}, %pair; }}")
+                    }
+                    _ => format!("{{ .reg .b16 %pair; cvt.u16.u32 %pair, {args}; {name} {dst}, %pair; }}"),
+                }
             }
             Op::Compare { comparison, ty, dst, a, b } => {
                 let name = if *comparison == Comparison::Ne && ty.is_float() { "neu" } else { comparison.name() };

@@ -9,13 +9,16 @@ use std::fmt::{self, Display, Write};
 
 use rutile_ir::{DType, Eviction, FaultId, GpuArch, GpuTarget, LocationId};
 
-use crate::thread::{self, Caching, Class, Inst, Kernel, Op, Operand, Reg, Stmt};
+use crate::thread::{self, Caching, Class, Function, Inst, Kernel, Op, Operand, Reg, Stmt};
 
 /// Each target with the PTX version that brought it, times ten (PTX ISA, "Release Notes").
 const TARGETS: [(u32, u32); 7] = [(80, 70), (86, 71), (87, 74), (89, 78), (90, 78), (100, 86), (120, 87)];
 
 /// The PTX version that brought `.L1::evict_first` and `.L1::evict_last`.
 const EVICTION_VERSION: u32 = 74;
+
+/// The one that brought conversions of 8-bit floats to sm_89.
+const FP8_VERSION: u32 = 81;
 
 /// Names with a `$` cannot clash with a kernel's symbol.
 const SHARED_SYMBOL: &str = "$shared";
@@ -46,6 +49,9 @@ impl Module<'_> {
                 version = version.max(nvidia::version(op));
                 let may_be_specific = target == capability && target >= 90 && is_assembly(&inst.op);
                 suffix = if nvidia::is_hoppers_alone(op) || may_be_specific { "a" } else { suffix };
+            }
+            if let Op::Compute { function: Function::ToFp8Pair(_) | Function::FromFp8Pair(_), .. } = inst.op {
+                version = version.max(FP8_VERSION);
             }
             if let Op::Atomic(atomic) = &inst.op {
                 version = version.max(atomic::version(atomic));
@@ -102,6 +108,9 @@ impl Display for Module<'_> {
         }
         if let Some(limit) = kernel.register_limit {
             writeln!(out, ".maxnreg {limit}")?;
+        }
+        if kernel.cluster > 1 {
+            writeln!(out, ".explicitcluster\n.reqnctapercluster {}, 1, 1", kernel.cluster)?;
         }
         writeln!(out, "{{")?;
         for class in [Class::Pred, Class::B16, Class::B32, Class::B64] {

@@ -12,6 +12,12 @@ pub(super) fn version(op: &Op) -> u32 {
     match op {
         Op::AwaitPhase { .. } | Op::Arrive { expected_bytes: None, .. } => 71,
         Op::Elect(_) | Op::Arrive { .. } | Op::ProxyFence | Op::LoadBlock { .. } => 80,
+        Op::StoreMatrices { .. }
+        | Op::StoreBlock(_)
+        | Op::CommitStores
+        | Op::AwaitStores { .. }
+        | Op::PrefetchMap(_) => 80,
+        Op::InProgram { .. } | Op::ArriveInCluster(_) | Op::ClusterArrive | Op::ClusterWait => 80,
         _ if is_hoppers_alone(op) => 80,
         // What it needs is not known. This is the version of the oldest CUDA that PyTorch is built for, 12.6.
         Op::Assembly(_) => 85,
@@ -22,6 +28,7 @@ pub(super) fn version(op: &Op) -> u32 {
 /// Whether an instruction needs the target sm_90a, whose code runs on no later GPU.
 pub(super) fn is_hoppers_alone(op: &Op) -> bool {
     matches!(op, Op::Wgmma(_) | Op::WgmmaFence | Op::WgmmaCommit | Op::WgmmaWait(_) | Op::SetRegisters { .. })
+        || matches!(op, Op::LoadBlock { multicast: true, .. })
 }
 
 /// The names of a factor and of its accumulator.
@@ -76,11 +83,37 @@ impl Body<'_> {
                 format!("bar.{} {}, {threads}", if *waits { "sync" } else { "arrive" }, self.operand(*id, DType::U32))
             }
             Op::ProxyFence => "fence.proxy.async.shared::cta".into(),
-            Op::LoadBlock { block, barrier } => {
+            Op::StoreMatrices { srcs, address } => {
+                format!(
+                    "stmatrix.sync.aligned.m8n8.x{}.shared.b16 {}, {}",
+                    srcs.len(),
+                    self.address(address),
+                    self.list(srcs)
+                )
+            }
+            Op::InProgram { dst, address, rank } => {
+                self.plain("mapa.shared::cluster.u32", *dst, &[(*address).into(), *rank], DType::U32)
+            }
+            Op::ArriveInCluster(barrier) => format!("mbarrier.arrive.shared::cluster.b64 _, {}", self.address(barrier)),
+            // Only the mbarriers need be seen, which is quicker than a release of everything.
+            Op::ClusterArrive => "fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned".into(),
+            Op::ClusterWait => "barrier.cluster.wait.aligned".into(),
+            Op::StoreBlock(block) => {
+                let name = format!("cp.async.bulk.tensor.{}d.global.shared::cta.tile", block.coordinates.len());
+                format!("{name}.bulk_group {}, {}", self.block_of_tensor(block), self.address(&block.shared))
+            }
+            Op::CommitStores => "cp.async.bulk.commit_group".into(),
+            Op::AwaitStores { written } => format!("cp.async.bulk.wait_group{} 0", if *written { "" } else { ".read" }),
+            Op::PrefetchMap(map) => format!("prefetch.tensormap [%map{map}]"),
+            Op::LoadBlock { block, barrier, multicast } => {
                 let name = format!("cp.async.bulk.tensor.{}d.shared::cluster.global.tile", block.coordinates.len());
                 let (to, from, barrier) =
                     (self.address(&block.shared), self.block_of_tensor(block), self.address(barrier));
-                format!("{name}.mbarrier::complete_tx::bytes {to}, {from}, {barrier}")
+                let (spread, ranks) = match multicast {
+                    true => (".multicast::cluster", format!(", {}", (1 << self.kernel.cluster) - 1)),
+                    false => Default::default(),
+                };
+                format!("{name}.mbarrier::complete_tx::bytes{spread} {to}, {from}, {barrier}{ranks}")
             }
             Op::Wgmma(wgmma) => self.wgmma(wgmma),
             Op::WgmmaFence => "wgmma.fence.sync.aligned".into(),

@@ -45,7 +45,7 @@ impl Machine<'_> {
         let access = Access::new(&atomic.address, &sources[sources.len() - 1], size * atomic.lanes as usize);
         let (per_word, width) = (atomic.lanes as usize / words, atomic.ty.bits());
         let start = self.memories.start_of_tile_store(issue.inst.location, self.order.now);
-        let mut results = vec![vec![0; self.kernel.threads as usize]; words];
+        let mut results = vec![vec![0; self.kernel.cluster_threads() as usize]; words];
         for &thread in issue.threads {
             let (view, whole) = (self.order.view(Agent::Thread(thread), thread), access.of(thread));
             whole.check_alignment(&view)?;

@@ -1,4 +1,7 @@
-//! What warps wait for: `bar.sync`, the rest of their warpgroup, and registers (PTX ISA, "bar" and "setmaxnreg").
+//! What warps wait for: `bar.sync`, the rest of their cluster or their warpgroup, and registers (PTX ISA, "bar",
+//! "barrier.cluster" and "setmaxnreg").
+
+use std::cmp::Ordering;
 
 use super::execute::Issue;
 use super::order::Clock;
@@ -20,21 +23,34 @@ struct Barrier {
 }
 
 pub(super) struct Barriers {
-    all: [Barrier; BARRIERS],
+    /// For each program, and then the cluster's own, which serves once.
+    all: Vec<[Barrier; BARRIERS]>,
+    of_cluster: Barrier,
     /// The warps that have arrived at the instruction that they stand at, and those of them that may go on.
     arrived: Warps,
     released: Warps,
     /// Counts up, so that an arrival can be told from standing still.
     pub arrivals: u64,
-    /// How many registers each thread of each warpgroup has, and how many a warpgroup could take for each thread.
+    /// How many registers each thread of each warpgroup has, and how many a warpgroup of each program
+    /// could take for each thread.
     registers: Vec<u32>,
-    spare_registers: u32,
+    spare_registers: Vec<u32>,
 }
 
 impl Barriers {
     pub fn new(kernel: &Kernel) -> Barriers {
-        let registers = vec![kernel.register_limit.unwrap_or(0); kernel.threads as usize / WARPGROUP_THREADS];
-        Barriers { all: Default::default(), arrived: 0, released: 0, arrivals: 0, registers, spare_registers: 0 }
+        let registers = vec![kernel.register_limit.unwrap_or(0); kernel.cluster_threads() as usize / WARPGROUP_THREADS];
+        let all = (0..kernel.cluster).map(|_| Default::default()).collect();
+        let spare_registers = vec![0; kernel.cluster as usize];
+        Barriers {
+            all,
+            of_cluster: Barrier::default(),
+            arrived: 0,
+            released: 0,
+            arrivals: 0,
+            registers,
+            spare_registers,
+        }
     }
 }
 
@@ -47,6 +63,21 @@ impl Machine<'_> {
                 self.barrier(group, &issue.sources[0], threads, waits)
             }
             Op::Nvidia(Nvidia::AwaitPhase { ref barrier, .. }) => self.await_phase(group, barrier, issue),
+            Op::Nvidia(Nvidia::ClusterArrive) => {
+                self.barriers.of_cluster.arrived += group.threads.len();
+                self.order.release(&group.threads, &mut self.barriers.of_cluster.clock);
+                Ok(group.warps)
+            }
+            Op::Nvidia(Nvidia::ClusterWait) => {
+                match self.barriers.of_cluster.arrived.cmp(&(self.kernel.cluster_threads() as usize)) {
+                    Ordering::Less => Ok(0),
+                    Ordering::Equal => {
+                        self.order.acquire(&group.threads, &self.barriers.of_cluster.clock);
+                        Ok(group.warps)
+                    }
+                    Ordering::Greater => Err("threads arrive twice at the cluster's barrier".into()),
+                }
+            }
             Op::Nvidia(ref op) if nvidia::needs_whole_warpgroups(op) => match (op, group.whole_warpgroups()) {
                 (&Nvidia::SetRegisters { count, grows }, all) if all == group.warps => {
                     self.set_registers(group, count, grows)
@@ -64,7 +95,9 @@ impl Machine<'_> {
     fn barrier(&mut self, group: &Group, ids: &Lanes, expected: u32, waits: bool) -> Result<Warps, Stop> {
         let warp_size = self.kernel.warp_size as usize;
         if self.barriers.arrived & group.warps == 0 {
-            for threads in group.threads.chunk_by(|&a, &b| ids.get(a) == ids.get(b)) {
+            let program_threads = self.kernel.threads as usize;
+            let barrier_of = |thread: usize| (thread / program_threads, ids.get(thread));
+            for threads in group.threads.chunk_by(|&a, &b| barrier_of(a) == barrier_of(b)) {
                 if !threads.len().is_multiple_of(warp_size) {
                     return Err("the threads of a warp name different barriers".into());
                 }
@@ -81,7 +114,8 @@ impl Machine<'_> {
     }
 
     fn arrive_at(&mut self, id: usize, expected: usize, threads: &[usize], waits: bool) -> Result<(), Stop> {
-        let barrier = self.barriers.all.get_mut(id).ok_or_else(|| format!("there is no barrier {id}"))?;
+        let rank = self.rank_of(threads[0]);
+        let barrier = self.barriers.all[rank].get_mut(id).ok_or_else(|| format!("there is no barrier {id}"))?;
         if (barrier.arrived > 0 && barrier.expected != expected) || barrier.arrived + threads.len() > expected {
             return Err(format!("the threads at barrier {id} are not as many as it expects").into());
         }
@@ -101,8 +135,9 @@ impl Machine<'_> {
     fn set_registers(&mut self, group: &Group, count: u32, grows: bool) -> Result<Warps, Stop> {
         let mut ready = 0;
         for threads in group.threads.chunks(WARPGROUP_THREADS) {
-            let Barriers { registers, spare_registers, .. } = &mut self.barriers;
-            let held = &mut registers[threads[0] / WARPGROUP_THREADS];
+            let rank = self.rank_of(threads[0]);
+            let spare_registers = &mut self.barriers.spare_registers[rank];
+            let held = &mut self.barriers.registers[threads[0] / WARPGROUP_THREADS];
             if count != *held && (count > *held) != grows {
                 return Err(format!("a warpgroup with {held} registers for each thread cannot go that way").into());
             }

@@ -1,9 +1,9 @@
-//! Asynchronous copies into shared memory (PTX ISA, "cp.async" and "cp.async.bulk.tensor").
+//! Asynchronous copies to and from shared memory (PTX ISA, "cp.async" and "cp.async.bulk.tensor").
 
 use super::execute::Issue;
 use super::mbarriers::MBARRIER_BYTES;
 use super::memory::{Access, Place};
-use super::order::{Agent, View};
+use super::order::Agent;
 use super::races::Read;
 use super::{Machine, Stop};
 use crate::thread::nvidia::Block;
@@ -24,6 +24,13 @@ struct Tensor<'a> {
     base: u64,
     extents: Vec<i128>,
     strides: Vec<i128>,
+}
+
+/// Sixteen bytes of a block: where they lie in shared memory and in the tensor, and how many lie inside that.
+struct Chunk {
+    shared: Place,
+    address: u64,
+    inside: usize,
 }
 
 impl<'a> Tensor<'a> {
@@ -60,6 +67,36 @@ impl<'a> Tensor<'a> {
         }
         Some(address)
     }
+
+    /// Those of the block that a thread names.
+    fn chunks(&self, block: &Block, issue: &Issue, thread: usize) -> Result<Vec<Chunk>, Stop> {
+        let (coordinates, bases) = issue.sources.split_at(block.coordinates.len());
+        let corner: Vec<i128> = coordinates.iter().map(|at| (at.get(thread) as i32).into()).collect();
+        let (start, first_byte) =
+            (Access::new(&block.shared, &bases[0], 0).of(thread).address, corner[0] * self.strides[0]);
+        if !start.is_multiple_of(128) || first_byte % i128::from(CHUNK_BYTES) != 0 {
+            return Err(format!("the copy between the block at {corner:?} and {start:#x} is misaligned").into());
+        }
+        let (row_bytes, rows) = (u64::from(self.map.swizzle_bytes), self.map.block[1..].iter().product::<u32>());
+        let chunk = |offset: u64| {
+            let (row, byte) = (self.row(&corner, offset / row_bytes), first_byte + i128::from(offset % row_bytes));
+            let inside = (self.extents[0] * self.strides[0] - byte).clamp(0, CHUNK_BYTES.into()) as usize;
+            Chunk {
+                shared: Place::shared(swizzled(start + offset, row_bytes), CHUNK_BYTES as usize),
+                address: row.unwrap_or(0).wrapping_add(byte as u64),
+                inside: if row.is_some() && byte >= 0 { inside } else { 0 },
+            }
+        };
+        Ok((0..u64::from(rows) * row_bytes).step_by(CHUNK_BYTES as usize).map(chunk).collect())
+    }
+
+    /// The places in the tensor that a chunk has, each with the chunk's bit at which it starts.
+    fn parts(&self, &Chunk { address, inside, .. }: &Chunk) -> impl Iterator<Item = (usize, Place)> + use<> {
+        let size = if inside == CHUNK_BYTES as usize { inside } else { self.map.element_bytes as usize };
+        let part =
+            move |at: usize| (8 * at, Place { space: Space::Global, address: address.wrapping_add(at as u64), size });
+        (0..inside).step_by(size).map(part)
+    }
 }
 
 impl Machine<'_> {
@@ -77,47 +114,53 @@ impl Machine<'_> {
         Ok(())
     }
 
-    pub(super) fn load_block(&mut self, block: &Block, barrier: &Address, issue: &Issue) -> Result<(), Stop> {
+    pub(super) fn load_block(
+        &mut self,
+        block: &Block,
+        barrier: &Address,
+        multicast: bool,
+        issue: &Issue,
+    ) -> Result<(), Stop> {
         let tensor = Tensor::new(&self.kernel.tensor_maps[block.map], self.args)?;
-        let (coordinates, bases) = issue.sources.split_at(block.coordinates.len());
-        let (starts, barriers) =
-            (Access::new(&block.shared, &bases[0], 0), Access::new(barrier, &bases[1], MBARRIER_BYTES));
-        let (row_bytes, rows) = (u64::from(tensor.map.swizzle_bytes), tensor.map.block[1..].iter().product::<u32>());
+        let barriers = Access::new(barrier, &issue.sources[block.coordinates.len() + 1], MBARRIER_BYTES);
         for &thread in issue.threads {
-            let corner: Vec<i128> = coordinates.iter().map(|at| (at.get(thread) as i32).into()).collect();
-            let (start, first_byte) = (starts.of(thread).address, corner[0] * tensor.strides[0]);
-            if !start.is_multiple_of(128) || first_byte % i128::from(CHUNK_BYTES) != 0 {
-                return Err(format!("the copy of the block at {corner:?} to {start:#x} is misaligned").into());
+            let (chunks, own) = (tensor.chunks(block, issue, thread)?, self.rank_of(thread));
+            for rank in (0..self.kernel.cluster as usize).filter(|&rank| multicast || rank == own) {
+                let number = self.mbarrier(rank, barriers.of(thread), &[thread])?;
+                let view = self.order.view(Agent::Mbarrier(number), thread).reaching(rank);
+                // The copy reaches its mbarrier through the asynchronous proxy too.
+                self.memories.read(&view, barriers.of(thread), Read::Private)?;
+                for chunk in &chunks {
+                    let bits = tensor.parts(chunk).try_fold(0, |bits, (shift, place)| {
+                        self.memories.read(&view, place, Read::Coherent).map(|part| bits | part << shift)
+                    })?;
+                    self.memories.write_shared(&view, chunk.shared, bits)?;
+                }
+                self.complete_bytes(number, chunks.len() as u64 * CHUNK_BYTES, thread)?;
             }
-            let number = self.mbarrier(barriers.of(thread), &[thread])?;
-            let view = self.order.view(Agent::Mbarrier(number), thread);
-            // The copy reaches its mbarrier through the asynchronous proxy too.
-            self.memories.read(&view, barriers.of(thread), Read::Private)?;
-            for offset in (0..u64::from(rows) * row_bytes).step_by(CHUNK_BYTES as usize) {
-                let byte = first_byte + i128::from(offset % row_bytes);
-                let row = tensor.row(&corner, offset / row_bytes);
-                let bits = row.map_or(Ok(0), |row| read_chunk(&mut self.memories, &view, &tensor, row, byte))?;
-                let place = Place::shared(swizzled(start + offset, row_bytes), CHUNK_BYTES as usize);
-                self.memories.write_shared(&view, place, bits)?;
-            }
-            self.complete_bytes(number, u64::from(rows) * row_bytes, thread)?;
         }
         Ok(())
     }
-}
 
-/// The 16 bytes from a byte of a row on, with zeros where they lie outside the tensor.
-fn read_chunk(
-    memories: &mut super::Memories,
-    view: &View,
-    tensor: &Tensor,
-    row: u64,
-    byte: i128,
-) -> Result<u128, Stop> {
-    let inside = if byte < 0 { 0 } else { (tensor.extents[0] * tensor.strides[0] - byte).clamp(0, 16) as usize };
-    let size = if inside == 16 { inside } else { tensor.map.element_bytes as usize };
-    (0..inside).step_by(size).try_fold(0, |bits, at| {
-        let place = Place { space: Space::Global, address: row.wrapping_add(byte as u64 + at as u64), size };
-        Ok(bits | memories.read(view, place, Read::Coherent)? << (8 * at))
-    })
+    pub(super) fn store_block(&mut self, block: &Block, issue: &Issue) -> Result<(), Stop> {
+        let tensor = Tensor::new(&self.kernel.tensor_maps[block.map], self.args)?;
+        let start = self.memories.start_of_tile_store(issue.inst.location, self.order.now);
+        for &thread in issue.threads {
+            if issue.sources[..block.coordinates.len()].iter().any(|at| (at.get(thread) as i32) < 0) {
+                return Err("a block is stored at a negative coordinate".into());
+            }
+            self.order.start_store(thread);
+            let [reading, writing] =
+                [Agent::StoresReading, Agent::StoresWriting].map(|agent| self.order.view(agent(thread), thread));
+            for chunk in tensor.chunks(block, issue, thread)? {
+                let bits = self.memories.read(&reading, chunk.shared, Read::Private)?;
+                // The card writes all of a chunk in which a row ends.
+                let chunk = Chunk { inside: chunk.inside.next_multiple_of(CHUNK_BYTES as usize), ..chunk };
+                for (shift, place) in tensor.parts(&chunk) {
+                    self.memories.write_global(&writing, place, bits >> shift, start)?;
+                }
+            }
+        }
+        Ok(())
+    }
 }

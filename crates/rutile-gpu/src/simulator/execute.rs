@@ -1,5 +1,8 @@
 //! One instruction of one group of warps: reads its sources, finds its meaning, and writes its results.
 
+use rutile_ir::Axis;
+
+use super::mbarriers;
 use super::memory::{Access, SHARED_BASE};
 use super::printf::printf;
 use super::registers::Lanes;
@@ -81,9 +84,14 @@ impl Machine<'_> {
         match op {
             Nvidia::Assembly(_) => return Err(Stop::Assembly),
             Nvidia::Elect(_) => {
-                let is_first = |thread: u32| thread.is_multiple_of(self.kernel.warp_size).into();
-                return Ok(vec![Lanes::each((0..self.kernel.threads).map(is_first).collect())]);
+                return Ok(vec![self.of_each_thread(|thread| thread.is_multiple_of(self.kernel.warp_size).into())]);
             }
+            Nvidia::InProgram { .. } => return Ok(vec![Lanes::map(&issue.sources, mbarriers::in_program)]),
+            Nvidia::StoreMatrices { srcs, address } => self.store_matrices(address, srcs.len(), issue)?,
+            Nvidia::StoreBlock(block) => self.store_block(block, issue)?,
+            Nvidia::CommitStores => self.order.commit_stores(issue.threads),
+            Nvidia::AwaitStores { written } => self.order.await_stores(issue.threads, *written),
+            Nvidia::PrefetchMap(_) => {}
             Nvidia::Mma(mma) => return Ok(self.mma(mma, issue)),
             Nvidia::Wgmma(wgmma) => return self.wgmma(wgmma, issue),
             Nvidia::LoadMatrices { dsts, address, transposed } => {
@@ -91,20 +99,26 @@ impl Machine<'_> {
             }
             Nvidia::CopyAsync { to, from, bytes, .. } => self.copy_async(to, from, *bytes as usize, issue)?,
             Nvidia::AwaitCopies => self.order.await_copies(issue.threads),
-            Nvidia::LoadBlock { block, barrier } => self.load_block(block, barrier, issue)?,
+            Nvidia::LoadBlock { block, barrier, multicast } => self.load_block(block, barrier, *multicast, issue)?,
             Nvidia::ProxyFence => self.order.fence_proxies(issue.threads),
             Nvidia::InitBarrier { barrier, arrivals } => self.init_mbarrier(barrier, *arrivals, issue)?,
             Nvidia::Arrive { barrier, expected_bytes } => self.arrive(barrier, expected_bytes.unwrap_or(0), issue)?,
-            Nvidia::ArriveAfterCopies(barrier) => self.arrive(barrier, 0, issue)?,
+            Nvidia::ArriveAfterCopies(barrier) | Nvidia::ArriveInCluster(barrier) => self.arrive(barrier, 0, issue)?,
             // Their whole meaning is in when they let a thread go on.
             Nvidia::AwaitPhase { .. }
             | Nvidia::NamedBarrier { .. }
+            | Nvidia::ClusterArrive
+            | Nvidia::ClusterWait
             | Nvidia::SetRegisters { .. }
             | Nvidia::WgmmaFence
             | Nvidia::WgmmaCommit
             | Nvidia::WgmmaWait(_) => {}
         }
         Ok(Vec::new())
+    }
+
+    fn of_each_thread(&self, value: impl Fn(u32) -> u32) -> Lanes {
+        Lanes::each((0..self.kernel.cluster_threads()).map(|thread| value(thread).into()).collect())
     }
 
     /// The result of an instruction that has one result and no effect.
@@ -115,7 +129,10 @@ impl Machine<'_> {
                 Lanes::uniform(self.args[index] & ones(self.kernel.params[index].dtype().unsigned().bits()))
             }
             Op::Special { special, .. } => match special {
-                Special::ThreadId => Lanes::each((0..self.kernel.threads.into()).collect()),
+                Special::ThreadId => self.of_each_thread(|thread| thread % self.kernel.threads),
+                Special::ProgramId(Axis(0)) if self.kernel.cluster > 1 => {
+                    self.of_each_thread(|thread| self.place[0] + thread / self.kernel.threads)
+                }
                 Special::ProgramId(axis) => Lanes::uniform((*self.place.get(axis.0)?).into()),
                 Special::NumPrograms(axis) => Lanes::uniform((*self.grid.0.get(axis.0)?).into()),
                 Special::SharedBase => Lanes::uniform(SHARED_BASE),
@@ -140,7 +157,7 @@ impl Machine<'_> {
     /// `shfl.sync`, which reads only as many bits of its lane operand as a lane's number has.
     fn shuffle(&self, mode: Shuffle, values: &Lanes, operands: &Lanes) -> Lanes {
         let warp_size = self.kernel.warp_size as usize;
-        let mut results = vec![0; self.kernel.threads as usize];
+        let mut results = vec![0; self.kernel.cluster_threads() as usize];
         for (thread, result) in results.iter_mut().enumerate() {
             let (lane, operand) = (thread % warp_size, operands.get(thread) as usize % warp_size);
             let other = match mode {

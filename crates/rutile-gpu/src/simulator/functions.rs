@@ -14,8 +14,8 @@ const NARROW_NAN: u64 = 0x7fff;
 
 pub(super) fn arity(function: Function) -> usize {
     match function {
-        Exp2Approx | SqrtApprox | RsqrtApprox => 1,
-        DivFull | MinNan | MaxNan | NarrowPair(_) | MinPair(_) | MaxPair(_) => 2,
+        Exp2Approx | SqrtApprox | RsqrtApprox | FromFp8Pair(_) => 1,
+        DivFull | MinNan | MaxNan | NarrowPair(_) | ToFp8Pair(_) | MinPair(_) | MaxPair(_) => 2,
         Permute => 3,
     }
 }
@@ -36,7 +36,11 @@ pub(super) fn function(function: Function) -> Option<arithmetic::Function> {
         MinPair(DType::BF16) => |a, b, _| of_each_half(least, DType::BF16, a, b),
         MaxPair(DType::F16) => |a, b, _| of_each_half(greatest, DType::F16, a, b),
         MaxPair(DType::BF16) => |a, b, _| of_each_half(greatest, DType::BF16, a, b),
-        NarrowPair(_) | MinPair(_) | MaxPair(_) => return None,
+        ToFp8Pair(DType::F8E4M3) => |a, b, _| E4M3.nearest(single(a)) << 8 | E4M3.nearest(single(b)),
+        ToFp8Pair(DType::F8E5M2) => |a, b, _| E5M2.nearest(single(a)) << 8 | E5M2.nearest(single(b)),
+        FromFp8Pair(DType::F8E4M3) => |a, _, _| E4M3.half(a >> 8) << 16 | E4M3.half(a),
+        FromFp8Pair(DType::F8E5M2) => |a, _, _| E5M2.half(a >> 8) << 16 | E5M2.half(a),
+        NarrowPair(_) | ToFp8Pair(_) | FromFp8Pair(_) | MinPair(_) | MaxPair(_) => return None,
     })
 }
 
@@ -59,6 +63,44 @@ fn narrow(ty: DType, value: f32) -> u64 {
         _ if value.is_nan() => NARROW_NAN,
         DType::F16 => f16::from_f32(value).to_bits().into(),
         _ => bf16::from_f32(value).to_bits().into(),
+    }
+}
+
+/// An 8-bit float (PTX ISA, "Alternate Floating-Point Data Formats").
+struct Fp8 {
+    fraction_bits: u64,
+    /// The least positive number, and the bits of the greatest finite one. An infinity may come after that.
+    least: f32,
+    last: u64,
+    has_infinity: bool,
+}
+
+const E4M3: Fp8 = Fp8 { fraction_bits: 3, least: 1.0 / 512.0, last: 0x7e, has_infinity: false };
+const E5M2: Fp8 = Fp8 { fraction_bits: 2, least: 1.0 / 65536.0, last: 0x7b, has_infinity: true };
+
+impl Fp8 {
+    fn size(&self, bits: u64) -> f32 {
+        let doublings = (bits >> self.fraction_bits).saturating_sub(1);
+        ((bits - (doublings << self.fraction_bits)) << doublings) as f32 * self.least
+    }
+
+    fn half(&self, byte: u64) -> u64 {
+        let size = match byte & 0x7f {
+            bits if bits <= self.last => self.size(bits),
+            bits if bits == self.last + 1 && self.has_infinity => f32::INFINITY,
+            _ => f32::NAN,
+        };
+        narrow(DType::F16, if byte & 0x80 == 0 { size } else { -size })
+    }
+
+    /// Ties go to the even one, and whatever is too great to the last.
+    fn nearest(&self, value: f32) -> u64 {
+        let stops_at = |&bits: &u64| {
+            let middle = (self.size(bits) + self.size(bits + 1)) / 2.0;
+            value.abs() < middle || (value.abs() == middle && bits.is_multiple_of(2))
+        };
+        let bits = (0..self.last).find(stops_at).unwrap_or(self.last);
+        if value.is_nan() { 0x7f } else { bits | u64::from(value.is_sign_negative()) << 7 }
     }
 }
 

@@ -73,7 +73,7 @@ impl Machine<'_> {
         let sum = |index| initial.get(index).cloned().unwrap_or_else(|| Lanes::uniform(0));
         (0..count)
             .map(sum)
-            .map(|sum| (0..self.kernel.threads as usize).map(|thread| sum.get(thread)).collect())
+            .map(|sum| (0..self.kernel.cluster_threads() as usize).map(|thread| sum.get(thread)).collect())
             .collect()
     }
 
@@ -156,5 +156,21 @@ impl Machine<'_> {
             }
         }
         Ok(results.into_iter().map(Lanes::each).collect())
+    }
+
+    /// The reverse. Each thread answers for the two neighbours that it gives.
+    pub(super) fn store_matrices(&mut self, address: &Address, count: usize, issue: &Issue) -> Result<(), Stop> {
+        let access = Access::new(address, &issue.sources[count], 16);
+        for warp in issue.threads.chunks(WARP_THREADS) {
+            for (words, givers) in issue.sources[..count].iter().zip(warp.chunks(8)) {
+                for (lane, &thread) in warp.iter().enumerate() {
+                    let (view, row) = (self.order.view(Agent::Thread(thread), thread), access.of(givers[lane / 4]));
+                    row.check_alignment(&view)?;
+                    let place = Place::shared(row.address + 4 * (lane as u64 % 4), 4);
+                    self.memories.write_shared(&view, place, words.get(thread).into())?;
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::memory::{Access, Place};
 use super::order::{Agent, Clock, Time};
 use super::races::Read;
 use super::schedule::{Group, Warps};
-use super::{Machine, Stop, WARPGROUP_THREADS};
+use super::{Machine, Stop, WARPGROUP_THREADS, ones};
 use crate::thread::nvidia::Op as Nvidia;
 use crate::thread::{Address, Op};
 
@@ -20,8 +20,17 @@ pub(super) const MBARRIER_BYTES: usize = 8;
 /// Stands in an mbarrier's bytes, so that anything written over them shows.
 const INTACT: u128 = 0x6d62_6172_7269_6572;
 
+/// What `mapa` gives is an address with a rank from this bit on. It counts from 1, so that no plain access can use it.
+const RANK_SHIFT: u64 = 24;
+
+pub(super) fn in_program(address: u64, rank: u64, _: u64) -> u64 {
+    (address + ((rank + 1) << RANK_SHIFT)) & ones(32)
+}
+
 #[derive(Default)]
 struct Mbarrier {
+    /// Of its program.
+    rank: usize,
     arrivals: u32,
     /// What the current phase still lacks.
     pending_arrivals: u32,
@@ -34,13 +43,14 @@ struct Mbarrier {
     published: Clock,
     /// For each wait that the last phase has satisfied, a thread of each warp, and the time.
     waits: Vec<(usize, Time)>,
-    last_copy: Time,
+    /// When a tensor copy or another program last reached it.
+    last_visit: Time,
 }
 
 #[derive(Default)]
 pub(super) struct Mbarriers {
     all: Vec<Mbarrier>,
-    numbers: FxHashMap<u64, usize>,
+    numbers: FxHashMap<(usize, u64), usize>,
 }
 
 impl Machine<'_> {
@@ -48,21 +58,22 @@ impl Machine<'_> {
         let access = Access::new(address, &issue.sources[0], MBARRIER_BYTES);
         for &thread in issue.threads {
             self.memories.write_shared(&self.order.view(Agent::Thread(thread), thread), access.of(thread), INTACT)?;
-            self.mbarriers.numbers.insert(access.of(thread).address, self.mbarriers.all.len());
-            self.mbarriers.all.push(Mbarrier { arrivals, pending_arrivals: arrivals, ..Mbarrier::default() });
+            let rank = self.rank_of(thread);
+            self.mbarriers.numbers.insert((rank, access.of(thread).address), self.mbarriers.all.len());
+            self.mbarriers.all.push(Mbarrier { rank, arrivals, pending_arrivals: arrivals, ..Mbarrier::default() });
         }
         Ok(())
     }
 
-    /// The number of the mbarrier that these threads use, which must follow its initialisation.
-    pub(super) fn mbarrier(&mut self, place: Place, threads: &[usize]) -> Result<usize, Stop> {
+    /// The number of the mbarrier that these threads use in a program, which must follow its initialisation.
+    pub(super) fn mbarrier(&mut self, rank: usize, place: Place, threads: &[usize]) -> Result<usize, Stop> {
         let mut is_intact = true;
         // The last of the threads with one clock stands for them all, since the first initialises as a rule.
         for &thread in self.order.alike(threads).into_iter().filter_map(<[usize]>::last) {
-            let view = self.order.view(Agent::Thread(thread), thread);
+            let view = self.order.view(Agent::Thread(thread), thread).reaching(rank);
             is_intact &= self.memories.read(&view, place, Read::Private)? == INTACT;
         }
-        let number = self.mbarriers.numbers.get(&place.address).filter(|_| is_intact);
+        let number = self.mbarriers.numbers.get(&(rank, place.address)).filter(|_| is_intact);
         number.copied().ok_or_else(|| "the place holds no mbarrier".into())
     }
 
@@ -76,8 +87,22 @@ impl Machine<'_> {
 
     pub(super) fn arrive(&mut self, address: &Address, expected_bytes: u32, issue: &Issue) -> Result<(), Stop> {
         let access = Access::new(address, &issue.sources[0], MBARRIER_BYTES);
-        for threads in issue.threads.chunk_by(|&a, &b| access.addresses.get(a) == access.addresses.get(b)) {
-            let number = self.mbarrier(access.of(threads[0]), threads)?;
+        let (is_mapped, kernel) = (matches!(issue.inst.op, Op::Nvidia(Nvidia::ArriveInCluster(_))), self.kernel);
+        let target = |thread: usize| match access.addresses.get(thread) {
+            address if is_mapped => {
+                (((address >> RANK_SHIFT) as usize).wrapping_sub(1), address & ones(RANK_SHIFT as u32))
+            }
+            address => (thread / kernel.threads as usize, address),
+        };
+        for threads in issue.threads.chunk_by(|&a, &b| target(a) == target(b)) {
+            let (rank, address) = target(threads[0]);
+            if rank >= kernel.cluster as usize {
+                return Err("the address lies in no program of the cluster".into());
+            }
+            let number = self.mbarrier(rank, Place::shared(address, MBARRIER_BYTES), threads)?;
+            if threads.iter().any(|&thread| self.rank_of(thread) != rank) {
+                self.mbarriers.all[number].last_visit = self.order.now;
+            }
             self.check_known(number, self.mbarriers.all[number].ends[0], threads, "arrive")?;
             let mbarrier = &mut self.mbarriers.all[number];
             let pending = mbarrier.pending_arrivals.checked_sub(threads.len() as u32);
@@ -96,7 +121,9 @@ impl Machine<'_> {
     pub(super) fn complete_bytes(&mut self, number: usize, bytes: u64, thread: usize) -> Result<(), Stop> {
         self.check_known(number, self.mbarriers.all[number].ends[0], &[thread], "copy")?;
         let mbarrier = &mut self.mbarriers.all[number];
-        (mbarrier.pending_bytes, mbarrier.last_copy) = (mbarrier.pending_bytes - bytes as i64, self.order.now);
+        // The copy cannot end before it starts, and so before what its thread has waited for.
+        self.order.pass_on(&[thread], &mut mbarrier.gathered);
+        (mbarrier.pending_bytes, mbarrier.last_visit) = (mbarrier.pending_bytes - bytes as i64, self.order.now);
         self.end_phase_if_complete(number)
     }
 
@@ -124,10 +151,11 @@ impl Machine<'_> {
     /// Gives the warps for which the phase has ended. A fresh mbarrier counts as having ended a phase of parity 1.
     pub(super) fn await_phase(&mut self, group: &Group, address: &Address, issue: &Issue) -> Result<Warps, Stop> {
         let (access, parities) = (Access::new(address, &issue.sources[0], MBARRIER_BYTES), &issue.sources[1]);
-        let awaited = |thread| (access.addresses.get(thread), parities.get(thread));
+        let program_threads = self.kernel.threads as usize;
+        let awaited = |thread| (thread / program_threads, access.addresses.get(thread), parities.get(thread));
         let (mut ready, mut waits) = (group.warps, Vec::new());
         for threads in issue.threads.chunk_by(|&a, &b| awaited(a) == awaited(b)) {
-            let number = self.mbarrier(access.of(threads[0]), threads)?;
+            let number = self.mbarrier(self.rank_of(threads[0]), access.of(threads[0]), threads)?;
             match parities.get(threads[0]) {
                 2.. => return Err("a parity is neither 0 nor 1".into()),
                 parity if parity == self.mbarriers.all[number].phase % 2 => ready &= !self.warps_of(threads),
@@ -144,13 +172,18 @@ impl Machine<'_> {
         Ok(ready)
     }
 
-    /// A tensor copy that outlived its program would write to the next one's shared memory.
-    pub(super) fn check_blocks_landed(&self) -> Result<(), Stop> {
-        let has_landed = |(number, mbarrier): (usize, &Mbarrier)| {
-            let known = |thread| self.order.time_known_to(thread, Agent::Mbarrier(number));
-            (0..self.kernel.threads as usize).any(|thread| known(thread) >= mbarrier.last_copy)
+    /// A tensor copy or an arrival that outlived a program would write to the next one's shared memory.
+    pub(super) fn check_outlived(&self) -> Result<(), Stop> {
+        let threads = self.kernel.threads as usize;
+        let is_outlived = |(number, mbarrier): (usize, &Mbarrier)| {
+            let known = |thread| self.order.time_known_to(mbarrier.rank * threads + thread, Agent::Mbarrier(number));
+            (0..threads).any(|thread| known(thread) >= mbarrier.last_visit)
         };
-        let all_landed = self.mbarriers.all.iter().enumerate().all(has_landed);
-        if all_landed { Ok(()) } else { Err("no thread waits for a tensor copy".into()) }
+        let all_outlived = self.mbarriers.all.iter().enumerate().all(is_outlived);
+        if all_outlived {
+            Ok(())
+        } else {
+            Err("no thread waits for a tensor copy, or for another program's arrival".into())
+        }
     }
 }

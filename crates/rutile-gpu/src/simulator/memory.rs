@@ -60,30 +60,34 @@ impl Access {
     }
 }
 
-pub(super) struct Memories<'a> {
-    global: &'a mut dyn Memory,
+/// What one program of a cluster has to itself. Its accesses to global memory are not held against the others'.
+struct Own {
     global_history: History,
     shared: Vec<u8>,
     shared_history: History,
+}
+
+pub(super) struct Memories<'a> {
+    global: &'a mut dyn Memory,
+    programs: Vec<Own>,
     /// The source of the tile store that the last `st.global` was part of, and when it began.
     open_store: Option<(Option<LocationId>, Time)>,
 }
 
 impl<'a> Memories<'a> {
     pub fn new(kernel: &Kernel, global: &'a mut dyn Memory) -> Self {
-        let (global_history, shared_history) = Default::default();
-        Memories {
-            global,
-            global_history,
-            shared: vec![0; kernel.shared_bytes as usize],
-            shared_history,
-            open_store: None,
-        }
+        let own = |_| {
+            let (global_history, shared_history) = Default::default();
+            Own { global_history, shared: vec![0; kernel.shared_bytes as usize], shared_history }
+        };
+        Memories { global, programs: (0..kernel.cluster).map(own).collect(), open_store: None }
     }
 
     pub fn for_next_program(mut self) -> Self {
-        self.global_history.start_program();
-        self.shared_history.start_program();
+        for own in &mut self.programs {
+            own.global_history.start_program();
+            own.shared_history.start_program();
+        }
         self.end_tile_store();
         self
     }
@@ -101,15 +105,16 @@ impl<'a> Memories<'a> {
 
     /// Changes up to eight bytes in one step, and gives what they held.
     pub fn update(&mut self, view: &View, place: Place, start: Time, change: impl Fn(u64) -> u64) -> Result<u64, Stop> {
+        let own = &mut self.programs[view.rank];
         let (Place { space, address, size }, mut bytes) = (place, [0; 8]);
-        let history = if space == Space::Global { &mut self.global_history } else { &mut self.shared_history };
+        let history = if space == Space::Global { &mut own.global_history } else { &mut own.shared_history };
         history.write(view, address, size, start).map_err(|hazard| place.undefined(view, hazard))?;
         if space == Space::Global {
             self.global.read(address, &mut bytes[..size]).map_err(Stop::OutOfBounds)?;
             let changed = change(u64::from_le_bytes(bytes)).to_le_bytes();
             self.global.write(address, &changed[..size]).map_err(Stop::OutOfBounds)?;
         } else {
-            let held = shared_bytes(&mut self.shared, view, place)?;
+            let held = shared_bytes(&mut own.shared, view, place)?;
             bytes[..size].copy_from_slice(held);
             held.copy_from_slice(&change(u64::from_le_bytes(bytes)).to_le_bytes()[..size]);
         }
@@ -122,14 +127,15 @@ impl<'a> Memories<'a> {
 
     /// Gives the bytes as a little-endian number.
     pub fn read(&mut self, view: &View, place: Place, kind: Read) -> Result<u128, Stop> {
+        let own = &mut self.programs[view.rank];
         let (Place { address, size, .. }, mut bytes) = (place, [0; 16]);
         place.check_alignment(view)?;
         let checked = if let Space::Global = place.space {
             self.global.read(address, &mut bytes[..size]).map_err(Stop::OutOfBounds)?;
-            self.global_history.read(view, address, size, kind)
+            own.global_history.read(view, address, size, kind)
         } else {
-            bytes[..size].copy_from_slice(shared_bytes(&mut self.shared, view, place)?);
-            self.shared_history.read(view, address, size, Read::Private)
+            bytes[..size].copy_from_slice(shared_bytes(&mut own.shared, view, place)?);
+            own.shared_history.read(view, address, size, Read::Private)
         };
         checked.map_err(|hazard| place.undefined(view, hazard))?;
         Ok(u128::from_le_bytes(bytes))
@@ -138,9 +144,10 @@ impl<'a> Memories<'a> {
     /// Only the compiler writes shared memory, so the threads of one instruction that share an address there must
     /// hold copies of one value.
     pub fn write_shared(&mut self, view: &View, place: Place, bits: u128) -> Result<(), Stop> {
+        let own = &mut self.programs[view.rank];
         place.check_alignment(view)?;
-        let (bytes, old) = (&bits.to_le_bytes()[..place.size], shared_bytes(&mut self.shared, view, place)?);
-        let lost = self.shared_history.write(view, place.address, place.size, view.order.now);
+        let (bytes, old) = (&bits.to_le_bytes()[..place.size], shared_bytes(&mut own.shared, view, place)?);
+        let lost = own.shared_history.write(view, place.address, place.size, view.order.now);
         if lost.map_err(|hazard| place.undefined(view, hazard))? != 0 && old != bytes {
             return Err(place.undefined(view, "races with a thread that writes another value there"));
         }
@@ -149,10 +156,11 @@ impl<'a> Memories<'a> {
     }
 
     /// The earliest lane of a store wins a byte, so two stores that are mistaken for one still go wrong.
-    fn write_global(&mut self, view: &View, place: Place, bits: u128, store_start: Time) -> Result<(), Stop> {
+    pub fn write_global(&mut self, view: &View, place: Place, bits: u128, store_start: Time) -> Result<(), Stop> {
+        let own = &mut self.programs[view.rank];
         place.check_alignment(view)?;
         let (Place { address, size, .. }, mut bytes) = (place, bits.to_le_bytes());
-        let lost = self.global_history.write(view, address, size, store_start);
+        let lost = own.global_history.write(view, address, size, store_start);
         let lost = lost.map_err(|hazard| place.undefined(view, hazard))?;
         if lost != 0 {
             let mut old = [0; 16];
@@ -180,7 +188,7 @@ impl Machine<'_> {
         let (width, signed) = (ty.bits(), ty.is_signed());
         let (spare, kept) = (64 - width, ones(width.max(32)));
         let kind = if matches!(caching, Caching::ReadOnly(_)) { Read::Incoherent } else { Read::Coherent };
-        let mut results = vec![vec![0; self.kernel.threads as usize]; access.size / ty.bytes() as usize];
+        let mut results = vec![vec![0; self.kernel.cluster_threads() as usize]; access.size / ty.bytes() as usize];
         for &thread in threads {
             let mut bits =
                 self.memories.read(&self.order.view(Agent::Thread(thread), thread), access.of(thread), kind)?;

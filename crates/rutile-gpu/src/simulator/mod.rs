@@ -1,6 +1,7 @@
 //! Runs thread IR without a GPU, and reports what hardware would leave undefined.
 //!
-//! Programs run in ascending order. Warps that are at one place in the code take each instruction together, and go
+//! Programs run in ascending order, and those of a cluster together, with their threads numbered one after another.
+//! Warps that are at one place in the code take each instruction together, and go
 //! on until they must wait. What is asynchronous happens as soon as it is issued. That is only one of the schedules
 //! that hardware may choose. It stands for all the others because [`order`] follows what barriers, waits and fences
 //! guarantee, and [`races`] refuses any two accesses that they leave unordered.
@@ -43,6 +44,9 @@ use crate::thread::Kernel;
 /// The most threads that a program may have (CUDA C++ Programming Guide, "Technical Specifications").
 const MAX_THREADS: u32 = 1024;
 
+/// The most that a cluster may have here, so that a word has a bit for each warp.
+const MAX_CLUSTER_THREADS: u32 = 2048;
+
 /// Four warps of 32 threads, the first of which has a number that four divides (PTX ISA, "Warpgroup").
 const WARPGROUP_THREADS: usize = 128;
 
@@ -56,10 +60,14 @@ pub fn simulate(kernel: &Kernel, grid: Grid, args: &[u64], memory: &mut dyn Memo
     if !whole_warps || !(1..=MAX_THREADS).contains(&kernel.threads) {
         return Err(bug(format!("no program has {} threads in warps of {}", kernel.threads, kernel.warp_size)));
     }
+    let is_whole = kernel.cluster == 1 || (kernel.threads as usize).is_multiple_of(WARPGROUP_THREADS);
+    if !is_whole || kernel.cluster_threads() > MAX_CLUSTER_THREADS || !grid.0[0].is_multiple_of(kernel.cluster) {
+        return Err(bug(format!("{grid:?} has no clusters of {} such programs", kernel.cluster)));
+    }
     widths::check(kernel, &kernel.body).map_err(bug)?;
 
     let (code, mut memories) = (schedule::flatten(&kernel.body), Memories::new(kernel, memory));
-    for place in grid.places() {
+    for place in grid.places().filter(|place| place[0].is_multiple_of(kernel.cluster)) {
         memories = memories.for_next_program();
         let (order, barriers, mbarriers) = (Order::new(kernel), Barriers::new(kernel), Mbarriers::default());
         let mut machine = Machine { kernel, grid, place, args, order, barriers, mbarriers, memories };
@@ -88,10 +96,11 @@ fn ones(bits: u32) -> u64 {
     u64::MAX >> (64 - bits)
 }
 
-/// All that the warps of one program share.
+/// All that the warps of one cluster share.
 struct Machine<'a> {
     kernel: &'a Kernel,
     grid: Grid,
+    /// Of its first program.
     place: [u32; 3],
     args: &'a [u64],
     order: Order,
@@ -101,6 +110,10 @@ struct Machine<'a> {
 }
 
 impl Machine<'_> {
+    fn rank_of(&self, thread: usize) -> usize {
+        thread / self.kernel.threads as usize
+    }
+
     fn report(&self, stop: Stop, culprit: &dyn std::fmt::Debug, location: Option<LocationId>) -> RunError {
         match stop {
             Stop::Assembly => RunError::Assembly(location),

@@ -10,4 +10,5 @@ pub(super) fn needs_whole_warpgroups(op: &Op) -> bool {
 pub(super) fn needs_whole_warps(op: &Op) -> bool {
     needs_whole_warpgroups(op)
         || matches!(op, Op::Elect(_) | Op::Mma(_) | Op::LoadMatrices { .. } | Op::NamedBarrier { .. })
+        || matches!(op, Op::StoreMatrices { .. } | Op::ClusterArrive | Op::ClusterWait)
 }

@@ -7,7 +7,7 @@
 use std::fmt;
 use std::rc::Rc;
 
-use super::{MAX_THREADS, WARPGROUP_THREADS};
+use super::{MAX_CLUSTER_THREADS, Stop, WARPGROUP_THREADS};
 use crate::thread::Kernel;
 
 pub(super) type Time = u64;
@@ -23,12 +23,15 @@ pub(super) enum Agent {
     Copies(usize),
     /// The tensor copies that report to the mbarrier with this number. Its time is that of a completed phase.
     Mbarrier(usize),
+    /// A thread's tensor stores, as they read shared memory and as they write the tensor.
+    StoresReading(usize),
+    StoresWriting(usize),
 }
 
 impl Agent {
     /// Whether it works in the asynchronous proxy, which only a fence orders with other accesses.
     fn is_proxied(self) -> bool {
-        matches!(self, Agent::Products(_) | Agent::Mbarrier(_))
+        !matches!(self, Agent::Thread(_) | Agent::Warp(_) | Agent::Copies(_))
     }
 }
 
@@ -40,6 +43,9 @@ impl fmt::Display for Agent {
             Agent::Products(warpgroup) => write!(out, "a wgmma of warpgroup {warpgroup}"),
             Agent::Copies(thread) => write!(out, "a cp.async of thread {thread}"),
             Agent::Mbarrier(_) => out.write_str("a tensor copy"),
+            Agent::StoresReading(thread) | Agent::StoresWriting(thread) => {
+                write!(out, "a tensor store of thread {thread}")
+            }
         }
     }
 }
@@ -87,32 +93,38 @@ struct Own {
     copied: Time,
     fenced: Time,
     fenced_copies: Time,
+    /// When it last started a tensor store, and the last one that it has committed.
+    stored: Time,
+    committed: Time,
 }
 
 pub(super) struct Order {
     /// Advances at each instruction.
     pub now: Time,
     warp_size: usize,
+    program_threads: usize,
     clocks: Vec<Rc<Clock>>,
     own: Vec<Own>,
 }
 
 impl Order {
     pub fn new(kernel: &Kernel) -> Order {
-        let (threads, clock) = (kernel.threads as usize, Rc::default());
+        let (threads, clock) = (kernel.cluster_threads() as usize, Rc::default());
         let (clocks, own) = (std::iter::repeat_n(clock, threads).collect(), vec![Own::default(); threads]);
-        Order { now: 0, warp_size: kernel.warp_size as usize, clocks, own }
+        Order { now: 0, warp_size: kernel.warp_size as usize, program_threads: kernel.threads as usize, clocks, own }
     }
 
     /// The commonest agents come first, so that clocks stay short.
     fn slot(&self, agent: Agent) -> usize {
-        let (threads, warps) = (self.own.len(), MAX_THREADS as usize / 32);
+        let (threads, warps) = (self.own.len(), MAX_CLUSTER_THREADS as usize / 32);
         match agent {
             Agent::Thread(thread) => thread,
             Agent::Warp(warp) => threads + warp,
             Agent::Products(warpgroup) => threads + warps + warpgroup,
             Agent::Copies(thread) => threads + 2 * warps + thread,
-            Agent::Mbarrier(number) => 2 * threads + 2 * warps + number,
+            Agent::Mbarrier(number) => 2 * threads + 2 * warps + 3 * number,
+            Agent::StoresReading(thread) => 2 * threads + 2 * warps + 3 * thread + 1,
+            Agent::StoresWriting(thread) => 2 * threads + 2 * warps + 3 * thread + 2,
         }
     }
 
@@ -140,7 +152,8 @@ impl Order {
         threads.iter().for_each(|&thread| self.clocks[thread] = clock.clone());
     }
 
-    fn pass_on(&self, threads: &[usize], into: &mut Clock) {
+    /// Hands on what the threads know to be over, but not their own accesses.
+    pub fn pass_on(&self, threads: &[usize], into: &mut Clock) {
         self.alike(threads).iter().for_each(|run| into.join(&self.clocks[run[0]]));
     }
 
@@ -182,6 +195,34 @@ impl Order {
         threads.iter().for_each(|&thread| self.own[thread].copied = self.now);
     }
 
+    pub fn start_store(&mut self, thread: usize) {
+        self.own[thread].stored = self.now;
+    }
+
+    pub fn commit_stores(&mut self, threads: &[usize]) {
+        threads.iter().for_each(|&thread| self.own[thread].committed = self.own[thread].stored);
+    }
+
+    pub fn await_stores(&mut self, threads: &[usize], written: bool) {
+        for &thread in threads {
+            let time = self.own[thread].committed;
+            let agents =
+                [Agent::StoresReading(thread)].into_iter().chain(written.then_some(Agent::StoresWriting(thread)));
+            for slot in agents.filter(|_| time != 0).map(|agent| self.slot(agent)).collect::<Vec<_>>() {
+                self.update(&[thread], |clock| clock.over.raise(slot, time));
+            }
+        }
+    }
+
+    /// A tensor store that outlived its program would read the next one's shared memory.
+    pub fn check_stores_read(&self) -> Result<(), Stop> {
+        let is_reading =
+            |&thread: &usize| self.time_known_to(thread, Agent::StoresReading(thread)) < self.own[thread].stored;
+        (0..self.own.len())
+            .find(is_reading)
+            .map_or(Ok(()), |thread| Err(format!("thread {thread} does not wait for its tensor store").into()))
+    }
+
     /// Whole warpgroups learn that their `wgmma`s up to a time are over.
     pub fn await_products(&mut self, threads: &[usize], time: Time) {
         for warpgroup in threads.chunks(WARPGROUP_THREADS) {
@@ -200,7 +241,7 @@ impl Order {
 
     /// The standpoint of an access that `thread` starts now, and that `agent` makes.
     pub fn view(&self, agent: Agent, thread: usize) -> View<'_> {
-        View { order: self, agent, thread }
+        View { order: self, agent, thread, rank: thread / self.program_threads }
     }
 }
 
@@ -209,9 +250,15 @@ pub(super) struct View<'a> {
     pub order: &'a Order,
     pub agent: Agent,
     thread: usize,
+    /// Of the program whose memory it reaches.
+    pub rank: usize,
 }
 
 impl View<'_> {
+    pub fn reaching(self, rank: usize) -> Self {
+        View { rank, ..self }
+    }
+
     /// An instruction of many threads does not come after what just one of them did before it.
     fn own(&self) -> Option<&Own> {
         (!matches!(self.agent, Agent::Warp(_) | Agent::Products(_))).then(|| &self.order.own[self.thread])
@@ -224,7 +271,7 @@ impl View<'_> {
                 Agent::Thread(thread) => thread == self.thread && self.own().is_some(),
                 Agent::Warp(warp) => warp == self.thread / self.order.warp_size,
                 Agent::Copies(thread) => thread == self.thread && self.own().is_some_and(|own| time <= own.copied),
-                Agent::Products(_) | Agent::Mbarrier(_) => false,
+                Agent::Products(_) | Agent::Mbarrier(_) | Agent::StoresReading(_) | Agent::StoresWriting(_) => false,
             }
     }
 

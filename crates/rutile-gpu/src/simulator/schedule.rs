@@ -63,7 +63,7 @@ pub(super) struct Group {
 impl Group {
     fn keep(&mut self, warps: Warps, kernel: &Kernel) {
         let is_kept = |thread: &usize| warps >> (thread / kernel.warp_size as usize) & 1 == 1;
-        (self.warps, self.threads) = (warps, (0..kernel.threads as usize).filter(is_kept).collect());
+        (self.warps, self.threads) = (warps, (0..kernel.cluster_threads() as usize).filter(is_kept).collect());
     }
 
     /// Takes some warps out, as a group of their own.
@@ -75,14 +75,16 @@ impl Group {
     }
 
     fn merge(&mut self, other: Group, kernel: &Kernel) {
-        let theirs = (0..kernel.threads).map(|thread| other.warps >> (thread / kernel.warp_size) & 1).collect();
+        let theirs =
+            (0..kernel.cluster_threads()).map(|thread| other.warps >> (thread / kernel.warp_size) & 1).collect();
         self.registers.merge(other.registers, &Lanes::each(theirs));
         self.keep(self.warps | other.warps, kernel);
     }
 
     /// Its warps whose warpgroups it holds whole.
     pub fn whole_warpgroups(&self) -> Warps {
-        let warpgroups = (0..super::MAX_THREADS as usize / WARPGROUP_THREADS).map(|index| 0b1111 << (4 * index));
+        let warpgroups =
+            (0..super::MAX_CLUSTER_THREADS as usize / WARPGROUP_THREADS).map(|index| 0b1111 << (4 * index));
         warpgroups.filter(|warps| self.warps & warps == *warps).sum()
     }
 }
@@ -93,8 +95,8 @@ impl Machine<'_> {
         let has_products =
             code.iter().any(|step| matches!(step, Step::Inst(Inst { op: Op::Nvidia(Nvidia::Wgmma(_)), .. })));
         let mut waiting = vec![Group {
-            warps: super::ones(kernel.threads / kernel.warp_size),
-            threads: (0..kernel.threads as usize).collect(),
+            warps: super::ones(kernel.cluster_threads() / kernel.warp_size),
+            threads: (0..kernel.cluster_threads() as usize).collect(),
             registers: Registers::new(kernel),
             products: has_products.then(|| Products::new(kernel)),
             next: 0,
@@ -119,7 +121,9 @@ impl Machine<'_> {
                 return Err(self.report("the warps that start at these threads wait for ever".into(), &places, None));
             }
         }
-        self.check_blocks_landed().map_err(|stop| self.report(stop, &format_args!("its end"), None))
+        self.check_outlived()
+            .and_then(|()| self.order.check_stores_read())
+            .map_err(|stop| self.report(stop, &format_args!("its end"), None))
     }
 
     /// Runs a group until it ends or must wait, and gives whether it moved. Warps that it sheds go to `others`.

@@ -5,8 +5,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{functions, mfma, nvidia, ones};
 use crate::thread::Class::{B16, B32, B64, Pred};
-use crate::thread::nvidia::{Factor, Left, Op as Nvidia, Wgmma};
-use crate::thread::{Address, Arithmetic, Atomic, Caching, Class, Inst, Kernel, Op, Operand, Reg, Space, Stmt};
+use crate::thread::nvidia::{Block, Factor, Left, Op as Nvidia, Wgmma};
+use crate::thread::{
+    Address, Arithmetic, Atomic, Caching, Class, Inst, Kernel, Op, Operand, Reg, Space, Stmt, TensorMap,
+};
 
 type Classes = SmallVec<[Class; 5]>;
 
@@ -155,6 +157,10 @@ fn address_class(ty: DType, count: usize, address: &Address, caching: Caching) -
 /// The class of each source, if PTX has the instruction in this form.
 fn nvidia_sources(kernel: &Kernel, op: &Nvidia) -> Option<Classes> {
     let shared = |address: &Address| address.space == Space::Shared;
+    let is_block = |block: &Block, is_written: bool| {
+        let suits = |map: &TensorMap| (map.extents.len(), map.is_written) == (block.coordinates.len(), is_written);
+        shared(&block.shared) && kernel.tensor_maps.get(block.map).is_some_and(suits)
+    };
     let exists = match op {
         Nvidia::Wgmma(wgmma) => return wgmma_sources(wgmma).filter(|_| kernel.warp_size == 32),
         Nvidia::CopyAsync { to, from, bytes, .. } => {
@@ -164,10 +170,15 @@ fn nvidia_sources(kernel: &Kernel, op: &Nvidia) -> Option<Classes> {
         Nvidia::LoadMatrices { dsts, address, .. } => {
             kernel.warp_size == 32 && shared(address) && matches!(dsts.len(), 1 | 2 | 4)
         }
-        Nvidia::LoadBlock { block, barrier } => {
-            let rank = kernel.tensor_maps.get(block.map)?.extents.len();
-            shared(&block.shared) && shared(barrier) && block.coordinates.len() == rank
+        Nvidia::StoreMatrices { srcs, address } => {
+            kernel.warp_size == 32 && shared(address) && matches!(srcs.len(), 1 | 2 | 4)
         }
+        Nvidia::LoadBlock { block, barrier, .. } => is_block(block, false) && shared(barrier),
+        Nvidia::StoreBlock(block) => is_block(block, true),
+        Nvidia::PrefetchMap(map) => *map < kernel.tensor_maps.len(),
+        Nvidia::ArriveInCluster(barrier) => shared(barrier),
+        Nvidia::InProgram { .. } | Nvidia::ClusterArrive | Nvidia::ClusterWait => true,
+        Nvidia::CommitStores | Nvidia::AwaitStores { .. } => true,
         Nvidia::InitBarrier { barrier, arrivals } => shared(barrier) && (1..1 << 20).contains(arrivals),
         Nvidia::Arrive { barrier, expected_bytes } => shared(barrier) && expected_bytes.unwrap_or(0) < 1 << 20,
         Nvidia::ArriveAfterCopies(barrier) | Nvidia::AwaitPhase { barrier, .. } => shared(barrier),

@@ -90,6 +90,9 @@ pub struct Kernel {
     /// How many threads run one program, all along x: a multiple of `warp_size`.
     pub threads: u32,
     pub warp_size: u32,
+    /// How many programs, neighbours along x, run at once and can reach each other's shared memory. A program's rank
+    /// is its x modulo this, which must divide the grid's.
+    pub cluster: u32,
     /// The shared memory of each program, which on NVIDIA's GPUs a launch must ask for. It starts undefined.
     pub shared_bytes: u32,
     /// The most hardware registers that each thread may be given at launch, unless the assembler is to choose.
@@ -102,6 +105,10 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    pub(crate) fn cluster_threads(&self) -> u32 {
+        self.cluster * self.threads
+    }
+
     /// Whether it has no limit of its own, and too many threads for each to have all 255 registers.
     pub(crate) fn threads_bound_registers(&self) -> bool {
         self.register_limit.is_none() && self.threads > 256

@@ -108,6 +108,11 @@ pub enum Op {
         address: Address,
         transposed: bool,
     },
+    /// `stmatrix.sync.aligned.m8n8.x{1,2,4}.shared.b16`, of sm_90.
+    StoreMatrices {
+        srcs: SmallVec<[Reg; 4]>,
+        address: Address,
+    },
     /// `cp.async.cg.shared.global` of 16 bytes, or `.ca` of 4 or 8. `read` is the source's size, `bytes` or 0; with 0
     /// it writes zeros and does not touch `from`.
     CopyAsync {
@@ -130,6 +135,19 @@ pub enum Op {
         barrier: Address,
         expected_bytes: Option<u32>,
     },
+    /// `mapa.shared::cluster`, of sm_90: where an address of shared memory lies in the cluster's program of a rank.
+    InProgram {
+        dst: Reg,
+        address: Reg,
+        rank: Operand,
+    },
+    /// `mbarrier.arrive.shared::cluster`, of sm_90, at an address that `InProgram` gave. That program must have
+    /// initialised the mbarrier, and must not end before it knows of the arrival.
+    ArriveInCluster(Address),
+    /// `barrier.cluster.arrive.aligned`, of sm_90, which releases. Every thread of the cluster takes it once.
+    ClusterArrive,
+    /// `barrier.cluster.wait.aligned`, which acquires.
+    ClusterWait,
     /// A loop of `mbarrier.try_wait.parity`, or before sm_90 of `test_wait.parity`, until it holds.
     AwaitPhase {
         barrier: Address,
@@ -144,11 +162,24 @@ pub enum Op {
     /// `fence.proxy.async`, of sm_90. Ordinary reads and writes of shared memory that happen before it, by this thread
     /// or another, are over for the `Wgmma`s and tensor copies that happen after it.
     ProxyFence,
-    /// `cp.async.bulk.tensor.Nd.shared::cluster.global.tile.mbarrier::complete_tx::bytes`, of sm_90.
+    /// `cp.async.bulk.tensor.Nd.shared::cluster.global.tile.mbarrier::complete_tx::bytes`, of sm_90. With
+    /// `.multicast::cluster`, each program of the cluster gets the block and the report at these places of its own.
     LoadBlock {
         block: Block,
         barrier: Address,
+        multicast: bool,
     },
+    /// `cp.async.bulk.tensor.Nd.global.shared::cta.tile.bulk_group`, of sm_90. No coordinate may be negative.
+    StoreBlock(Block),
+    /// `cp.async.bulk.commit_group`.
+    CommitStores,
+    /// `cp.async.bulk.wait_group 0`, with `.read` unless it is to wait for the writes too: waits for the `StoreBlock`s
+    /// that this thread has committed.
+    AwaitStores {
+        written: bool,
+    },
+    /// `prefetch.tensormap`, of sm_90. It changes no result.
+    PrefetchMap(usize),
     Wgmma(Wgmma),
     /// `wgmma.fence.sync.aligned`.
     WgmmaFence,
@@ -166,7 +197,7 @@ pub enum Op {
 impl Op {
     pub fn destinations(&self) -> &[Reg] {
         match self {
-            Op::Elect(dst) => std::slice::from_ref(dst),
+            Op::Elect(dst) | Op::InProgram { dst, .. } => std::slice::from_ref(dst),
             Op::Assembly(assembly) => &assembly.dsts,
             Op::Mma(mma) => &mma.d,
             Op::LoadMatrices { dsts, .. } => dsts,
@@ -183,12 +214,16 @@ impl Op {
             Op::Mma(Mma { a, b, c, .. }) => of(&[a, b, c]),
             Op::LoadMatrices { address, .. }
             | Op::ArriveAfterCopies(address)
+            | Op::ArriveInCluster(address)
             | Op::InitBarrier { barrier: address, .. }
             | Op::Arrive { barrier: address, .. } => of(&[&[address.base]]),
             Op::CopyAsync { to, from, read, .. } => SmallVec::from_slice(&[to.base.into(), from.base.into(), *read]),
             Op::AwaitPhase { barrier, parity } => SmallVec::from_slice(&[barrier.base.into(), *parity]),
             Op::NamedBarrier { id, .. } => SmallVec::from_slice(&[*id]),
-            Op::LoadBlock { block, barrier } => {
+            Op::StoreMatrices { srcs, address } => of(&[srcs, &[address.base]]),
+            Op::InProgram { address, rank, .. } => SmallVec::from_slice(&[(*address).into(), *rank]),
+            Op::StoreBlock(block) => block.coordinates.iter().copied().chain([block.shared.base.into()]).collect(),
+            Op::LoadBlock { block, barrier, .. } => {
                 block.coordinates.iter().copied().chain([block.shared.base.into(), barrier.base.into()]).collect()
             }
             Op::Wgmma(Wgmma { d, a, b, accumulates, .. }) => {
@@ -200,6 +235,11 @@ impl Op {
             }
             Op::Elect(_)
             | Op::AwaitCopies
+            | Op::ClusterArrive
+            | Op::ClusterWait
+            | Op::CommitStores
+            | Op::AwaitStores { .. }
+            | Op::PrefetchMap(_)
             | Op::ProxyFence
             | Op::WgmmaFence
             | Op::WgmmaCommit

@@ -77,6 +77,11 @@ pub enum Function {
     Permute,
     /// `cvt.rn.f16x2.f32` or `cvt.rn.bf16x2.f32`: `a` goes to the upper half and `b` to the lower.
     NarrowPair(DType),
+    /// `cvt.rn.satfinite.e4m3x2.f32` or `.e5m2x2`, of sm_89: `a` goes to the second byte and `b` to the first, with
+    /// zeros above them.
+    ToFp8Pair(DType),
+    /// `cvt.rn.f16x2.e4m3x2` or `.e5m2x2`, of sm_89: the two low bytes of `a`, as halves.
+    FromFp8Pair(DType),
     /// `min.f16x2` or `min.bf16x2`, of each half, and NVIDIA's alone. A NaN loses to a number.
     MinPair(DType),
     /// `max.f16x2` or `max.bf16x2`, of each half, and NVIDIA's alone. A NaN loses to a number.

@@ -58,4 +58,6 @@ pub struct TensorMap {
     pub block: Vec<u32>,
     /// 32, 64 or 128, which is also the size of a row of the block.
     pub swizzle_bytes: u32,
+    /// Whether blocks are stored through it, rather than loaded.
+    pub is_written: bool,
 }

@@ -84,7 +84,7 @@ impl Emitter<'_> {
         let extents = outers.iter().map(|it| &it.extent).chain([columns]);
         let extents = extents.map(|extent| self.integer(extent, DType::I32)).collect();
         let strides = outers.iter().map(|it| self.integer(&it.stride, DType::I64)).collect();
-        let window = Window { base: self.pointer(base, &start.into()), extents, strides, offsets };
+        let window = Window { base: self.pointer(base, &start.into()), extents, strides, offsets, is_paired: false };
         let shape = [&vec![1; outers.len() - 1], &[outer, inner].map(|axis| self.extents[axis])[..]].concat();
         Some(Framed { window, shape, is_turned })
     }

@@ -4,10 +4,12 @@
 mod axes;
 mod dataflow;
 mod effects;
+mod epilogues;
 mod ranges;
 mod uses;
 
 pub use axes::Axes;
 pub use effects::Effects;
+pub use epilogues::{Epilogue, epilogues};
 pub use ranges::{Bounds, Ranges};
 pub(crate) use uses::count_uses;

@@ -11,7 +11,7 @@ mod simplify;
 mod variants;
 mod widen_narrow_floats;
 
-pub use expand_fp8::expand_fp8;
+pub use expand_fp8::{expand_fp8, expand_fp8_unless};
 pub use expand_math::expand_math;
 pub use expand_windows::expand_windows;
 pub use fuse_multiply_add::fuse_multiply_add;

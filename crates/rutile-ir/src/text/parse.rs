@@ -215,11 +215,17 @@ fn loop_options(attributes: &[&str]) -> Option<LoopOptions> {
 }
 
 /// The operands are the base, the extents, the strides and the offsets.
-fn window(operands: &[ValueId]) -> Option<Box<Window>> {
+fn window(operands: &[ValueId], is_paired: bool) -> Option<Box<Window>> {
     let (&base, rest) = operands.split_first()?;
     let (extents, rest) = rest.split_at(operands.len() / 3);
     let (strides, offsets) = rest.split_at(rest.len() - extents.len());
-    Some(Box::new(Window { base, extents: extents.into(), strides: strides.into(), offsets: offsets.into() }))
+    Some(Box::new(Window {
+        base,
+        extents: extents.into(),
+        strides: strides.into(),
+        offsets: offsets.into(),
+        is_paired,
+    }))
 }
 
 fn plain_op(name: &str, attributes: &[&str], operands: &[ValueId]) -> Option<Op> {
@@ -254,10 +260,10 @@ fn plain_op(name: &str, attributes: &[&str], operands: &[ValueId]) -> Option<Op>
             Op::Assembly(Assembly { text, constraints, pack: pack.parse().ok()?, is_pure }.into(), operands.into())
         }
         ("dot", [precision], &[a, b, acc]) => Op::Dot { a, b, acc, precision: Precision::from_name(precision)? },
-        ("load_window", [padding], _) => {
-            Op::LoadWindow { window: window(operands)?, padding: Padding::from_name(padding)? }
+        ("load_window", [padding] | [padding, "paired"], _) => {
+            Op::LoadWindow { window: window(operands, attributes.len() == 2)?, padding: Padding::from_name(padding)? }
         }
-        ("store_window", [], &[ref rest @ .., value]) => Op::StoreWindow { window: window(rest)?, value },
+        ("store_window", [], &[ref rest @ .., value]) => Op::StoreWindow { window: window(rest, false)?, value },
         ("load", _, &[pointer, ..]) if operands.len() <= 3 => {
             Op::Load { pointer, mask: optional(1), other: optional(2), access: access(attributes)? }
         }

@@ -192,7 +192,9 @@ impl Printer<'_, '_> {
                 out.write_str(if access.volatile { " volatile" } else { "" })
             }
             Op::Dot { precision, .. } => write!(out, " {}", precision.name()),
-            Op::LoadWindow { padding, .. } => write!(out, " {}", padding.name()),
+            Op::LoadWindow { window, padding } => {
+                write!(out, " {}{}", padding.name(), if window.is_paired { " paired" } else { "" })
+            }
             Op::For { options, .. } => {
                 options.stages.iter().try_for_each(|stages| write!(out, " stages {stages}"))?;
                 out.write_str(if options.flatten { " flatten" } else { "" })

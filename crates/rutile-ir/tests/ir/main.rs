@@ -5,6 +5,7 @@ mod fp8;
 mod generator;
 mod interpreter;
 mod math;
+mod pairs;
 mod passes;
 mod products;
 mod properties;

@@ -15,7 +15,7 @@ fn copy(dtype: DType, shape: &[u32], padding: Padding, extent_facts: Facts) -> F
     let strides: Values = (1..rank).map(|_| b.param("stride", DType::I64, Facts::default())).collect();
     let [from, to] = [source, target].map(|base| {
         let offsets = (0..rank).map(|_| b.param("offset", DType::I32, Facts::default())).collect();
-        Window { base, extents: extents.clone(), strides: strides.clone(), offsets }
+        Window { base, extents: extents.clone(), strides: strides.clone(), offsets, is_paired: false }
     });
     let tile = b.load_window(from, shape, padding);
     b.store_window(to, tile);

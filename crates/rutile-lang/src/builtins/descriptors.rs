@@ -98,7 +98,7 @@ fn window<'c>(e: &mut Evaluator, call: &'c Call) -> Result<(&'c View, Window, Pa
         scalars.iter().map(|scalar| e.lanes(scalar, dtype.into())).collect()
     };
     let (extents, strides) = (all(&view.extents, DType::I32)?, all(&view.strides[..last], DType::I64)?);
-    Ok((view, Window { base, extents, strides, offsets: all(&offsets, DType::I32)? }, padding))
+    Ok((view, Window { base, extents, strides, offsets: all(&offsets, DType::I32)?, is_paired: false }, padding))
 }
 
 /// The addresses of the block at `offsets`, or of its `rows`, and whether each lies inside the tensor.

@@ -20,14 +20,14 @@ const EXTENT_LIMIT: i128 = 1 << 32;
 const MAX_RANK: usize = 5;
 
 /// The address of a few zero bytes on a device. A map cannot have an extent of zero, so it points here in place of an
-/// empty tensor, and every element reads as zero either way.
+/// empty tensor, and every element reads as zero either way. The bytes after them take what is stored to one.
 #[derive(Clone, Copy)]
 pub struct Zeros(u64);
 
 impl Zeros {
     /// They belong to a module, since a module may be loaded while a stream is captured, and memory not allocated.
     pub fn load() -> Result<Zeros> {
-        let ptx = c".version 7.0\n.target sm_80\n.address_size 64\n.visible .global .align 16 .b8 zeros[16];\n";
+        let ptx = c".version 7.0\n.target sm_80\n.address_size 64\n.visible .global .align 16 .b8 zeros[32];\n";
         let mut address = 0;
         // SAFETY: the text ends in a zero byte, and the driver only writes the address.
         unsafe {
@@ -53,8 +53,9 @@ struct Tensor {
 
 impl Tensor {
     fn of(map: &TensorMap, arguments: &[u64], zeros: Zeros) -> Result<Tensor> {
+        let stand_in = zeros.0 + if map.is_written { ALIGNMENT as u64 } else { 0 };
         // A stride along an extent of 1 is never used, and so may be anything in the kernel.
-        let mut tensor = Tensor { base: zeros.0, extents: [1; MAX_RANK], strides: [ALIGNMENT as u64; MAX_RANK - 1] };
+        let mut tensor = Tensor { base: stand_in, extents: [1; MAX_RANK], strides: [ALIGNMENT as u64; MAX_RANK - 1] };
         let extents = || map.extents.iter().map(|extent| extent.evaluate(arguments).as_int());
         // An empty tensor's address is null, whatever extents the kernel gives it.
         let base = map.base.evaluate(arguments).bits();
@@ -141,8 +142,15 @@ mod tests {
     fn tensor(arguments: [i64; 4]) -> Result<Tensor> {
         let param = |index| Formula::Param(index, DType::I64);
         let (extents, strides) = (vec![param(1), param(2)], vec![param(3)]);
-        let map =
-            TensorMap { element_bytes: 2, base: param(0), extents, strides, block: vec![16, 8], swizzle_bytes: 32 };
+        let map = TensorMap {
+            element_bytes: 2,
+            base: param(0),
+            extents,
+            strides,
+            block: vec![16, 8],
+            swizzle_bytes: 32,
+            is_written: false,
+        };
         Tensor::of(&map, &arguments.map(i64::cast_unsigned), Zeros(0x100))
     }
 

@@ -1,5 +1,6 @@
 //! Hand-built thread IR: a small builder of kernels, and ways to check what they do.
 
+mod blocks;
 mod instructions;
 mod pipelines;
 mod reports;
@@ -13,6 +14,7 @@ use super::simulate;
 use crate::thread::Arithmetic::{self, *};
 use crate::thread::Operand::{self, Imm};
 use crate::thread::Space::{self, Global, Shared};
+use crate::thread::nvidia::Op as Nvidia;
 use crate::thread::{Address, Caching, Class, Inst, Kernel, Op, Reg, Rounding, Shuffle, Special, Stmt};
 
 const THREADS: u32 = 128;
@@ -32,6 +34,7 @@ impl Program {
             params: vec![U64.into()],
             threads: THREADS,
             warp_size: 32,
+            cluster: 1,
             shared_bytes: 4 * THREADS,
             register_limit: None,
             tensor_maps: Vec::new(),
@@ -108,6 +111,23 @@ impl Program {
         let outer = std::mem::take(&mut self.kernel.body);
         build(self);
         std::mem::replace(&mut self.kernel.body, outer)
+    }
+
+    fn nvidia(&mut self, op: Nvidia) {
+        self.push(Op::Nvidia(op));
+    }
+
+    fn branch(&mut self, condition: Reg, then: impl FnOnce(&mut Program), otherwise: impl FnOnce(&mut Program)) {
+        let (then, otherwise) = (self.block(then), self.block(otherwise));
+        self.kernel.body.push(Stmt::If { condition, then, otherwise });
+    }
+
+    /// Only the first `count` threads of each `period` take the instructions.
+    fn elect(&mut self, count: u64, period: u64, build: impl FnOnce(&mut Program)) {
+        let lane = self.apply(And, self.thread, period - 1);
+        self.guard = Some(self.below(lane, count));
+        build(self);
+        self.guard = None;
     }
 
     fn repeat(&mut self, trips: u64, build: impl FnOnce(&mut Program, Reg)) {

@@ -46,25 +46,6 @@ struct Ring {
     empty: Address,
 }
 
-impl Program {
-    fn nvidia(&mut self, op: Nvidia) {
-        self.push(Op::Nvidia(op));
-    }
-
-    fn branch(&mut self, condition: Reg, then: impl FnOnce(&mut Program), otherwise: impl FnOnce(&mut Program)) {
-        let (then, otherwise) = (self.block(then), self.block(otherwise));
-        self.kernel.body.push(Stmt::If { condition, then, otherwise });
-    }
-
-    /// Only the first `count` threads of each `period` take the instructions.
-    fn elect(&mut self, count: u64, period: u64, build: impl FnOnce(&mut Program)) {
-        let lane = self.apply(And, self.thread, period - 1);
-        self.guard = Some(self.below(lane, count));
-        build(self);
-        self.guard = None;
-    }
-}
-
 impl Ring {
     fn unless(&self, p: &mut Program, omit: Omit, op: Nvidia) {
         if self.omit != omit {
@@ -76,7 +57,15 @@ impl Ring {
         (p.kernel.threads, p.kernel.register_limit) = (2 * WARPGROUP as u32, Some(128));
         let number = |value| Formula::Const(Scalar::int(I32, value));
         let (base, extents, strides) = (Formula::Param(0, U64), vec![number(8), number(16)], vec![number(8)]);
-        let map = TensorMap { element_bytes: 4, base, extents, strides, block: vec![8, 8], swizzle_bytes: 32 };
+        let map = TensorMap {
+            element_bytes: 4,
+            base,
+            extents,
+            strides,
+            block: vec![8, 8],
+            swizzle_bytes: 32,
+            is_written: false,
+        };
         p.kernel.tensor_maps.push(map);
         let base = p.special(Special::SharedBase);
         let [buffer, full, empty] = [0, 256, 264].map(|offset| Address { space: Shared, base, offset });
@@ -112,7 +101,7 @@ impl Ring {
                 let bytes = BUFFER_BYTES / WARPGROUP as u32;
                 p.nvidia(arrive(Some(if self.omit == Omit::SomeExpectedBytes { 0 } else { bytes })));
                 let block = Block { map: 0, coordinates: smallvec![Imm(0); 2], shared: self.buffer };
-                p.elect(1, WARPGROUP, |p| p.nvidia(Nvidia::LoadBlock { block, barrier: self.full }));
+                p.elect(1, WARPGROUP, |p| p.nvidia(Nvidia::LoadBlock { block, barrier: self.full, multicast: false }));
             }
         });
     }

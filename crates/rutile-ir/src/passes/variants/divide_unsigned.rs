@@ -5,14 +5,13 @@
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
-use super::Variant;
 use super::premises::{Foreseen, Premise, Premises};
 use crate::analysis::Ranges;
 use crate::passes::replace::replace_insts;
 use crate::*;
 
 /// Gives `None` if no signed tile that may be negative is divided, or none that a launch can bound.
-pub fn divide_unsigned(function: &Function) -> Option<Variant> {
+pub fn divide_unsigned(function: &Function) -> Option<(Function, Premises)> {
     let mut divisions = Vec::new();
     function.walk(function.body, &mut |inst| {
         if let Op::Binary(BinaryOp::Div | BinaryOp::Rem, dividend, divisor) = function[inst].op
@@ -38,5 +37,5 @@ pub fn divide_unsigned(function: &Function) -> Option<Variant> {
         _ => None,
     });
     let claims = divisions.iter().flat_map(|(_, operands)| operands.map(Premise::Natural)).collect();
-    Some(Variant { function: unsigned, premises: vec![Premises::new(function.clone(), claims)] })
+    Some((unsigned, Premises::new(function.clone(), claims)))
 }

@@ -1,6 +1,7 @@
-//! A function in; out, one whose loops load the matrices that they multiply as windows, and the premises for that.
+//! A function in; out, one that loads the matrices that its loops multiply as windows, or stores their product as one,
+//! and the premises for that.
 //!
-//! A load is a window if its address is a parameter, plus a scalar, plus a row's index times a stride, plus a column's
+//! An access is a window if its address is a parameter, plus a scalar, plus a row's index times a stride, plus a column's
 //! index, and its mask only bounds those indices. The scalar becomes the offsets: an axis that is masked takes what its
 //! mask adds to the index, rows take what the stride divides, and columns take the rest.
 
@@ -9,8 +10,8 @@ use smallvec::smallvec;
 
 use super::forms::Forms;
 use super::polynomial::{Monomial, Polynomial};
-use super::premises::{Premise, Premises};
-use crate::analysis::Axes;
+use super::premises::{Foreseen, Premise, Premises};
+use crate::analysis::{Axes, Effects, epilogues};
 use crate::passes::replace::replace_insts;
 use crate::passes::simplify;
 use crate::*;
@@ -27,19 +28,21 @@ struct Found {
     stride: Polynomial,
     rows: Span,
     columns: Span,
-    /// The load's axes along which the window's rows and its columns count.
+    /// The access's axes along which the window's rows and its columns count.
     order: [Axis; 2],
 }
 
-pub fn find_windows(function: &Function) -> Option<(Function, Premises)> {
+pub fn in_loads(function: &Function) -> Option<(Function, Premises)> {
     if streamed_loads(function).is_empty() {
         return None;
     }
     let function = simplify(function.clone());
-    let finder = Finder { function: &function, forms: Forms::of(&function), axes: Axes::of(&function) };
+    let finder = Finder::of(&function);
     let (mut found, mut operands) = (FxHashMap::default(), Vec::new());
     for load in streamed_loads(&function).into_iter().map(|inst| &function[inst]) {
-        if let Some(window) = finder.window(&load.op) {
+        if let Op::Load { pointer, mask, other: None, access: Access { volatile: false, .. } } = load.op
+            && let Some(window) = finder.window(pointer, mask)
+        {
             found.insert(load.results[0], window);
             operands.extend(load.op.operands());
         }
@@ -49,8 +52,55 @@ pub fn find_windows(function: &Function) -> Option<(Function, Premises)> {
     }
     let mut claims = finder.forms.premises(operands);
     let function = replace_insts(function, |b, inst| {
-        let (window, shape) = (found.get(inst.results.first()?)?, b.ty(inst.results[0]).shape.clone());
-        Some(smallvec![window.load(b, &shape, &mut claims)])
+        let (found, shape) = (found.get(inst.results.first()?)?, b.ty(inst.results[0]).shape.clone());
+        let window = found.build(b, &shape, &mut claims);
+        let tile = b.load_window(window, &found.order.map(|axis| shape[axis.0]), Padding::Zero);
+        Some(smallvec![b.permute(tile, &found.order)])
+    });
+    Some((simplify(function.clone()), Premises::new(function, claims)))
+}
+
+/// Hardware stores no window that starts before its tensor, so this also shows to the analyses that none does.
+pub fn in_stores(function: &Function) -> Option<(Function, Premises)> {
+    let mut has_products = false;
+    function.walk(function.body, &mut |inst| has_products |= matches!(function[inst].op, Op::Dot { .. }));
+    let function = has_products.then(|| simplify(function.clone()))?;
+    let (finder, foreseen) = (Finder::of(&function), Foreseen::of(&function));
+    // An epilogue is the only access to its storage, so its pointer names it.
+    let (mut found, mut operands) = (FxHashMap::default(), Vec::new());
+    for (store, _) in epilogues(&function, &Effects::of(&function)) {
+        match function[store].op {
+            Op::Store { pointer, mask, .. } if let Some(window) = finder.window(pointer, mask) => {
+                found.insert(pointer, Some(window));
+                operands.extend([pointer].into_iter().chain(mask));
+            }
+            Op::StoreWindow { ref window, .. } if window.offsets.iter().all(|&offset| foreseen.contains(offset)) => {
+                found.insert(window.base, None);
+            }
+            _ => {}
+        }
+    }
+    if found.is_empty() {
+        return None;
+    }
+    let mut claims = finder.forms.premises(operands);
+    let function = replace_insts(function, |b, inst| {
+        let (value, found) = (inst.op.written()?, found.get(&inst.op.writes_through()?)?);
+        let (mut window, value) = match (&inst.op, found) {
+            (Op::StoreWindow { window, .. }, _) => ((**window).clone(), value),
+            (_, found) => {
+                let (found, shape) = (found.as_ref()?, b.ty(value).shape.clone());
+                (found.build(b, &shape, &mut claims), b.permute(value, &found.order))
+            }
+        };
+        let [least, beyond] = [0, Window::UNBOUNDED].map(|bound| b.int(DType::I32, bound));
+        for offset in &mut window.offsets {
+            claims.extend([Premise::Natural(*offset), Premise::Less(*offset, beyond)]);
+            let natural = b.max(*offset, least);
+            *offset = b.min(natural, beyond);
+        }
+        b.store_window(window, value);
+        Some(Values::new())
     });
     Some((simplify(function.clone()), Premises::new(function, claims)))
 }
@@ -82,8 +132,11 @@ fn index(axis: Axis) -> Polynomial {
 }
 
 impl Finder<'_> {
-    fn window(&self, op: &Op) -> Option<Found> {
-        let Op::Load { pointer, mask, other: None, access: Access { volatile: false, .. } } = *op else { return None };
+    fn of(function: &Function) -> Finder<'_> {
+        Finder { function, forms: Forms::of(function), axes: Axes::of(function) }
+    }
+
+    fn window(&self, pointer: ValueId, mask: Option<ValueId>) -> Option<Found> {
         let ty = Some(self.function.ty(pointer)).filter(|ty| ty.rank() == 2)?;
         let (lanes, scalar) = self.forms.polynomial(pointer)?.split(|term| term.lane.is_some());
         let (base, scalar) =
@@ -113,7 +166,7 @@ impl Finder<'_> {
         (rest.is_zero() && aligned && fixed).then_some(Found { base, stride, rows, columns, order })
     }
 
-    /// By the load's axes. `index + a < b` has `a` for its offset, less what of `b` changes within a launch.
+    /// By the access's axes. `index + a < b` has `a` for its offset, less what of `b` changes within a launch.
     fn masked_spans(&self, mask: Option<ValueId>) -> Option<[Span; 2]> {
         let mut spans = <[Span; 2]>::default();
         for [left, right] in mask.map_or(Some(&[][..]), |mask| self.forms.sides(mask))?.as_chunks().0 {
@@ -140,24 +193,19 @@ impl Finder<'_> {
 }
 
 impl Found {
-    fn load(&self, b: &mut Builder, shape: &[u32], claims: &mut Vec<Premise>) -> ValueId {
+    fn build(&self, b: &mut Builder, shape: &[u32], claims: &mut Vec<Premise>) -> Window {
         let shape = self.order.map(|axis| shape[axis.0]);
         let stride = self.stride.build(b);
         // The driver does not say that it encodes a stride of zero.
         claims.push(Premise::Less(b.int(DType::I32, 0), b.cast(stride, DType::I32)));
         let (rows, columns) = (self.rows.build(b, shape[0], claims), self.columns.build(b, shape[1], claims));
         let (offsets, extents) = (smallvec![rows.0, columns.0], smallvec![rows.1, columns.1]);
-        let tile = b.load_window(
-            Window { base: self.base, extents, strides: smallvec![stride], offsets },
-            &shape,
-            Padding::Zero,
-        );
-        b.permute(tile, &self.order)
+        Window { base: self.base, extents, strides: smallvec![stride], offsets, is_paired: false }
     }
 }
 
 impl Span {
-    /// Gives the offset and the extent. A load may reach before its parameter, where a window would pad.
+    /// Gives the offset and the extent. An access may reach before its parameter, where a window would pad.
     fn build(&self, b: &mut Builder, lanes: u32, claims: &mut Vec<Premise>) -> (ValueId, ValueId) {
         let mut narrow = |polynomial: &Polynomial| {
             let wide = polynomial.build(b);

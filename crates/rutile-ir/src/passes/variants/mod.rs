@@ -6,17 +6,20 @@
 mod divide_unsigned;
 mod find_windows;
 mod forms;
+mod pair_programs;
 mod polynomial;
 mod premises;
 
+use std::sync::Arc;
+
 use crate::*;
 use divide_unsigned::divide_unsigned;
-use find_windows::find_windows;
+use pair_programs::pair_programs;
 use premises::Premises;
 
 pub struct Variant {
     pub function: Function,
-    premises: Vec<Premises>,
+    premises: Vec<Arc<Premises>>,
 }
 
 impl Variant {
@@ -24,21 +27,26 @@ impl Variant {
     pub fn suits(&self, grid: Grid, args: &[u64]) -> bool {
         self.premises.iter().all(|premises| premises.hold(grid, args))
     }
+
+    fn after(&self, step: impl Fn(&Function) -> Option<(Function, Premises)>) -> Option<Variant> {
+        let (function, premises) = step(&self.function)?;
+        Some(Variant { function, premises: self.premises.iter().cloned().chain([premises.into()]).collect() })
+    }
 }
 
 /// The best comes first. The last is the function itself, which suits every launch.
 pub fn variants(function: Function, target: &Target) -> Vec<Variant> {
-    let mut variants = Vec::new();
+    let mut variants = vec![Variant { function, premises: Vec::new() }];
     // Code for a CPU checks signs as it runs. Code for a GPU has vectors only where they are proved.
     if let Target::Gpu(target) = target {
-        if let Some((windowed, premises)) = target.copies_windows().then(|| find_windows(&function)).flatten() {
-            let mut variant =
-                divide_unsigned(&windowed).unwrap_or(Variant { function: windowed, premises: Vec::new() });
-            variant.premises.push(premises);
-            variants.push(variant);
+        variants.extend(variants[0].after(divide_unsigned));
+        if target.copies_windows() {
+            let windowed = variants[0].after(find_windows::in_loads);
+            variants.extend(windowed.map(|windowed| windowed.after(divide_unsigned).unwrap_or(windowed)));
+            variants.extend(variants[variants.len() - 1].after(find_windows::in_stores));
+            variants.extend(variants[variants.len() - 1].after(|function| pair_programs(function, target)));
         }
-        variants.extend(divide_unsigned(&function));
     }
-    variants.push(Variant { function, premises: Vec::new() });
+    variants.reverse();
     variants
 }

@@ -7,9 +7,15 @@ use crate::analysis::{Bounds, Ranges};
 use crate::*;
 
 /// A claim about every lane of [`Foreseen`] values, whenever they are computed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Premise {
     Natural(ValueId),
+    AtLeast(ValueId, i64),
+    /// It is sometimes so great, as far as bounds can tell. This is no ground for a proof, only for a choice.
+    Reaches(ValueId, i64),
+    Even(ValueId),
+    /// The grid's x is even, and it has at least so many programs.
+    Pairs(u32),
     /// The operation that gives the value does not wrap.
     Exact(ValueId),
     Less(ValueId, ValueId),
@@ -28,8 +34,10 @@ impl Premises {
     pub fn new(function: Function, claims: Vec<Premise>) -> Premises {
         let Foreseen { in_order, loops, .. } = Foreseen::of(&function);
         let subjects = |claim: &Premise| match *claim {
-            Premise::Natural(value) | Premise::Exact(value) => [value; 2],
-            Premise::Less(a, b) => [a, b],
+            Premise::Pairs(_) => vec![],
+            Premise::Natural(value) | Premise::Exact(value) | Premise::Even(value) => vec![value],
+            Premise::AtLeast(value, _) | Premise::Reaches(value, _) => vec![value],
+            Premise::Less(a, b) => vec![a, b],
         };
         let mut needed: FxHashSet<ValueId> = claims.iter().flat_map(subjects).collect();
         for (value, operands) in in_order.iter().rev() {
@@ -52,6 +60,10 @@ impl Premises {
         let ranges = Ranges::at_launch(&self.function, &self.values, &self.loops, grid, args);
         self.claims.iter().all(|&claim| match claim {
             Premise::Natural(value) => ranges.get(value).is_nonnegative(),
+            Premise::AtLeast(value, least) => ranges.get(value).least >= least.into(),
+            Premise::Reaches(value, least) => ranges.get(value).greatest >= least.into(),
+            Premise::Even(value) => ranges.get(value).single().is_some_and(|value| value % 2 == 0),
+            Premise::Pairs(least) => grid.0[0].is_multiple_of(2) && grid.programs() >= least.into(),
             Premise::Exact(value) => ranges.get(value) != Bounds::of(self.function.ty(value).dtype()),
             Premise::Less(a, b) => ranges.get(a).greatest < ranges.get(b).least,
         })

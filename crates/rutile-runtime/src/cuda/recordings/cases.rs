@@ -2,10 +2,11 @@
 
 use rutile_gpu::thread::Operand::Imm;
 use rutile_gpu::thread::nvidia::Factor::{self, *};
-use rutile_gpu::thread::nvidia::{Block, Left, Mma, Op as Nvidia, Wgmma};
+use rutile_gpu::thread::nvidia::{Left, Mma, Op as Nvidia, Wgmma};
 use rutile_gpu::thread::*;
-use rutile_ir::{DType, Scalar};
+use rutile_ir::{DType, Grid};
 
+use super::transfers;
 use super::writer::{Buffer, SHARED_BYTES, THREADS, Writer};
 
 /// The input holds factors up to here, and then four accumulators for each thread.
@@ -16,6 +17,12 @@ pub struct Case {
     pub kernel: Kernel,
     pub input: Vec<u8>,
     pub output_bytes: usize,
+}
+
+impl Case {
+    pub fn grid(&self) -> Grid {
+        Grid([self.kernel.cluster, 1, 1])
+    }
 }
 
 /// What random bits are made to look like.
@@ -60,12 +67,12 @@ fn case(name: String, factor: Factor, values: Values, write: impl FnOnce(&mut Wr
 }
 
 /// A case that only moves bits.
-fn moving(name: String, write: impl FnOnce(&mut Writer)) -> Case {
+pub fn moving(name: String, write: impl FnOnce(&mut Writer)) -> Case {
     case(name, I8, Values::Wild, write)
 }
 
 pub fn all() -> Vec<Case> {
-    let mut cases = vec![moving("ldmatrix".into(), load_matrices), moving("cp_async".into(), copy_async)];
+    let mut cases = vec![moving("ldmatrix".into(), load_matrices), moving("stmatrix".into(), store_matrices)];
     for factor in [F16, BF16, Tf32, I8, E4M3, E5M2] {
         for &values in if factor == I8 { &[Values::Wild][..] } else { &[Values::Moderate, Values::Tiny, Values::Wild] }
         {
@@ -93,7 +100,10 @@ pub fn all() -> Vec<Case> {
         "transposed_within_a_row".into(),
         Product { transposed: true, from_registers: true, start: 64, columns: 32, ..PLAIN },
     );
-    cases.extend(TRANSFERS.map(|transfer| moving(format!("tma_{}", transfer.name), |writer| transfer.write(writer))));
+    for (name, dtype) in [("cvt_e4m3", DType::F8E4M3), ("cvt_e5m2", DType::F8E5M2)] {
+        cases.push(moving(name.into(), |writer| convert_fp8(writer, dtype)));
+    }
+    cases.extend(transfers::all());
     cases
 }
 
@@ -109,6 +119,41 @@ fn load_matrices(writer: &mut Writer) {
         let (dsts, address) = (&writer.fresh::<4>()[..count], writer.address(Buffer::Shared, 16, 48));
         writer.nvidia(Nvidia::LoadMatrices { dsts: dsts.into(), address, transposed });
         writer.output(dsts);
+    }
+}
+
+/// Widens every byte, and narrows numbers of any size, numbers within the range, and ties.
+fn convert_fp8(writer: &mut Writer, dtype: DType) {
+    let compute = |writer: &mut Writer, function, args: &[Reg]| {
+        writer.define(Class::B32, |dst| Op::Compute {
+            function,
+            dst,
+            args: args.iter().map(|&arg| arg.into()).collect(),
+        })
+    };
+    let (thread, words) = (writer.special(Special::ThreadId), writer.load(Buffer::Input, 0));
+    let twice = writer.apply(Arithmetic::Mul, DType::U32, thread, Imm(0x101));
+    let bytes = writer.apply(Arithmetic::Or, DType::U32, twice, Imm(0x8000));
+    let mut results = vec![compute(writer, Function::FromFp8Pair(dtype), &[bytes])];
+    for (kept, set) in [(0xffff_ffff, 0), (0x87ff_ffff, 0x4000_0000), (0x87f8_0000, 0x3800_0000)] {
+        let pair = [words[results.len() - 1], words[results.len()]].map(|word| {
+            let word = writer.apply(Arithmetic::And, DType::U32, word, Imm(kept));
+            writer.apply(Arithmetic::Or, DType::U32, word, Imm(set))
+        });
+        results.push(compute(writer, Function::ToFp8Pair(dtype), &pair));
+    }
+    writer.output(&results);
+}
+
+fn store_matrices(writer: &mut Writer) {
+    writer.fill_shared();
+    for count in [1, 2, 4] {
+        let (words, offset) = (writer.load(Buffer::Input, 8192), count as u32 * 16 * THREADS);
+        let address = writer.address(Buffer::Shared, offset, 16);
+        writer.nvidia(Nvidia::StoreMatrices { srcs: words[..count].into(), address });
+        writer.push(Op::Barrier);
+        let words = writer.load(Buffer::Shared, offset);
+        writer.output(&words);
     }
 }
 
@@ -160,79 +205,5 @@ impl Product {
             writer.nvidia(op);
         }
         d.chunks(4).step_by((d.len() / 4 - 1).max(1)).for_each(|words| writer.output(words));
-    }
-}
-
-/// Makes an mbarrier, starts copies that report to it, and puts out the start of shared memory once they are over.
-fn copying(writer: &mut Writer, arrivals: u32, start_copies: impl FnOnce(&mut Writer, Address)) {
-    writer.fill_shared();
-    let (barrier, is_first) = (writer.address(Buffer::Shared, SHARED_BYTES - 8, 0), writer.thread_is_below(1));
-    writer.guard = Some(is_first);
-    writer.nvidia(Nvidia::InitBarrier { barrier, arrivals });
-    writer.nvidia(Nvidia::ProxyFence);
-    writer.guard = None;
-    writer.push(Op::Barrier);
-    start_copies(writer, barrier);
-    writer.guard = None;
-    writer.nvidia(Nvidia::AwaitPhase { barrier, parity: Imm(0) });
-    let words = writer.load(Buffer::Shared, 0);
-    writer.output(&words);
-}
-
-fn copy_async(writer: &mut Writer) {
-    copying(writer, THREADS, |writer, barrier| {
-        for (bytes, threads, offset) in [(16, 64, 0), (8, 64, 1024), (4, 128, 1536)] {
-            let to = writer.address(Buffer::Shared, offset, bytes.into());
-            let (from, condition) = (writer.address(Buffer::Input, 4096, 32), writer.thread_is_below(50));
-            let (then, otherwise) = (Imm(bytes.into()), Imm(0));
-            let read = writer.define(Class::B32, |dst| Op::Select { dst, condition, then, otherwise }).into();
-            writer.guard = Some(writer.thread_is_below(threads));
-            writer.nvidia(Nvidia::CopyAsync { to, from, bytes, read });
-            writer.guard = None;
-        }
-        writer.nvidia(Nvidia::ArriveAfterCopies(barrier));
-    });
-}
-
-/// One tensor copy. Each axis is its extent, its stride, the block's extent and the block's start, innermost first.
-#[derive(Clone, Copy)]
-struct Transfer {
-    name: &'static str,
-    element_bytes: u32,
-    axes: &'static [(i32, i32, u32, i32)],
-    target: u32,
-}
-
-const TRANSFERS: [Transfer; 8] = [
-    Transfer { name: "whole", element_bytes: 2, axes: &[(200, 1, 64, 72), (30, 208, 16, 5)], target: 0 },
-    Transfer { name: "ragged", element_bytes: 1, axes: &[(101, 1, 64, 48), (20, 112, 32, 3)], target: 0 },
-    Transfer { name: "negative", element_bytes: 4, axes: &[(50, 1, 8, -4), (70, 52, 64, -9)], target: 0 },
-    Transfer { name: "offset", element_bytes: 8, axes: &[(32, 1, 16, 2), (20, 32, 8, 1)], target: 384 },
-    Transfer { name: "rank_1", element_bytes: 2, axes: &[(100, 1, 64, 56)], target: 0 },
-    Transfer { name: "rank_3", element_bytes: 2, axes: &[(40, 1, 32, 16), (9, 400, 8, 2), (4, 40, 4, 1)], target: 0 },
-    Transfer { name: "repeated", element_bytes: 2, axes: &[(64, 1, 64, 0), (9, 0, 8, 0), (1, 3, 2, 0)], target: 0 },
-    Transfer { name: "empty", element_bytes: 2, axes: &[(64, 1, 64, 0), (0, 64, 16, 0)], target: 0 },
-];
-
-impl Transfer {
-    fn write(self, writer: &mut Writer) {
-        let (axes, number) = (self.axes.iter(), |value: i32| Formula::Const(Scalar::int(DType::I32, value)));
-        let block: Vec<u32> = axes.clone().map(|axis| axis.2).collect();
-        let bytes = block.iter().product::<u32>() * self.element_bytes;
-        writer.kernel.tensor_maps.push(TensorMap {
-            element_bytes: self.element_bytes,
-            base: Formula::Param(0, DType::U64),
-            extents: axes.clone().map(|axis| number(axis.0)).collect(),
-            strides: axes.clone().skip(1).map(|axis| number(axis.1)).collect(),
-            swizzle_bytes: block[0] * self.element_bytes,
-            block,
-        });
-        copying(writer, 1, |writer, barrier| {
-            let coordinates = axes.map(|axis| Imm(axis.3.cast_unsigned().into())).collect();
-            let block = Block { map: 0, coordinates, shared: writer.address(Buffer::Shared, self.target, 0) };
-            writer.guard = Some(writer.thread_is_below(1));
-            writer.nvidia(Nvidia::Arrive { barrier, expected_bytes: Some(bytes) });
-            writer.nvidia(Nvidia::LoadBlock { block, barrier });
-        });
     }
 }

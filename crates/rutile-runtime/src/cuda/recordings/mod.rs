@@ -4,13 +4,14 @@
 //! To record them again on such a card: `cargo test -p rutile-runtime -- --ignored record`.
 
 mod cases;
+mod transfers;
 mod writer;
 
 use std::fs;
 use std::path::PathBuf;
 
 use cudarc::driver::result;
-use rutile_ir::{Buffers, Grid};
+use rutile_ir::Buffers;
 
 use super::Gpus;
 use crate::{Result, Stream};
@@ -27,7 +28,7 @@ fn the_simulator_does_as_the_card_did() {
     for case in cases::all() {
         let mut memory = Buffers::default();
         let arguments = [memory.add(case.input.clone()), memory.add(vec![0; case.output_bytes])];
-        rutile_gpu::simulate(&case.kernel, Grid([1; 3]), &arguments, &mut memory).expect(&case.name);
+        rutile_gpu::simulate(&case.kernel, case.grid(), &arguments, &mut memory).expect(&case.name);
         let recorded = fs::read(path(&case)).expect(&case.name);
         assert_eq!(recorded.len(), case.output_bytes, "{}", case.name);
         let words = |bytes: &[u8]| bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect::<Vec<_>>();
@@ -57,7 +58,7 @@ fn record() -> Result<()> {
             let arguments = [result::malloc_sync(case.input.len())?, result::malloc_sync(output.len())?];
             result::memcpy_htod_sync(arguments[0], &case.input)?;
             result::memcpy_htod_sync(arguments[1], &output)?;
-            code.launch(Grid([1; 3]), &arguments, Stream::default())?;
+            code.launch(case.grid(), &arguments, Stream::default())?;
             result::memcpy_dtoh_sync(&mut output, arguments[1])?;
             Ok(arguments.into_iter().try_for_each(|buffer| result::free_sync(buffer))?)
         })?;

@@ -20,6 +20,8 @@ pub struct Writer {
     pub kernel: Kernel,
     pub guard: Option<Reg>,
     pub output_bytes: u32,
+    /// Where in the output this program's part starts, if there are several.
+    pub output_start: Option<Reg>,
 }
 
 impl Writer {
@@ -29,6 +31,7 @@ impl Writer {
             params: vec![DType::U64.into(); 2],
             threads: THREADS,
             warp_size: 32,
+            cluster: 1,
             shared_bytes: SHARED_BYTES,
             register_limit: None,
             tensor_maps: Vec::new(),
@@ -37,7 +40,7 @@ impl Writer {
             faults: Default::default(),
             locations: Default::default(),
         };
-        Writer { kernel, guard: None, output_bytes: 0 }
+        Writer { kernel, guard: None, output_bytes: 0, output_start: None }
     }
 
     pub fn push(&mut self, op: Op) {
@@ -93,6 +96,8 @@ impl Writer {
         }
         let (start, bytes) =
             (self.define(Class::B64, |dst| Op::Param { dst, index: buffer as usize }), self.widen(bytes));
+        let part = self.output_start.filter(|_| matches!(buffer, Buffer::Output));
+        let start = part.map_or(start, |part| self.apply(Arithmetic::Add, DType::U64, start, part.into()));
         Address { space: Space::Global, base: self.apply(Arithmetic::Add, DType::U64, start, bytes.into()), offset }
     }
 
