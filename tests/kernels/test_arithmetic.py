@@ -104,6 +104,23 @@ def test_division_of_constants_follows_python(device):
     assert out.tolist() == [-4, 1, -3, -1, 0, -6, 4]
 
 
+@triton.jit
+def shifted_out(out, COUNT: tl.constexpr):
+    at = tl.arange(0, 256)
+    x = (at.to(out.dtype.element_ty) - tl.program_id(0)) * 16
+    tl.store(out + tl.program_id(0) * 512 + at, x << COUNT)
+    tl.store(out + tl.program_id(0) * 512 + 256 + at, x >> COUNT)
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=name)
+@pytest.mark.parametrize("beyond", [0, 9])
+def test_a_product_is_shifted_out_by_a_constant(device, dtype, beyond):
+    out, want = torch.ones(2, 2, 256, dtype=dtype, device=device), torch.zeros(2, 2, 256, dtype=dtype)
+    shifted_out[(2,)](out, bits(dtype) + beyond)
+    want[1, 1, 0] = -1
+    assert torch.equal(out.cpu(), want)
+
+
 @pytest.mark.parametrize("dtype", INTEGERS, ids=name)
 def test_shifts(device, dtype):
     @triton.jit

@@ -175,7 +175,7 @@ class TileKernel:
                 shape.append(self.pick([extent for extent in self.extents if lanes % extent == 0]))
                 lanes //= shape[-1]
             return Tile(f"tl.reshape({tile.text}, {[*shape, lanes]})", (*shape, lanes), tile.dtype)
-        if len(shape) == 4:
+        if len(shape) == 4 or min(self.extents) * math.prod(shape) > MAX_LANES:
             return tile
         axis = self.random.randint(0, len(shape))
         shape.insert(axis, self.pick([extent for extent in self.extents if extent * math.prod(shape) <= MAX_LANES]))

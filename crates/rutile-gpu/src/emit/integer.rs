@@ -218,6 +218,11 @@ impl Emitter {
                 self.plus(ty, base, added.wrapping_mul(k))
             }
             (Shl, _) if k < ty.bits().into() => self.integer(Mul, ty, a, Imm(1 << k)),
+            // ptxas 13 drops a shift by the whole width when it merges that with a multiplication, so it sees none.
+            (Shl, _) => ZERO,
+            (Shr, _) if k >= ty.bits().into() && ty.is_signed() => {
+                self.integer(Shr, ty, a, Imm(u64::from(ty.bits()) - 1))
+            }
             (Shr, _) if constant(Shr, ty, self.ones(a), k)? == 0 => ZERO,
             (Shr, _) => {
                 let (base, added) = self.split_bits(a)?;
