@@ -340,3 +340,15 @@ def test_the_long_tail(check, device):
         }
 
     check(fn, torch.randn(4, 5, device=device), torch.tensor([0, 2, 3], device=device), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.half])
+@pytest.mark.parametrize("executor", ["simulator", *["cuda"] * torch.cuda.is_available()], indirect=True)
+def test_quick_activations_of_a_gpu_lose_no_bit_that_shows(device, dtype):
+    def fn(x):
+        gradients = torch.ops.aten.silu_backward(x, x), torch.ops.aten.gelu_backward(x, x)
+        return x.tanh(), x.sigmoid(), F.silu(x), F.gelu(x), F.gelu(x, approximate="tanh"), *gradients
+
+    x = torch.cat([torch.linspace(-12, 12, 2000), torch.logspace(-30, 2, 100), torch.tensor([0, -104, NAN])]).to(dtype)
+    got = [result.cpu().double() for result in torch.compile(fn, backend="rutile")(x.to(device))]
+    torch.testing.assert_close(got, fn(x.double()), rtol=torch.finfo(dtype).eps, atol=5e-5, equal_nan=True)

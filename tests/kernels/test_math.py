@@ -94,7 +94,7 @@ def test_correctly_rounded_division_and_root(device):
 
 
 @each_precision
-def test_the_languages_own_functions(device, dtype):
+def test_the_languages_own_functions(request, device, dtype):
     @triton.jit
     def kernel(log, source):
         x = tl.load(source + tl.arange(0, 512))
@@ -105,7 +105,13 @@ def test_the_languages_own_functions(device, dtype):
 
     x = operands(dtype)
     *precise, exp, sigmoid = run(kernel, device, x)
-    functions = [torch.exp2, torch.log, torch.log2, torch.sqrt, torch.rsqrt, torch.erf, torch.sin, torch.cos]
+
+    def exp2(x):
+        """As under Triton, NVIDIA's GPUs give zero for a subnormal result."""
+        return x.exp2().masked_fill(x < -126, 0) if dtype == torch.float32 and is_nvidias else x.exp2()
+
+    is_nvidias = request.node.callspec.params["executor"] in ("simulator", "cuda")
+    functions = [exp2, torch.log, torch.log2, torch.sqrt, torch.rsqrt, torch.erf, torch.sin, torch.cos]
     for got, function in zip(precise, functions, strict=True):
         assert_within(got, function(x.double()), 4, function.__name__)
     # The operand of `exp` is rounded when it is scaled by log2(e), which costs more the larger it is.

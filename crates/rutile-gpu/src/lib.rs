@@ -58,7 +58,7 @@ pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel
     let function = matrix::legalize(function, threads, target);
     let converts = |dtype| matches!((target.arch, dtype), (GpuArch::Nvidia(89..), DType::F8E4M3 | DType::F8E5M2));
     let function = passes::expand_fp8_unless(passes::widen_narrow_floats(function), converts);
-    let has_instruction = |math, dtype| dtype == DType::F32 && lower::math_instruction(math).is_some();
+    let has_instruction = |math, dtype| dtype == DType::F32 && lower::math_instruction(math, target.arch).is_some();
     let function = passes::expand_math(function, has_instruction);
     lower::check_tiles(&function, threads)?;
     let threads = warps::enough(&function, threads);

@@ -121,6 +121,12 @@ named! {
         FastDiv = "fast_div",
         /// The square root to within 2 units in the last place.
         FastSqrt = "fast_sqrt",
+        /// `Exp2`, which may give zero for a subnormal result.
+        FlushExp2 = "flush_exp2",
+        /// `1 / x` to within 1 unit in the last place, which may take subnormal numbers for zero.
+        FlushReciprocal = "flush_reciprocal",
+        /// `Tanh`, of which only 11 bits need be right.
+        RoughTanh = "rough_tanh",
     }
 }
 

@@ -180,6 +180,9 @@ impl Body<'_> {
                 self.cast("bitcast", &pair, Ty::I32)
             }
             Function::Permute
+            | Function::Exp2Flushed
+            | Function::ReciprocalFlushed
+            | Function::TanhApprox
             | Function::MinPair(_)
             | Function::MaxPair(_)
             | Function::ToFp8Pair(_)

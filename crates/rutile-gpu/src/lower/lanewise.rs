@@ -10,13 +10,17 @@ use crate::thread::{Arithmetic, Class, Function, Operand, Rounding};
 pub type Args = SmallVec<[Operand; 4]>;
 
 /// The instruction that stands in for a shared routine on `f32`, and a factor for its operand.
-pub fn math_instruction(function: MathFn) -> Option<(Function, Option<f32>)> {
+pub fn math_instruction(function: MathFn, arch: GpuArch) -> Option<(Function, Option<f32>)> {
     Some(match function {
         MathFn::Exp2 => (Function::Exp2Approx, None),
         MathFn::FastExp => (Function::Exp2Approx, Some(std::f32::consts::LOG2_E)),
         MathFn::FastDiv => (Function::DivFull, None),
         MathFn::FastSqrt => (Function::SqrtApprox, None),
         MathFn::Rsqrt => (Function::RsqrtApprox, None),
+        _ if matches!(arch, GpuArch::Amd(_)) => return None,
+        MathFn::FlushExp2 => (Function::Exp2Flushed, None),
+        MathFn::FlushReciprocal => (Function::ReciprocalFlushed, None),
+        MathFn::RoughTanh => (Function::TanhApprox, None),
         _ => return None,
     })
 }
@@ -154,7 +158,7 @@ impl Lowering<'_> {
     }
 
     fn math(&mut self, function: MathFn, args: &[Operand]) -> Operand {
-        let (instruction, factor) = math_instruction(function).expect("the other functions were expanded");
+        let (instruction, factor) = math_instruction(function, self.arch).expect("the other functions were expanded");
         let mut args = Args::from_slice(args);
         if let Some(factor) = factor {
             args[0] =

@@ -51,6 +51,9 @@ fn function_name(function: Function) -> (String, DType) {
     use Function::*;
     match function {
         Exp2Approx => ("ex2.approx.f32".into(), DType::F32),
+        Exp2Flushed => ("ex2.approx.ftz.f32".into(), DType::F32),
+        ReciprocalFlushed => ("rcp.approx.ftz.f32".into(), DType::F32),
+        TanhApprox => ("tanh.approx.f32".into(), DType::F32),
         SqrtApprox => ("sqrt.approx.f32".into(), DType::F32),
         RsqrtApprox => ("rsqrt.approx.f32".into(), DType::F32),
         DivFull => ("div.full.f32".into(), DType::F32),

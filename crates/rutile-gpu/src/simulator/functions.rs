@@ -14,16 +14,23 @@ const NARROW_NAN: u64 = 0x7fff;
 
 pub(super) fn arity(function: Function) -> usize {
     match function {
-        Exp2Approx | SqrtApprox | RsqrtApprox | FromFp8Pair(_) => 1,
+        Exp2Approx | Exp2Flushed | ReciprocalFlushed | TanhApprox | SqrtApprox | RsqrtApprox | FromFp8Pair(_) => 1,
         DivFull | MinNan | MaxNan | NarrowPair(_) | ToFp8Pair(_) | MinPair(_) | MaxPair(_) => 2,
         Permute => 3,
     }
+}
+
+fn flushed(value: f32) -> f32 {
+    if value.is_subnormal() { 0f32.copysign(value) } else { value }
 }
 
 /// `None` where PTX has no such instruction.
 pub(super) fn function(function: Function) -> Option<arithmetic::Function> {
     Some(match function {
         Exp2Approx => |a, _, _| single_bits(libm::exp2(single(a).into()) as f32),
+        Exp2Flushed => |a, _, _| single_bits(flushed(libm::exp2(single(a).into()) as f32)),
+        ReciprocalFlushed => |a, _, _| single_bits(flushed(flushed(single(a)).recip())),
+        TanhApprox => |a, _, _| single_bits(libm::tanh(single(a).into()) as f32),
         SqrtApprox => |a, _, _| single_bits(single(a).sqrt()),
         RsqrtApprox => |a, _, _| single_bits(f64::from(single(a)).sqrt().recip() as f32),
         DivFull => |a, b, _| single_bits(single(a) / single(b)),

@@ -57,11 +57,17 @@ pub enum Arithmetic {
     MulWide,
 }
 
-/// A function of one to three 32-bit operands `a`, `b` and `c`, with a 32-bit result. Subnormals are kept.
+/// A function of one to three 32-bit operands `a`, `b` and `c`, with a 32-bit result. Subnormals are kept, but for `ftz`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Function {
     /// `ex2.approx.f32`.
     Exp2Approx,
+    /// `ex2.approx.ftz.f32`, which takes one machine instruction where the other takes four.
+    Exp2Flushed,
+    /// `rcp.approx.ftz.f32`.
+    ReciprocalFlushed,
+    /// `tanh.approx.f32`.
+    TanhApprox,
     /// `sqrt.approx.f32`.
     SqrtApprox,
     /// `rsqrt.approx.f32`.

@@ -194,7 +194,7 @@ impl Emitter<'_> {
             scores = self.builder.select(visible, scores, hidden);
         }
         let value = self.factor(pass.value, [keys, columns]);
-        self.weigh(before, scores, value, if pass.is_binary { MathFn::Exp2 } else { MathFn::FastExp })
+        self.weigh(pass, before, scores, value)
     }
 
     /// What the user's function makes of the scores. The checks that depend on the key are made here.
@@ -213,7 +213,7 @@ impl Emitter<'_> {
         })
     }
 
-    fn weigh(&mut self, before: &[ValueId], scores: ValueId, value: ValueId, power: MathFn) -> Values {
+    fn weigh(&mut self, pass: &Pass, before: &[ValueId], scores: ValueId, value: ValueId) -> Values {
         let builder = &mut self.builder;
         let greatest = builder.reduce_by(BinaryOp::Max, scores, Axis(1));
         let greatest = builder.expand_dims(greatest, Axis(1));
@@ -224,7 +224,12 @@ impl Emitter<'_> {
         let shift = builder.select(is_blind, zero, greatest);
         let [decay, weights] = [before[0], scores].map(|scores| {
             let shifted = builder.sub(scores, shift);
-            builder.math(power, &[shifted])
+            if pass.how.turns_scores {
+                return builder.math(MathFn::FastExp, &[shifted]);
+            }
+            let base = builder.float(DType::F32, LOG2_E);
+            let power = if pass.is_binary { shifted } else { builder.mul(shifted, base) };
+            builder.math(MathFn::FlushExp2, &[power])
         });
         let total = builder.reduce_by(BinaryOp::Add, weights, Axis(1));
         let total = builder.expand_dims(total, Axis(1));

@@ -122,6 +122,7 @@ fn arithmetic(def: &Def) -> u32 {
     match def {
         Def::Map(Lanewise::Copy | Lanewise::Widen | Lanewise::Narrow, _) => 0,
         Def::Map(Lanewise::Math(MathFn::Rsqrt | MathFn::FastDiv) | Lanewise::Unary(UnaryOp::Sqrt), _) => 3,
+        Def::Map(Lanewise::Math(MathFn::FlushExp2 | MathFn::FlushReciprocal | MathFn::RoughTanh), _) => 8,
         Def::Map(Lanewise::Binary(BinaryOp::Div | BinaryOp::Rem), _) => 4,
         Def::Map(Lanewise::Math(_), _) => 16,
         Def::Map(Lanewise::Philox(_) | Lanewise::Special(_), _) | Def::Search { .. } => 64,

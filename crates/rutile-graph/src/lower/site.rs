@@ -80,6 +80,11 @@ impl<'a> Site<'a> {
         self.target().is_ok_and(|target| !matches!(target, Target::Cpu(_)))
     }
 
+    /// Whether its result has 16 bits and is made on a GPU, whose quickest instructions then lose nothing that shows.
+    pub fn may_be_rough(&self) -> bool {
+        self.is_on_gpu() && self.dtype().is_narrow_float()
+    }
+
     /// Whether equal inputs must give equal bits.
     pub fn is_deterministic(&self) -> bool {
         self.lowering.graph.settings.deterministic

@@ -186,7 +186,7 @@ impl MathFn {
     pub fn reference(self, a: f64, b: f64) -> f64 {
         match self {
             Self::Exp | Self::FastExp => libm::exp(a),
-            Self::Exp2 => libm::exp2(a),
+            Self::Exp2 | Self::FlushExp2 => libm::exp2(a),
             Self::Expm1 => libm::expm1(a),
             Self::Log => libm::log(a),
             Self::Log2 => libm::log2(a),
@@ -201,13 +201,14 @@ impl MathFn {
             Self::Atan2 => libm::atan2(a, b),
             Self::Sinh => libm::sinh(a),
             Self::Cosh => libm::cosh(a),
-            Self::Tanh => libm::tanh(a),
+            Self::Tanh | Self::RoughTanh => libm::tanh(a),
             Self::Erf => libm::erf(a),
             Self::Erfc => libm::erfc(a),
             Self::Pow => libm::pow(a, b),
             Self::Fmod => libm::fmod(a, b),
             Self::Rsqrt => 1.0 / a.sqrt(),
             Self::FastDiv => a / b,
+            Self::FlushReciprocal => 1.0 / a,
             Self::FastSqrt => a.sqrt(),
         }
     }

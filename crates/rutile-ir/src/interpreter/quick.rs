@@ -67,7 +67,7 @@ pub(super) fn evaluate(op: &Op, from: DType, to: DType, operands: &[&[u64]]) -> 
         (&Op::Compare(how, ..), I32, _) => compare(how, a, b, |bits| bits as i32),
         (&Op::Compare(how, ..), I64, _) => compare(how, a, b, |bits| bits as i64),
         (Op::Math(MathFn::Exp | MathFn::FastExp, _), F32, _) => lanewise(a, |a| exp2(a, std::f64::consts::LOG2_E)),
-        (Op::Math(MathFn::Exp2, _), F32, _) => lanewise(a, |a| exp2(a, 1.0)),
+        (Op::Math(MathFn::Exp2 | MathFn::FlushExp2, _), F32, _) => lanewise(a, |a| exp2(a, 1.0)),
         (Op::Math(MathFn::FastDiv, _), F32, _) => return floats(BinaryOp::Div, a, b),
         (Op::Cast(_), I32, I64) => lanewise(a, |a| wide(a) as u64),
         (Op::Cast(_), I32, F32) => lanewise(a, |a| bits(a as i32 as f32)),

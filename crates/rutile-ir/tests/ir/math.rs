@@ -13,10 +13,10 @@ fn allowed_error(function: MathFn) -> f64 {
     use MathFn::*;
     match function {
         Fmod => 0.0,
-        FastDiv | FastSqrt | Log10 => 0.6,
+        FastDiv | FastSqrt | FlushReciprocal | Log10 => 0.6,
         Pow | Rsqrt | Cosh => 1.5,
         Expm1 | Log | Log2 | Log1p | Sin | Cos | Atan | Atan2 => 2.0,
-        Exp | Exp2 | FastExp | Sinh | Tanh | Erf | Asin | Acos => 2.6,
+        Exp | Exp2 | FastExp | FlushExp2 | Sinh | Tanh | RoughTanh | Erf | Asin | Acos => 2.6,
         Tan | Erfc => 4.0,
     }
 }

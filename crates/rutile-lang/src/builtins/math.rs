@@ -49,7 +49,7 @@ pub(super) const ROWS: &[Builtin] = &[
     method_too("tl.abs", "x", abs),
     function("tl.umulhi", "x, y", |e, call| multiply_high(e, call, DType::unsigned)),
     method_too("tl.exp", "x", of_floats!(fast_exp)),
-    method_too("tl.exp2", "x", of_floats!(MathFn::Exp2)),
+    method_too("tl.exp2", "x", of_floats!(MathFn::FlushExp2)),
     method_too("tl.log", "x", of_floats!(MathFn::Log)),
     method_too("tl.log2", "x", of_floats!(MathFn::Log2)),
     method_too("tl.sin", "x", of_floats!(MathFn::Sin)),

@@ -129,6 +129,8 @@ fn nvidias_own_instructions() {
         (Function::MaxPair(F16), [0x7fff_3c00, 0xc000_4000, 0], 0xc000_4000),
         (Function::MinNan, [f(1.0), f(f32::NAN), 0], 0x7fff_ffff),
         (Function::Exp2Approx, [f(-149.0), 0, 0], 1),
+        (Function::Exp2Flushed, [f(-127.0), 0, 0], 0),
+        (Function::ReciprocalFlushed, [f(-f32::MAX), 0, 0], f(-0.0)),
     ] {
         assert_eq!(functions::function(function).unwrap()(a, b, c), want, "{function:?}");
     }

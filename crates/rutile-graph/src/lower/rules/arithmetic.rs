@@ -57,7 +57,6 @@ pub const RULES: Table = &[
     ("atan.default", |s| math(s, MathFn::Atan)),
     ("sinh.default", |s| math(s, MathFn::Sinh)),
     ("cosh.default", |s| math(s, MathFn::Cosh)),
-    ("tanh.default", |s| math(s, MathFn::Tanh)),
     ("erf.default", |s| math(s, MathFn::Erf)),
     ("erfc.default", |s| math(s, MathFn::Erfc)),
     ("atan2.default", |s| one(floats(s, 0)?.math_with(MathFn::Atan2, s.operand(1)?))),

@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, PI};
 
 use rutile_ir::MathFn;
 
-use super::activations::{halves, is_small, normal_share, sigmoid, with};
+use super::activations::{exp, halves, is_small, normal_share, sigmoid, with};
 use super::{Results, Table, one};
 use crate::Expr;
 use crate::lower::site::{Or, Refusal, Site};
@@ -29,14 +29,14 @@ pub const RULES: Table = &[
     ("tanh_backward.default", |s| with(s, |g, [y]| g * (1.0 - y * y))),
     ("silu_backward.default", |s| {
         with(s, |g, [x]| {
-            let share = sigmoid(x);
+            let share = sigmoid(s, x);
             g * share * x.fma(1.0 - share, 1.0)
         })
     }),
     ("mish_backward.default", |s| {
         with(s, |g, [x]| {
             let gate = x.exp().math(MathFn::Log1p).math(MathFn::Tanh);
-            g * (gate + x * sigmoid(x) * (1.0 - gate * gate))
+            g * (gate + x * sigmoid(s, x) * (1.0 - gate * gate))
         })
     }),
     ("log_sigmoid_backward.default", |s| {
@@ -85,10 +85,10 @@ fn elu<'a>(site: &Site<'a>) -> Results<'a> {
 fn gelu<'a>(site: &Site<'a>) -> Results<'a> {
     let (g, x) = (site.floats(0)?, site.operand(1)?);
     let (share, density) = match site.text(2)? {
-        "none" => (normal_share(x), (x * x * -0.5).exp() * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0)),
+        "none" => (normal_share(site, x), exp(site, x * x, -0.5) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0)),
         "tanh" => {
             let (factor, cubic) = ((8.0 / PI).sqrt(), 0.044715);
-            let share = sigmoid((x * x * x).fma(cubic, x) * factor);
+            let share = sigmoid(site, (x * x * x).fma(cubic, x) * factor);
             (share, share * (1.0 - share) * (x * x).fma(3.0 * cubic * factor, factor))
         }
         _ => return Err(Refusal::FORM),
@@ -101,7 +101,7 @@ fn glu<'a>(site: &Site<'a>) -> Results<'a> {
     let axis = site.axis(2, x.rank())?;
     let half = g.sizes().get(axis).cloned().ok_or(Refusal::FORM)?;
     let ([value, gate], whole) = (halves(x, axis, &half), &x.sizes()[axis]);
-    let share = sigmoid(gate);
+    let share = sigmoid(site, gate);
     let first = (g * share).reindex_axis(axis, whole, Clone::clone);
     let second = ((1.0 - share) * share * value * g).reindex_axis(axis, whole, |index| index - &half);
     one(first.within(&half - &Expr::axes(&x.sizes())[axis] - 1, second))

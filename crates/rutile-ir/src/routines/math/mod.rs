@@ -59,5 +59,8 @@ fn call<'a>(function: MathFn, operands: &[Term<'a>]) -> Term<'a> {
         MathFn::Rsqrt => x.like(1.0) / x.sqrt(),
         MathFn::FastDiv => x / y,
         MathFn::FastSqrt => x.sqrt(),
+        MathFn::FlushExp2 => call(MathFn::Exp2, operands),
+        MathFn::FlushReciprocal => x.like(1.0) / x,
+        MathFn::RoughTanh => call(MathFn::Tanh, operands),
     }
 }
