@@ -1,4 +1,4 @@
-"""Which launches get clusters, tensor stores and instructions for narrow types."""
+"""Which launches get clusters, tensor stores and particular instructions."""
 
 import pytest
 import rutile as triton
@@ -8,6 +8,7 @@ from rutile import _rutile
 from rutile._testing import host_executor
 
 from tests.kernels import test_pipelines as cases
+from tests.kernels.test_arithmetic import shifted_out
 
 
 @pytest.fixture
@@ -51,6 +52,12 @@ def test_a_copy_stores_no_row_that_ends_within_a_vector(launched, columns, is_co
     assert ("bulk_group" in launched(cases.check_banded, (64, columns, 96), flipped="b")) == is_copied
 
 
+@pytest.mark.parametrize("flipped", ["", "b"])
+def test_padded_columns_are_neither_copied_nor_multiplied(launched, flipped):
+    ptx = launched(cases.check_banded, (64, 192, 128), block=(64, 192, 64), flipped=flipped)
+    assert "m64n192k16" in ptx and "m64n256" not in ptx and "cp.async.cg" not in ptx and "ld.global" not in ptx
+
+
 @pytest.mark.parametrize(("programs", "shares"), [(4, True), (3, False)])
 def test_persistent_programs_make_clusters_if_they_pair_off(launched, programs, shares):
     assert ("multicast" in launched(cases.check_persistent, programs, 1024)) == shares
@@ -85,6 +92,12 @@ def test_a_store_runs_on_only_if_nothing_awaits_it_and_the_rings_keep_their_room
     code = build(product_then, *tensors, 4096, after, size, num_warps=8, may_spill=size[1] == 256)
     assert code.count("tile.mbarrier") > 0
     assert (code.count("bulk_group") > 0) == is_copied
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+def test_the_assembler_sees_no_shift_by_the_whole_width(build, dtype):
+    code = build(shifted_out, torch.empty(64, dtype=dtype), 8 * dtype.itemsize)
+    assert code.count(r"sh[lr]\.[bsu](32|64) .*, \1;") == 0 < code.count("shr")
 
 
 @triton.jit

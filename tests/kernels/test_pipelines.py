@@ -44,7 +44,7 @@ def check_banded(device, mnk, dtype=f16, result=f32, block=(64, 32, 64), band=2,
     """The result lies inside a larger tensor, whose other elements must stay."""
     m, n, k = mnk
     a = small((m, k), dtype).to(device)
-    b = small((n, k), dtype, 1).to(device).T if "b" in flipped else small((k, 128), dtype, 1).to(device)[:, :n]
+    b = small((n, k), dtype, 1).to(device).T if "b" in flipped else small((k, 256), dtype, 1).to(device)[:, :n]
     whole = torch.full((272, 272), 3.0).to(result).to(device)
     whole = whole.T if "out" in flipped else whole
     want, out = whole.to("cpu", copy=True), whole[16 : 16 + m, 16 : 16 + n]
@@ -67,6 +67,23 @@ def test_neighbours_share_rows_columns_or_nothing(device, mn, band):
 )
 def test_shared_tiles_of_several_shapes(device, dtype, block, flipped, warps):
     check_banded(device, (2 * block[0], block[1], 1024), dtype, f32, block, flipped=flipped, rows=ROWS, num_warps=warps)
+
+
+@pytest.mark.parametrize("flipped", ["", "b", "b out"])
+@pytest.mark.parametrize(
+    "block, warps",
+    [
+        ((64, 192, 32), 4),
+        ((128, 192, 64), 8),
+        ((64, 192, 32), 8),
+        ((64, 96, 128), 4),
+        ((96, 40, 32), 4),
+        ((64, 64, 48), 4),
+    ],
+    ids=name,
+)
+def test_tiles_that_are_no_power_of_two(device, block, warps, flipped):
+    check_banded(device, (130, 208, 144), result=f16, block=block, flipped=flipped, num_warps=warps)
 
 
 @pytest.mark.parametrize("result", [f16, bf16, f32, torch.float64], ids=name)

@@ -3,10 +3,9 @@
 use rutile_ir::analysis::Epilogue;
 use rutile_ir::{Axis, DType, Op as TileOp, ValueId, Window};
 
-use super::Lowering;
+use super::{Lowering, Tile};
 use crate::barriers::Footprint;
 use crate::emit::{TRUE, ZERO};
-use crate::layout::index;
 use crate::matrix::storage::{ALIGNMENT, Storage};
 use crate::matrix::stores::Store;
 use crate::matrix::streams::Stream;
@@ -25,12 +24,14 @@ impl Lowering<'_> {
         is_halved: bool,
     ) -> Vec<Block> {
         let (ty, place) = (self.function.ty(tile), self.plan.tensor_maps().iter().position(|known| known == map));
-        let offset_of = |[column, row]: [u32; 2]| storage.linear.apply(row * ty.shape[ty.rank() - 1] + column);
+        let offset_of =
+            |[column, row]: [u32; 2]| storage.linear.apply(row * ty.shape[ty.rank() - 1].next_power_of_two() + column);
         let (mut corners, mut rank, mut half) = (blocks::corners(map, ty), ZERO, [0; 2]);
         if is_halved {
             let x = self.emit.special(Special::ProgramId(Axis(0)));
             rank = self.emit.integer(Arithmetic::And, DType::U32, x, Operand::Imm(1));
-            half = corners.split_off(corners.len() / 2)[0];
+            half = [0, ty.shape[ty.rank() - 2] / 2];
+            corners.retain(|corner| corner[1] < half[1]);
         }
         let origin: Vec<_> = window.offsets.iter().rev().map(|&offset| self.scalar(offset)).collect();
         let mut block = |corner: [u32; 2]| {
@@ -60,7 +61,7 @@ impl Lowering<'_> {
     ) {
         let TileOp::LoadWindow { window, .. } = &self.function[stream.load].op else { unreachable!("not a window") };
         let (leads, multicast) = (self.emit.elect(), self.plan.rings[stream.ring].is_paired);
-        let expected_bytes = Some(map.element_bytes << index::bits(&self.function.ty(buffer.tile).shape));
+        let expected_bytes = Some(map.element_bytes * self.function.ty(buffer.tile).lanes() as u32);
         self.nvidia_if(leads, Op::Arrive { barrier: full, expected_bytes });
         for block in self.blocks(window, map, (buffer.tile, &buffer.storage), start, multicast) {
             self.nvidia_if(leads, Op::LoadBlock { block, barrier: full, multicast });
@@ -73,7 +74,9 @@ impl Lowering<'_> {
         // The last trip's store may have gone to the same addresses, and tensor copies keep no order.
         self.nvidia_if(TRUE, Op::AwaitStores { written: is_repeated });
         self.announce(Footprint::Copy);
-        let tile = self.tiles[store.tile][0].clone();
+        let Tile { layout, .. } = self.tiles[store.tile][0].clone();
+        // Zeros, so that nothing is computed for the padding.
+        let tile = Tile { lanes: self.with_zero_padding(store.tile, &layout), layout };
         self.write_tile(self.dtype(store.tile), &tile, start, &store.storage);
         self.nvidia_if(TRUE, Op::ProxyFence);
         self.announce(Footprint::Copy);

@@ -161,7 +161,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn with_zero_padding(&mut self, value: ValueId, layout: &Layout) -> Lanes {
+    pub(super) fn with_zero_padding(&mut self, value: ValueId, layout: &Layout) -> Lanes {
         let (ty, lanes) = (self.function.ty(value), self.get(value, layout));
         let inside = self.is_element(&ty.shape, layout, index::axes(&ty.shape));
         lanes

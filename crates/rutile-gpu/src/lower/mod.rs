@@ -34,7 +34,7 @@ pub use print::to_formats;
 use crate::Analyses;
 use crate::assign::{Assignment, constant_bits};
 use crate::barriers::Footprint;
-use crate::emit::{Emitter, TRUE, ZERO, class_of};
+use crate::emit::{Emitter, FALSE, TRUE, ZERO, class_of};
 use crate::layout::linear::{LinearMap, extract};
 use crate::layout::{Layout, Threads, index};
 use crate::matrix::Plan;
@@ -327,9 +327,14 @@ impl Lowering<'_> {
     fn is_element(&mut self, shape: &[u32], layout: &Layout, axes: impl IntoIterator<Item = Axis>) -> Vec<Operand> {
         let mut inside = vec![TRUE; layout.registers()];
         for axis in axes.into_iter().filter(|axis| !shape[axis.0].is_power_of_two()) {
-            let coordinates = self.coordinates(layout, index::axis_mask(shape, axis));
-            for (inside, &at) in inside.iter_mut().zip(coordinates.iter()) {
-                let here = self.emit.compare(Comparison::Lt, DType::I32, at, Operand::Imm(shape[axis.0].into()));
+            let (along, extent) = (index::axis_mask(shape, axis), shape[axis.0]);
+            let coordinates = self.coordinates(layout, along);
+            for ((inside, &at), first) in inside.iter_mut().zip(coordinates.iter()).zip(layout.indices()) {
+                let here = match [first, first | layout.threads().reach()].map(|index| extract(index, along) < extent) {
+                    [false, _] => FALSE,
+                    [_, true] => TRUE,
+                    _ => self.emit.compare(Comparison::Lt, DType::I32, at, Operand::Imm(extent.into())),
+                };
                 *inside = self.emit.both(*inside, here);
             }
         }

@@ -139,8 +139,13 @@ impl Lowering<'_> {
             Some(lanes) => lanes.iter().filter_map(|lane| lane.reg()).collect(),
             None => sums.iter().map(|_| self.emit.fresh(Class::B32)).collect(),
         };
-        let moves: Vec<_> = regs.iter().zip(&sums).filter(|&(&dst, &src)| accumulates && src != dst.into()).collect();
-        moves.iter().for_each(|&(&dst, &src)| self.emit.push(Op::Move { dst, src }));
+        let is_live = product.accumulator.indices().map(|at| at % product.dims.n < product.columns);
+        let lanes = regs.iter().zip(sums).zip(is_live).map(|((&reg, sum), is_live)| (is_live.then_some(reg), sum));
+        let lanes: Vec<(Option<Reg>, Operand)> = lanes.collect();
+        let moved =
+            |&(dst, src): &(Option<Reg>, Operand)| Some((dst.filter(|&dst| accumulates && src != dst.into())?, src));
+        let moves: Vec<_> = lanes.iter().filter_map(moved).collect();
+        moves.iter().for_each(|&(dst, src)| self.emit.push(Op::Move { dst, src }));
         let instructions = self.wgmmas(product, factors, &regs, accumulates);
         self.announce_factors(product);
         let batch = instructions.into_iter().map(nvidia::Op::Wgmma);
@@ -153,7 +158,7 @@ impl Lowering<'_> {
             // The wait that came before its sums were rescaled will come again.
             Some(_) => {}
         }
-        regs.into_iter().map(Operand::Reg).collect()
+        lanes.into_iter().map(|(reg, padding)| reg.map_or(padding, Operand::Reg)).collect()
     }
 
     /// The instructions of a product, whose operands are ready in registers once this returns.
@@ -167,13 +172,14 @@ impl Lowering<'_> {
         let mut instructions = Vec::new();
         for k in (0..dims.k).step_by(factors[0].depth() as usize) {
             for first in subsets(layout.register_mask() & !places[places.len() - 1]) {
+                let Some(live @ 1..) = product.columns.checked_sub(first % dims.n) else { continue };
                 let firsts = [to_a.apply(first) | dims.a(0, k), to_b.apply(first) | dims.b(k, 0)];
                 let a = match &mut a {
                     Some(a) => Left::Registers(self.left_words(a, dims, factors[0], firsts[0])),
                     None => Left::Shared(self.descriptor(&product.factors[0], firsts[0], transposed[0])),
                 };
                 let b = self.descriptor(&product.factors[1], firsts[1], transposed[1]);
-                let d = places.iter().map(|place| sums[layout.register_of(first | place)]).collect();
+                let d = places.iter().take(live as usize / 2).map(|at| sums[layout.register_of(first | at)]).collect();
                 instructions.push(Wgmma { factors, d, a, b, accumulates: accumulates || k > 0, transposed });
             }
         }

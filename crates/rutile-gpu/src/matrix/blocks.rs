@@ -15,16 +15,15 @@ const MIN_BLOCK_ROWS: u32 = 8;
 /// A formula is a tree, so this bounds its size however its values share operands.
 const MAX_FORMULA_DEPTH: u32 = 8;
 
-/// For loading a tile that is to lie as `storage`, whose rows run along its last axis.
+/// For loading a tile that is to lie as `storage`, whose rows run along its last axis. Its padding is not copied.
 pub fn map(scene: Scene, window: &Window, ty: &Type, storage: &Storage) -> Option<TensorMap> {
     let (function, GpuArch::Nvidia(capability)) = (scene.function, scene.target.arch) else { return None };
     let [ref outer @ .., rows, columns] = ty.shape[..] else { return None };
     let (row_bytes, element_bytes) = (storage.row_bytes, ty.dtype().bytes());
     let fits = capability >= 90
         && outer.iter().all(|&extent| extent == 1)
-        && rows.is_power_of_two()
-        && columns.is_power_of_two()
-        && rows >= MIN_BLOCK_ROWS
+        && rows.is_multiple_of(if rows > MAX_BLOCK_ROWS { MAX_BLOCK_ROWS } else { MIN_BLOCK_ROWS })
+        && (columns * element_bytes).is_multiple_of(row_bytes)
         && row_bytes >= MIN_ROW_BYTES;
     let formulas =
         |values: &[ValueId]| values.iter().rev().map(|&value| formula(function, value, 0)).collect::<Option<_>>();
@@ -39,19 +38,17 @@ pub fn map(scene: Scene, window: &Window, ty: &Type, storage: &Storage) -> Optio
     })
 }
 
-/// The column and the row at which each block starts. The second half of them is the first, moved.
+/// The column and the row at which each block starts.
 pub fn corners(map: &TensorMap, ty: &Type) -> Vec<[u32; 2]> {
     let along = |axis: usize| (0..ty.shape[ty.rank() - 1 - axis]).step_by(map.block[axis] as usize);
     along(0).flat_map(|column| along(1).map(move |row| [column, row])).collect()
 }
 
-/// A map that takes at least two blocks for the tile.
+/// A map none of whose blocks has rows of both halves of the tile.
 pub fn halved(map: &TensorMap, ty: &Type) -> Option<TensorMap> {
-    let mut map = map.clone();
-    if corners(&map, ty).len() == 1 {
-        map.block[1] /= 2;
-    }
-    (map.block[1] >= MIN_BLOCK_ROWS).then_some(map)
+    let (mut map, half) = (map.clone(), ty.shape[ty.rank() - 2] / 2);
+    map.block[1] = map.block[1].min(half);
+    (map.block[1].is_multiple_of(MIN_BLOCK_ROWS) && half.is_multiple_of(map.block[1])).then_some(map)
 }
 
 /// An integer or a pointer as a function of the arguments alone.

@@ -163,6 +163,16 @@ pub fn accumulator(unit: Unit, dims: Dims, threads: Threads, whole_rows: bool) -
     Layout::new(threads, dims.sum_bits(), order)
 }
 
+/// A `wgmma` of any type takes any multiple of 16 columns, so it skips most padding unless warpgroups split the columns.
+pub fn live_columns(unit: Unit, dims: Dims, accumulator: &Layout, right: &[u32]) -> u32 {
+    match (unit, right.last()) {
+        (Unit::Wgmma(_), Some(columns)) if accumulator.warp_mask() & dims.sum(0, !0) == 0 => {
+            columns.next_multiple_of(2 * MMA_COLUMNS)
+        }
+        _ => dims.n,
+    }
+}
+
 /// The layouts in which the unit takes the factors from registers. `is_computed` says that the left one is not loaded.
 pub fn factors(unit: Unit, dims: Dims, threads: Threads, accumulator: &Layout, is_computed: bool) -> [Layout; 2] {
     let bits = [dims.m, dims.n].map(|extent| index::bits(&[dims.batch, extent, dims.k]));

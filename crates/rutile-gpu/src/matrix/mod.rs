@@ -36,6 +36,8 @@ const MAX_KEPT_BYTES: usize = 128;
 pub struct Product {
     pub unit: Unit,
     pub dims: Dims,
+    /// How many of the padded columns are worked out.
+    pub columns: u32,
     pub accumulator: Layout,
     pub factors: [Source; 2],
     /// If it is not waited for until the next trip of its loop: the carried value in whose registers it sums.
@@ -117,7 +119,8 @@ impl Plan {
                 let shared = plan.share(scene, inst, (unit, dims), side, &layouts[side]);
                 Source { value, layout: layouts[side].clone(), shared }
             });
-            plan.products.insert(inst, Product { unit, dims, accumulator, factors, runs_on: None });
+            let columns = fragments::live_columns(unit, dims, &accumulator, &function.ty(factors[1].value).shape);
+            plan.products.insert(inst, Product { unit, dims, columns, accumulator, factors, runs_on: None });
         }
         if detached != Detached::Nothing {
             streams::choose(&mut plan, scene);
@@ -191,6 +194,16 @@ impl Plan {
         buffer.feeds_warpgroups |= is_warpgroups;
         buffer.feeds_only_warpgroups &= is_warpgroups;
         Some((place, own))
+    }
+
+    /// Whether no product reads a buffer's padding, which then needs neither zeros nor room.
+    fn skips_padding(&self, buffer: &Buffer, function: &Function) -> bool {
+        let skips = |reader| {
+            let Product { dims, columns, factors: [left, right], .. } = &self.products[reader];
+            let is_left = viewed(function, left.value).0 == buffer.tile;
+            !is_left && function.ty(right.value).shape[..] == [dims.k, *columns]
+        };
+        buffer.feeds_only_warpgroups && buffer.readers.iter().all(skips)
     }
 
     /// The tiles that a product needs in registers, each with its layout unless any will do.

@@ -52,6 +52,12 @@ impl Storage {
         self.linear.images().iter().map(|&offset| offset ^ (offset >> 3 & (self.row_bytes - 1) & !15)).collect()
     }
 
+    /// Up to the last element of a tile of this shape.
+    pub fn unpadded_bytes(&self, shape: &[u32]) -> u32 {
+        let last = shape.iter().fold(0, |index, extent| index * extent.next_power_of_two() + extent - 1);
+        (self.linear.apply(last) + 1).next_multiple_of(ALIGNMENT)
+    }
+
     pub fn bytes(&self) -> u32 {
         (self.linear.reach() + 1).next_multiple_of(ALIGNMENT)
     }

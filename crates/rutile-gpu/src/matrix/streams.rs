@@ -116,12 +116,21 @@ fn assign_rings(plan: &mut Plan, scene: Scene, pairs: bool) {
         let buffer = &plan.buffers[place];
         let Some((load, stages)) = candidate(plan, buffer, scene) else { continue };
         let Some(tensor_map) = means_of_copying(buffer, load, scene) else { continue };
+        let shape = &function.ty(buffer.tile).shape;
+        if tensor_map.is_some() && !shape.iter().all(|it| it.is_power_of_two()) && !plan.skips_padding(buffer, function)
+        {
+            continue;
+        }
         let may_pair = pairs && matches!(&function[load].op, Op::LoadWindow { window, .. } if window.is_paired);
         let halved = tensor_map.as_ref().filter(|_| may_pair && buffer.feeds_only_warpgroups);
         let halved = halved.and_then(|map| blocks::halved(map, function.ty(buffer.tile)));
         let (is_paired, tensor_map) = (halved.is_some(), halved.or(tensor_map));
         let wanted = Ring {
-            slot_bytes: buffer.storage.bytes(),
+            slot_bytes: if tensor_map.is_some() {
+                buffer.storage.unpadded_bytes(shape)
+            } else {
+                buffer.storage.bytes()
+            },
             stages,
             is_filled_by_maps: tensor_map.is_some(),
             is_released_by_warps: buffer.feeds_only_warpgroups,
