@@ -218,6 +218,24 @@ def test_alike_products_are_launched_abreast(own, randn, plans):
 
 
 @ON_GPUS
+@pytest.mark.parametrize("place", range(7))
+def test_each_tile_of_a_gpu_at_its_full_size(fused, monkeypatch, randn, place):
+    def fn(x, weights, other, bias, residual):
+        return F.silu(F.linear(x, weights[0], bias)) * F.linear(x, weights[1]), (x @ other + residual) * x[:, :1]
+
+    take_tile(monkeypatch, place)
+    arguments = [randn(*it, dtype=torch.half) / 2 for it in [(130, 136), (2, 264, 136), (136, 264), (264,), (130, 264)]]
+    assert not fused(fn, *arguments, **TOLERANCE[torch.half]).library_calls
+
+
+@pytest.mark.parametrize("executor", ["simulator90"], indirect=True)
+@pytest.mark.parametrize(("columns", "calls"), [(8, 1), (7, 0)])
+def test_the_library_gets_a_long_depth_unless_its_rows_are_ragged(fused, randn, columns, calls):
+    left, right = (randn(*it, dtype=torch.half) / 8 for it in [(8, 8192), (8192, columns)])
+    assert len(fused(torch.mm, left, right, **TOLERANCE[torch.half]).library_calls) == calls
+
+
+@ON_GPUS
 def test_more_tiles_than_programs(own, randn):
     given = randn(140, 20, 16, dtype=torch.half), randn(140, 16, 24, dtype=torch.half)
     own(lambda a, b: (a @ b).relu(), *given, **TOLERANCE[torch.half])

@@ -31,7 +31,7 @@ Choice = int | None
 
 _PRODUCTS = (aten.mm.default, aten.addmm.default, aten.bmm.default, aten.baddbmm.default)
 _TUNED = (*_PRODUCTS, aten.convolution.default, *STAND_INS)
-_CHOICES = (None, *range(5))
+_CHOICES = (None, *range(7))
 _ROUNDS_ON_HOST = 7
 
 

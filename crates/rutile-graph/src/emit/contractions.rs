@@ -5,7 +5,7 @@
 use rutile_ir::{Access, Axis, DType, Precision, Scalar, ValueId, Values};
 
 use super::{AxisSet, Emitter, Scope};
-use crate::body::{Guard, Kind, NodeId};
+use crate::body::{Guard, Kind, Node, NodeId};
 use crate::contraction::{Contraction, Form};
 use crate::tensor::Lanewise;
 
@@ -34,6 +34,23 @@ impl Emitter<'_> {
         };
         self.in_sight = !self.reduced;
         nodes.into_iter().zip(results).for_each(|(node, result)| self.scope.nodes[node] = Some(result));
+    }
+
+    /// Starts the small loads that follow a product on a GPU, such as a bias, so that its loop hides their latency.
+    pub(super) fn load_early(&mut self, how: &Contraction) {
+        let is_early = |&(id, node): &(NodeId, &Node<usize>)| {
+            let is_small = (self.depends[id] & self.tiled()).count_ones() <= 1;
+            matches!(node.kind, Kind::Load(_))
+                && is_small
+                && self.depends[id] & self.reduced == 0
+                && self.missing([id]) == [id]
+        };
+        if how.loads_windows && matches!(how.form, Form::Product(_)) {
+            let loads: Vec<NodeId> = self.program.body.nodes.iter().filter(is_early).map(|(id, _)| id).collect();
+            let whole = std::mem::replace(&mut self.in_sight, !self.reduced);
+            self.compute(loads);
+            self.in_sight = whole;
+        }
     }
 
     /// Builds a value with only some axes in sight.

@@ -311,6 +311,7 @@ impl Emitter<'_> {
         let checks = self.program.body.nodes.iter().filter(|(_, node)| matches!(node.kind, Kind::Check { .. }));
         let mut checks: Vec<NodeId> = checks.map(|(id, _)| id).collect();
         if let Some(how) = self.program.contraction() {
+            self.load_early(how);
             self.contract(how);
             // Attention has made those that depend on its keys.
             checks.retain(|&check| self.depends[check] & self.reduced == 0);

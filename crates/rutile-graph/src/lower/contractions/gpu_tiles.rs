@@ -23,9 +23,11 @@ const fn tile(blocks: [u32; 3], warps: u32, stages: u32, resident: u32) -> Tile 
 }
 
 /// For factors of 16 bits. Those of 32 take half the depth.
-const PRODUCTS: [Tile; 5] = [
+const PRODUCTS: [Tile; 7] = [
     tile([128, 64, 256], 8, 3, 1),
+    tile([128, 64, 192], 8, 4, 1),
     tile([128, 64, 128], 8, 4, 1),
+    tile([128, 64, 128], 4, 3, 0),
     tile([64, 64, 128], 4, 4, 0),
     tile([64, 64, 64], 4, 4, 0),
     tile([16, 128, 64], 4, 4, 0),
@@ -37,6 +39,53 @@ const LEAST_BLOCK: u32 = 16;
 /// A right factor larger than this does not stay in the second-level cache, so each band of rows fetches it again.
 const CACHED_BYTES: u64 = 12 << 20;
 const BAND: u32 = 16;
+
+/// Figures of one multiprocessor of an H100 for each microsecond, fitted to the products of transformers: the
+/// multiplications of 16 bits, the bytes of factors that cost as much beside them, the most bytes that it can fetch, and
+/// the elements of results that it stores.
+const MULTIPLIED: f64 = 3.9e6;
+const STAGED: f64 = 8.3e5;
+const FETCHED: f64 = 1e5;
+const STORED: f64 = 1.8e4;
+/// The same for the library at its best, and each multiprocessor's share of the memory's speed.
+const LIBRARY_MULTIPLIES: f64 = 2.7e6;
+const STREAMED: f64 = 2e4;
+/// The library must be so many times faster, and so many microseconds, to repay a call that takes in nothing else.
+const LIBRARY_MARGIN: [f64; 2] = [1.25, 5.0];
+/// In a shorter loop a program that has a multiprocessor to itself would leave it idle too often.
+const LEAST_RESIDENT_STEPS: f64 = 8.0;
+
+/// The blocks that cover a size.
+fn count(size: &Size, block: u32) -> f64 {
+    typical(size).div_ceil(block).into()
+}
+
+impl Problem {
+    fn steps(&self, depth: u32) -> f64 {
+        count(&Size::product(&self.taps), 1) * count(&self.depth, depth)
+    }
+
+    /// In microseconds, without those that any kernel takes to start.
+    fn time(&self, Tile { blocks: [rows, depth, columns], .. }: Tile, gpu: &GpuTarget) -> f64 {
+        let tiles = count(&Size::product(&self.batch), 1) * count(&self.rows, rows) * count(&self.columns, columns);
+        let bytes = f64::from((rows + columns) * depth * 2);
+        let step = (f64::from(rows.max(64) * depth * columns) / MULTIPLIED + bytes / STAGED).max(bytes / FETCHED);
+        (tiles / f64::from(gpu.multiprocessors)).ceil()
+            * (self.steps(depth) * step + f64::from(rows * columns) / STORED)
+    }
+
+    /// It has more tiles to choose from, and splits a long depth. But it is several times slower on rows that are not
+    /// aligned, and changes the layout of a convolution's tensors.
+    fn library_beats(&self, time: f64, gpu: &GpuTarget) -> bool {
+        let [batch, rows, depth, columns] =
+            [&Size::product(&self.batch), &self.rows, &self.depth, &self.columns].map(|size| count(size, 1));
+        let bytes = 2.0 * (rows * depth + depth * columns + rows * columns);
+        let best = batch * (rows * depth * columns / LIBRARY_MULTIPLIES).max(bytes / STREAMED);
+        let is_aligned = [&self.depth, &self.columns].iter().all(|size| typical(size).is_multiple_of(8));
+        let [times, more] = LIBRARY_MARGIN;
+        is_aligned && !self.is_convolution && best / f64::from(gpu.multiprocessors) * times + more < time
+    }
+}
 
 /// The block, cut down to a smaller extent that is constant.
 fn fitted(block: u32, size: &Size) -> u32 {
@@ -62,19 +111,15 @@ impl Attempt<'_> {
                 tiles.push(tile);
             }
         }
-        let cycles = |tile: &Tile| {
-            let [r, d, c] = tile.blocks.map(f64::from);
-            let count = |size: &Size, block: f64| (f64::from(typical(size)) / block).ceil();
-            let programs =
-                count(&Size::product(&problem.batch), 1.0) * count(&problem.rows, r) * count(&problem.columns, c);
-            let steps = count(&Size::product(&problem.taps), 1.0) * count(&problem.depth, d);
-            let step = (r.max(64.0) * c * d / 2048.0).max((r + c) * d * 2.0 / 56.0);
-            (programs / f64::from(gpu.multiprocessors)).ceil()
-                * (steps * step + 200.0 + r * c / if r * c > 16384.0 { 8.0 } else { 24.0 })
-        };
         let tile = match self.chosen {
             Some(place) => tiles.get(place),
-            None => tiles.iter().filter(|_| self.is_measured(gpu)).min_by(|a, b| cycles(a).total_cmp(&cycles(b))),
+            None => {
+                let may_reside =
+                    !problem.is_convolution && problem.steps(PRODUCTS[0].blocks[1]) >= LEAST_RESIDENT_STEPS;
+                let suitable = tiles.iter().filter(|tile| self.is_measured(gpu) && (tile.resident == 0 || may_reside));
+                let best = suitable.min_by(|a, b| problem.time(**a, gpu).total_cmp(&problem.time(**b, gpu)));
+                best.filter(|&&best| !problem.library_beats(problem.time(best, gpu), gpu))
+            }
         };
         let right = Size::product(problem.taps.iter().chain([&problem.depth, &problem.columns]));
         let is_cached = u64::from(typical(&right)) * u64::from(bytes) <= CACHED_BYTES;
