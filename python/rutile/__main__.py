@@ -9,13 +9,24 @@ from rutile import _rutile
 from rutile._stand_in import reach_children
 
 
+def _command(name: str) -> str | None:
+    """The executable that `name` means, unless it is something for Python to run: a script, a folder or an archive."""
+    if not os.path.exists(name):
+        return shutil.which(name, path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]))
+    if name.endswith(".py") or not os.path.isfile(name) or not os.access(name, os.X_OK):
+        return None
+    with open(name, "rb") as file:
+        first_line = file.readline(256)
+    is_other_script = first_line.startswith(b"#!") and b"python" not in first_line
+    return name if is_other_script or first_line.startswith(b"\x7fELF") else None
+
+
 def _run(arguments: list[str]) -> None:
     """Becomes the program, so that its signals, exit status and `__main__` are as under plain Python."""
     if sys.flags.ignore_environment or sys.flags.no_site or arguments[0] in ("-I", "-E", "-S"):
         raise OSError("`run` works through PYTHONPATH and sitecustomize, which -I, -E and -S turn off")
     reach_children()
-    first, path = arguments[0], os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
-    if not first.startswith("-") and not os.path.isfile(first) and (command := shutil.which(first, path=path)):
+    if not arguments[0].startswith("-") and (command := _command(arguments[0])):
         os.execv(command, arguments)
     # Python's own options, such as -u, stand before `-m rutile`.
     options = sys.orig_argv[1 : -len(sys.argv)]

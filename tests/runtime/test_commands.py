@@ -48,6 +48,19 @@ def test_a_module_or_a_command(rutile, command):
     assert "1 passed" in run.stdout
 
 
+def test_a_shell_script_or_a_binary_by_its_path(rutile, tmp_path):
+    (tmp_path / "train.sh").write_text(f'#!/bin/sh\nexec "{sys.executable}" -c "$1"\n')
+    (tmp_path / "tool").write_text(f"#!/no/such/python\n{WHO}")
+    for name in ("train.sh", "tool"):
+        (tmp_path / name).chmod(0o755)
+    for command in (["./train.sh", WHO], ["train.sh", WHO], [sys.executable, "-c", WHO], ["./tool"]):
+        assert rutile("run", *command).stdout.split() == ["rutile.language"]
+
+
+def test_a_folder_that_is_named_as_a_command_is(rutile):
+    assert rutile("run", "test", files={"test/__main__.py": WHO}).stdout.split() == ["rutile.language"]
+
+
 def test_children_and_their_children(rutile):
     script = f"""
         import multiprocessing, subprocess, sys
