@@ -22,8 +22,11 @@ class _Absent(type):
         return _absent(cls._reason, name)
 
     def __call__(cls, *args: object, **kwargs: object) -> Any:
-        decorates = len(args) == 1 and isinstance(args[0], (FunctionType, type))
-        if decorates or cls.__name__ == "jit":
+        if len(args) == 1 and isinstance(fn := args[0], FunctionType):
+            # `autotune` and `heuristics` read these as they decorate.
+            names = fn.__code__.co_varnames[: fn.__code__.co_argcount]
+            return _Absent(fn.__name__, (), {"_reason": cls._reason, "fn": fn, "arg_names": list(names)})
+        if (len(args) == 1 and isinstance(args[0], type)) or cls.__name__ == "jit":
             return _absent(cls._reason, getattr(args[0], "__name__", "") if args else "jit")
         raise NotImplementedError(cls._reason)
 

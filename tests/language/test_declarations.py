@@ -99,3 +99,17 @@ def test_constexpr_acts_as_its_value_on_the_host():
     four = tl.constexpr(tl.constexpr(4))
     assert (four.value, (1 + four * four).value, (9 // four).value, "abcde"[four]) == (4, 17, 2, "e")
     assert [bool(truth) for truth in (four > 3, four <= 3, four >= 5, four < 5)] == [True, False, False, True]
+
+
+@pytest.mark.parametrize("blocks", [[1], [1, 2]])
+def test_a_tuned_gluon_kernel_can_be_defined_and_says_so_at_its_launch(blocks):
+    from rutile import Config, autotune, heuristics
+    from rutile.experimental import gluon
+
+    @autotune([Config({"BLOCK": block}) for block in blocks], key=["count"])
+    @heuristics({"EVEN": lambda named: named["count"] % 2 == 0})
+    @gluon.jit
+    def kernel(count, BLOCK, EVEN): ...
+
+    with pytest.raises(NotImplementedError, match="Gluon is out of scope"):
+        kernel[(1,)](4)
