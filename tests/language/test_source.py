@@ -1,8 +1,15 @@
 """A function's text is found in its file, however the file was saved."""
 
+import __future__
+
+import ast
+import importlib.machinery
 import importlib.util
 import linecache
 import os
+import subprocess
+import sys
+import time
 import zipfile
 import zipimport
 
@@ -91,6 +98,68 @@ def test_a_function_made_after_an_edit_has_the_imported_text(tmp_path, edit):
     before = find_source(make(0))
     edit(path)
     assert find_source(make(0)) == before
+
+
+@pytest.mark.parametrize("swap", ["link", "move"])
+def test_a_folder_swapped_after_the_import_is_noticed(tmp_path, monkeypatch, swap):
+    for number in "12":
+        (tmp_path / number).mkdir()
+        (tmp_path / number / "model.py").write_text(f"def f(): return {number}\n")
+    current = tmp_path / "current"
+    put = current.symlink_to if swap == "link" else lambda folder: folder.rename(current)
+    put(tmp_path / "1")
+    time.sleep(0.03)
+    monkeypatch.setattr("rutile.runtime.source._STARTED", time.time())
+    time.sleep(0.03)
+    scope = {}
+    exec(compile((current / "model.py").read_text(), str(current / "model.py"), "exec"), scope)
+    current.rename(tmp_path / "old")
+    put(tmp_path / "2")
+    with pytest.raises(OSError, match="source of `f` is not at line 1"):
+        find_source(scope["f"])
+
+
+def test_a_new_file_under_an_import_hook(tmp_path):
+    class Instrumenting(importlib.machinery.SourceFileLoader):
+        def source_to_code(self, data, path):
+            tree = ast.parse(data)
+            for function in tree.body:
+                function.body.insert(0, ast.parse("checked = True").body[0])
+            return compile(tree, path, "exec")
+
+    path = tmp_path / "hooked.py"
+    path.write_bytes("# coding: latin-1\ndef f(): return 'µ'\ndef g(): return 1\n".encode("latin-1"))
+    spec = importlib.util.spec_from_loader("hooked", Instrumenting("hooked", str(path)))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    path.write_bytes(path.read_bytes().replace(b"return 1", b"return 2"))
+    assert find_source(module.f).text == "def f(): return 'µ'\n"
+    with pytest.raises(OSError, match="source of `g`"):
+        find_source(module.g)
+
+
+def test_a_new_file_whose_assertions_pytest_rewrites(tmp_path):
+    test = "from rutile import jit\n@jit\ndef f(x):\n    assert x > 0\ndef test():\n    assert 'x > 0' in f.src\n"
+    (tmp_path / "conftest.py").write_text(f"import pathlib\npathlib.Path('test_new.py').write_text({test!r})")
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    run = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, env=environment, capture_output=True)
+    assert b"1 passed" in run.stdout
+
+
+def test_a_new_file_that_inherits_a_future(tmp_path):
+    path, scope = tmp_path / "inherits.py", {}
+    path.write_text("def f(): return 1\n")
+    exec(compile(path.read_text(), str(path), "exec", __future__.annotations.compiler_flag), scope)
+    assert find_source(scope["f"]).text == "def f(): return 1\n"
+
+
+def test_a_notebook_cell_that_a_debugger_has_written_out(tmp_path, monkeypatch):
+    cell, name, scope = "import math\ndef f(): return math.exp(1)\n", str(tmp_path / "1234.py"), {}
+    (tmp_path / "1234.py").write_text(cell)
+    monkeypatch.setitem(linecache.cache, name, (len(cell), None, cell.splitlines(keepends=True), name))
+    for statement in ast.parse(cell).body:
+        exec(compile(ast.Module([statement], []), name, "exec"), scope)
+    assert find_source(scope["f"]).text == "def f(): return math.exp(1)\n"
 
 
 def test_zip_archive(tmp_path):

@@ -5,15 +5,18 @@ Python compiles it to the very code that the function has.
 """
 
 from __future__ import annotations
+import __future__
 
+import ast
 import linecache
 import os
 import sys
 import time
+import tokenize
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from importlib.util import decode_source
 from pathlib import Path
 from types import CodeType
@@ -59,15 +62,39 @@ class _Reading:
     def __init__(self, file: str, lines: list[str]) -> None:
         self.file, self.lines = file, lines
         self.definitions = _rutile.Definitions(file, "".join(lines))
+        self._codes: dict[object, set[CodeType]] = {}
 
-    @cached_property
-    def codes(self) -> set[CodeType]:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return set(_within(compile("".join(self.lines).lstrip("\ufeff"), self.file, "exec", dont_inherit=True)))
-        except SyntaxError:
-            return set()
+    def _compiled(self, how: object, make: Callable[[str], CodeType]) -> set[CodeType]:
+        if how not in self._codes:
+            try:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
+                    self._codes[how] = set(_within(make("".join(self.lines).lstrip("\ufeff"))))
+            except SyntaxError:
+                self._codes[how] = set()
+        return self._codes[how]
+
+    def gives(self, fn: Callable[..., Any]) -> bool:
+        """Whether the text compiles to the code of `fn`: plainly, or under the import hook that loaded its module."""
+        code, loader = fn.__code__, fn.__globals__.get("__loader__")
+        flags = code.co_flags & __future__.annotations.compiler_flag
+        if code in self._compiled(flags, lambda text: compile(text, self.file, "exec", flags, dont_inherit=True)):
+            return True
+        if "@pytest_ar" in fn.__globals__:
+            return code in self._compiled("pytest", partial(_as_pytest_compiles, self.file, loader))
+        hook = getattr(loader, "source_to_code", None)
+        return hook is not None and code in self._compiled(type(loader), lambda text: hook(_encoded(text), self.file))
+
+
+def _encoded(text: str) -> bytes:
+    """In the encoding that the text declares."""
+    return text.encode(tokenize.detect_encoding(iter(text.encode().splitlines(keepends=True)).__next__)[0])
+
+
+def _as_pytest_compiles(file: str, loader: object, text: str) -> CodeType:
+    tree, rewrite = ast.parse(text, file), sys.modules["_pytest.assertion.rewrite"]
+    rewrite.rewrite_asserts(tree, _encoded(text), file, getattr(loader, "config", None))
+    return compile(tree, file, "exec", dont_inherit=True)
 
 
 # The readings of each file, the latest first.
@@ -83,10 +110,27 @@ def _lines(fn: Callable[..., Any]) -> list[str]:
     return linecache.getlines(file, fn.__globals__)
 
 
+def _is_cell(file: str) -> bool:
+    """Whether a program gave linecache the lines, in which case they have no time."""
+    entry: tuple[object, ...] = linecache.cache.get(file, ())
+    return len(entry) > 1 and entry[1] is None
+
+
+def _was_replaced(path: Path) -> bool:
+    """Whether a link or a folder on the way to a file has been put there since the process began.
+
+    A new entry in a folder sets both of its times, and a move only one.
+    """
+    status = path.lstat()
+    return status.st_ctime >= _STARTED and (path.is_symlink() or status.st_ctime != status.st_mtime)
+
+
 def _may_have_changed(fn: Callable[..., Any]) -> bool:
     path = getattr(fn.__globals__.get("__loader__"), "archive", fn.__code__.co_filename)
-    # A notebook's cell has no file, and its name is its own.
-    return os.path.exists(path) and os.stat(path).st_ctime >= _STARTED
+    # A notebook's cell has a name of its own, and a file only if a debugger has written one.
+    if not os.path.exists(path) or _is_cell(path):
+        return False
+    return os.stat(path).st_ctime >= _STARTED or any(map(_was_replaced, [Path(path), *Path(path).parents]))
 
 
 def find_source(fn: Callable[..., Any]) -> Source:
@@ -106,7 +150,7 @@ def find_source(fn: Callable[..., Any]) -> Source:
     changed = not lines or _may_have_changed(fn)
     for reading in readings:
         found = reading.definitions.find(code.co_name, code.co_firstlineno)
-        if found and (not changed or code in reading.codes):
+        if found and (not changed or reading.gives(fn)):
             text, first_line, indent = found
             return Source(text, file, first_line, indent)
     raise OSError(
