@@ -33,6 +33,15 @@ class Benchmark:
     styles: Sequence[tuple[str, str]] | None = None
 
 
+def _point(measured: Any) -> _Point:
+    """Of a figure, or of anything that yields three."""
+    try:
+        middle, low, high = measured
+    except TypeError:
+        return measured, None, None
+    return middle, low, high
+
+
 def _plot(bench: Benchmark, table: Any, points: list[list[_Point]], file: Path | None, show: bool) -> None:
     from matplotlib import pyplot
 
@@ -69,7 +78,7 @@ class Mark:
                 raise ValueError(f"expected a value for each of {', '.join(bench.x_names)}, and got {x}")
             given = dict(zip(bench.x_names, values, strict=True)) | bench.args | arguments
             found = [self.fn(**given, **{bench.line_arg: line}) for line in bench.line_vals]
-            points.append([tuple(each) if isinstance(each, Sequence) else (each, None, None) for each in found])
+            points.append(list(map(_point, found)))
             rows.append(values + [point[0] for point in points[-1]])
         labels = [f"{name} ({bench.ylabel})" if bench.ylabel else name for name in bench.line_names]
         return pandas.DataFrame(rows, columns=[*bench.x_names, *labels]), points

@@ -46,3 +46,10 @@ def test_a_report_has_a_table_and_a_plot(tmp_path, capsys, monkeypatch):
     assert (folder / f"{name}.csv").read_text().splitlines()[1] == "2,2,8.500000,10"
     assert (folder / f"{name}.png").read_bytes().startswith(b"\x89PNG")
     assert "<b>" not in (folder / "results.html").read_text()
+
+
+@pytest.mark.parametrize("kind", [list, iter, torch.tensor, lambda figures: torch.tensor(figures).numpy()])
+def test_a_report_takes_any_three_figures(kind):
+    bench = testing.Benchmark(["n"], [1, 2], "how", [0], ["A"], "", {})
+    table = testing.perf_report(bench)(lambda n, how: kind([n * 2.0, 0.0, 9.0])).run(return_df=True)
+    assert list(map(float, table["A"])) == [2, 4]
