@@ -8,6 +8,7 @@ from rutile import language, runtime
 from rutile._rutile import __version__ as __version__
 from rutile._stand_in import install
 from rutile.errors import CheckError, CompilationError, InterpreterError, OutOfResources, TritonError
+from rutile.language.core import must_use_result
 from rutile.runtime import Config, JITFunction, KernelInterface, autotune, heuristics
 from rutile.runtime._allocation import set_allocator
 from rutile.runtime._async_compile import AsyncCompileMode, FutureKernel
@@ -43,6 +44,7 @@ __all__ = [
     "jit",
     "jit_source",
     "language",
+    "must_use_result",
     "next_power_of_2",
     "reinterpret",
     "runtime",

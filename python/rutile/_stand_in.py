@@ -12,6 +12,9 @@ from typing import Any
 
 TRITON_VERSION = "3.6.0"
 
+# The modules that `from triton import *` gives, and that Rutile imports on first use.
+_LAZY = ["testing", "tools"]
+
 
 def _is_triton(name: str) -> bool:
     return name.partition(".")[0] == "triton"
@@ -56,7 +59,7 @@ class _Finder:
         if module.__name__ != "triton":
             sys.modules[module.__name__] = own
             return
-        vars(module).update({name: getattr(own, name) for name in own.__all__}, __all__=own.__all__)
+        vars(module).update({name: getattr(own, name) for name in own.__all__}, __all__=[*own.__all__, *_LAZY])
         vars(module).update(__version__=TRITON_VERSION, __file__=own.__file__, __getattr__=partial(getattr, own))
 
 

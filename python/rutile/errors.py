@@ -16,15 +16,20 @@ __all__ = [
 class TritonError(Exception):
     """The base of Rutile's own exceptions."""
 
+    @property
+    def error_message(self) -> str:
+        return super().__str__()
+
 
 class CompilationError(TritonError):
     """A kernel cannot be compiled. The message shows the source line and the calls that led to it."""
 
+    # Triton's handlers test these before they print an excerpt, which the message has already.
+    src = node = None
+
     @property
     def message(self) -> str:
         return str(self)
-
-    error_message = message
 
 
 class CompileTimeAssertionFailure(CompilationError):

@@ -1,5 +1,7 @@
 """`compile`, and what can be done with a compiled kernel."""
 
+import copy
+
 import pytest
 import rutile as triton
 import rutile.language as tl
@@ -173,3 +175,56 @@ def test_every_type_has_its_name_in_a_signature(name):
     kernel = check._translate(triton.MockTensor(tl.dtype(name)), tl.dtype(name))
     assert kernel.src.signature["pointer"] == f"*{triton.runtime.jit.type_canonicalisation_dict[name]}"
     assert kernel.src._describe()[0] == kernel._code.arguments[0]
+
+
+def test_listings_can_be_asked_for_before_they_are_read():
+    kernel = triton.compile(ASTSource(scale, SIGNATURE), GPUTarget("cuda", 90, 32))
+    assert [name in kernel.asm for name in ("ttgir", "ptx", "cubin", "hsaco")] == [True, True, True, False]
+    assert (kernel.asm.get("ttgir"), kernel.asm.get("hsaco", 0)) == (kernel.asm["ttir"], 0)
+    assert kernel.asm.get("cubin")[:4] == kernel.kernel[:4] == b"\x7fELF"
+    assert (kernel.metadata.profile_scratch_size, kernel.metadata.triton_version) == (0, "3.6.0")
+
+
+def test_a_copy_of_a_kernel_has_its_own_text():
+    ones, out = torch.ones(64), torch.zeros(2, 64)
+    scale[(1,)](ones, out[0], 2)
+    twin = copy.copy(scale)
+    with pytest.raises(AttributeError, match="_unsafe_update_src"):
+        twin.src = ""
+    twin._unsafe_update_src(scale.src.replace("* factor", "* factor * 10"))
+    twin[(1,)](ones, out[0], 2)
+    scale[(1,)](ones, out[1], 2)
+    assert out[:, 0].tolist() == [21, 3]
+
+
+def test_generated_text_may_define_a_dataclass():
+    text = """
+        import dataclasses
+        @dataclasses.dataclass
+        class Plan:
+            size: "int" = 3
+        SIZE = Plan().size
+        def fill(out): tl.store(out, SIZE)
+    """
+    out = torch.zeros(1)
+    triton.jit_source(text)[(1,)](out)
+    assert out.item() == 3
+
+
+def test_an_array_under_another_dtype():
+    source, target = torch.ones(64).numpy().view("uint32"), torch.zeros(64, dtype=torch.int32).numpy()
+    scale[(1,)](triton.reinterpret(source, tl.float32), triton.reinterpret(target, tl.float32), 2)
+    assert target.view("float32").tolist() == [3] * 64
+    target.flags.writeable = False
+    with pytest.raises((TypeError, ValueError), match="read-only"):
+        scale[(1,)](source, triton.reinterpret(target, tl.float32), 2)
+
+
+def test_what_handlers_read_of_an_error():
+    from rutile.compiler.errors import TritonError
+    from rutile.runtime.errors import AutotunerError
+
+    with pytest.raises(TritonError) as caught:
+        triton.compile(ASTSource(scale, SIGNATURE, {"BLOCK": 0}))
+    assert (caught.value.src, caught.value.node, caught.value.error_message) == (None, None, str(caught.value))
+    assert AutotunerError("none left").error_message == "none left"

@@ -51,6 +51,11 @@ def test_install_replaces_a_triton_that_was_imported(tmp_path):
     assert output(tmp_path, before, KERNEL, "print(tl.__name__)") == ["rutile.language"]
 
 
+def test_a_star_import_brings_the_modules_along(tmp_path):
+    script = "import rutile; rutile.install()\nfrom triton import *\nprint(testing.__name__, must_use_result(3))"
+    assert output(tmp_path, script) == ["rutile.testing", "3"]
+
+
 def test_importing_rutile_imports_nothing_heavy(tmp_path):
     script = "import sys, rutile; print([name for name in ('torch', 'llvmlite', 'triton') if name in sys.modules])"
     assert output(tmp_path, script) == ["[]"]

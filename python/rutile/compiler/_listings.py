@@ -14,6 +14,7 @@ from rutile.errors import PTXASError
 
 # Rutile has one tile IR where Triton has three.
 _TILE_IRS = ("source", "ttgir")
+_TOOLS: dict[object, list[str]] = {"cubin": ["ptxas"], "sass": ["ptxas", "nvdisasm"]}
 
 
 def _assemble(ptx: str) -> tuple[bytes, str]:
@@ -59,7 +60,7 @@ class AmdListings(Mapping[str, Any]):
         return self._makers["ttir" if language in _TILE_IRS else language]()
 
     def __contains__(self, language: object) -> bool:
-        return language in self._makers
+        return language in self._makers or language in _TILE_IRS
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._makers)
@@ -75,10 +76,27 @@ def amd_registers(amdgcn: str) -> tuple[int, int]:
 
 
 class Listings(dict[str, Any]):
+    """It lists what Rutile makes itself, so that a walk over it needs no tool. `in` and `get` know the rest too."""
+
+    def __contains__(self, language: object) -> bool:
+        if super().__contains__(language) or language in _TILE_IRS:
+            return True
+        if language not in _TOOLS or not super().__contains__("ptx"):
+            return False
+        try:
+            return all(getattr(knobs.nvidia, tool).path for tool in _TOOLS[language])
+        except RuntimeError:
+            return False
+
+    def get(self, language: str, default: Any = None, /) -> Any:
+        if language not in self:
+            return default
+        return self[language]
+
     def __missing__(self, language: str) -> Any:
         if language in _TILE_IRS:
             return self["ttir"]
-        if "ptx" not in self or language not in ("cubin", "sass"):
+        if "ptx" not in self or language not in _TOOLS:
             raise KeyError(f"this kernel has no {language!r}, only {', '.join(self)}")
         self[language] = _assemble(self["ptx"])[0] if language == "cubin" else _disassemble(self["cubin"])
         return self[language]

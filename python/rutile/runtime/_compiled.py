@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from rutile import _rutile
+from rutile._stand_in import TRITON_VERSION
 from rutile._utils import get_iterable_path, is_on
 from rutile.runtime import _signatures
 
@@ -93,6 +94,12 @@ class CompiledKernel:
             return AmdListings(self._code.tile_ir(), self._code.assembly()[1], str(self._target.arch))
         return Listings([("ttir", self._code.tile_ir()), self._code.assembly()])
 
+    @property
+    def kernel(self) -> bytes:
+        """The machine code for a GPU."""
+        binary: bytes = self.asm["hsaco" if self._target.backend == "hip" else "cubin"]
+        return binary
+
     @cached_property
     def metadata(self) -> Any:
         """A named tuple with the options, `name`, `hash`, `target` and the bytes of `shared` memory."""
@@ -112,6 +119,13 @@ class CompiledKernel:
             "cluster_dims": (1, 1, 1),
             "maxnreg": None,
             "global_scratch_size": 0,
+            "global_scratch_align": 1,
+            "profile_scratch_size": 0,
+            "profile_scratch_align": 1,
+            "tmem_size": 0,
+            "launch_cooperative_grid": False,
+            "launch_pdl": False,
+            "triton_version": TRITON_VERSION,
         }
         return namedtuple("KernelMetadata", fields)(**fields)  # type: ignore[operator, unused-ignore]
 

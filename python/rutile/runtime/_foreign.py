@@ -63,8 +63,8 @@ def reinterpret(tensor: Any, dtype: Any) -> Any:
     """Has a kernel see the tensor's bytes as `dtype`, which may be one that PyTorch lacks."""
     if isinstance(tensor, TensorWrapper):
         return tensor.base if dtype == tensor.base.dtype else TensorWrapper(tensor.base, dtype)
-    if not hasattr(tensor, "data_ptr"):
-        raise TypeError(f"reinterpret takes a tensor, not an object of type {type(tensor).__name__}")
+    if not any(hasattr(tensor, way) for way in ("data_ptr", "__dlpack__")):
+        raise TypeError(f"reinterpret takes a tensor or an array, not an object of type {type(tensor).__name__}")
     return TensorWrapper(tensor, dtype)
 
 
@@ -132,6 +132,10 @@ def find_memory(value: Any) -> SimpleNamespace | None:
         return _memory(value.dtype, address=value.data_ptr(), is_mock=True)
     if isinstance(value, TensorWrapper) and isinstance(value.base, torch.Tensor):
         return _memory(value.dtype, tensor=value.base)
+    if isinstance(value, TensorWrapper) and hasattr(value.base, "__dlpack__"):
+        memory = of_array(value.base) if is_array(value.base) else _of_dlpack(value.base)
+        memory.dtype = ir_name(value.dtype)
+        return memory
     if is_array(value):
         return of_array(value)
     if hasattr(value, "__dlpack__"):

@@ -2,12 +2,15 @@
 
 import hashlib
 import linecache
+import sys
 import textwrap
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from rutile import language
 from rutile.runtime.jit import JITFunction, KernelInterface
+
+_MODULE = "<jit_source>"
 
 
 def jit_source(text: str) -> KernelInterface[Any]:
@@ -24,7 +27,9 @@ def jit_source(text: str) -> KernelInterface[Any]:
     code = compile(text, file, "exec", dont_inherit=True)
     # linecache keeps an entry that has no time.
     linecache.cache.setdefault(file, (len(text), None, [f"{line}\n" for line in text.split("\n")], file))
-    scope: dict[str, Any] = {"__name__": "<jit_source>", "rutile": rutile, "triton": rutile, "tl": language}
+    # `dataclass` looks a class's module up by its name.
+    sys.modules.setdefault(_MODULE, ModuleType(_MODULE))
+    scope: dict[str, Any] = {"__name__": _MODULE, "rutile": rutile, "triton": rutile, "tl": language}
     exec(code, scope)
     names = [constant.co_name for constant in code.co_consts if isinstance(constant, CodeType)]
     for name in names:

@@ -125,6 +125,10 @@ class JITFunction(JITCallable, KernelInterface[T]):
         """The text that is compiled."""
         return self._src
 
+    @src.setter
+    def src(self, new_src: str) -> None:
+        raise AttributeError(f"cannot assign to the `src` of {self.__name__}; call `_unsafe_update_src` with the text")
+
     def _unsafe_update_src(self, new_src: str) -> None:
         """Replaces the text, for this kernel and those that call it. The parameters must stay as they are."""
         self._src = new_src
@@ -217,6 +221,13 @@ class JITFunction(JITCallable, KernelInterface[T]):
 
     def __repr__(self) -> str:
         return f"JITFunction({self.__module__}:{self.__qualname__})"
+
+    def __copy__(self) -> "JITFunction[T]":
+        """Shares no compiled code, since the text of either may be replaced."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        vars(twin).pop("_launcher", None)
+        return twin
 
     def __deepcopy__(self, memo: object) -> "JITFunction[T]":
         """A kernel is copied as a function is: not at all."""
