@@ -364,3 +364,61 @@ def test_an_argument_of_one_is_among_the_constants_that_name_a_kernel():
     def kernel(out, one, two): ...
 
     assert kernel[(1,)](torch.zeros(1), 1, 2).name == "one"
+
+
+@rutile.jit
+def is_float(x):
+    return (x + tl.zeros((1,), tl.int1)).dtype.is_floating()
+
+
+@rutile.jit
+def greater_or_nan(a, b):
+    keeps = a > b
+    if is_float(a):
+        keeps |= a != a
+    return tl.where(keeps, a, b)
+
+
+@pytest.mark.parametrize("executor", ["interpreter", "cpu", "sm_90"])
+def test_a_combiner_may_make_a_tile_to_learn_a_type(executor):
+    @rutile.jit
+    def kernel(out, data):
+        tile = tl.load(data + tl.arange(0, 4))
+        mapped = tl.map_elementwise(greater_or_nan, tile, 4 - tile)
+        tl.store(out, tl.reduce(tile, 0, greater_or_nan) + tl.sum(tl.associative_scan(mapped, 0, greater_or_nan)))
+
+    with host_executor(executor):
+        assert stored(kernel, torch.tensor([1, 7, 3, 2])) == 7 + 3 + 7 + 7 + 7
+        assert math.isnan(stored(kernel, torch.tensor([1, math.nan, 3, 2])))
+
+
+@pytest.mark.parametrize(
+    "body", ["return tl.sum(a + tl.arange(0, 2))", "return a[None].item()", "assert a[None] > 0; return a"]
+)
+def test_nothing_may_come_of_a_tile_in_a_combiner(body):
+    text = f"def fold(a, b): {body}\n@triton.jit(debug=True)\ndef kernel(out): tl.reduce(tl.arange(0, 2), 0, fold)"
+    assert "a combiner may only compute with its scalars" in refusal(rutile.jit_source(text))
+
+
+def test_operators_by_the_names_of_their_methods():
+    names = ["add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor", "lshift", "rshift"]
+    for name in [*names, *(f"r{name}" for name in names), "eq", "ne", "lt", "le", "gt", "ge"]:
+        kernel = rutile.jit_source(f"def kernel(out, x): tl.store(out, x.__{name}__(2))")
+        assert stored(kernel, 5) == pytest.approx(float(getattr(5, f"__{name}__")(2))), name
+    value = "(x, x.__neg__()).values[1] * 100 + x.__invert__().__getitem__(None).sum() + x.__not__()"
+    assert stored(rutile.jit_source(f"def kernel(out, x): tl.store(out, {value})"), 5) == -506
+
+
+def test_a_function_that_is_marked_as_a_builtin_by_hand():
+    def fallback(first, second, *, _builder=None):
+        if isinstance(first, tl.constexpr) and first.value is None:
+            return second
+        return first
+
+    fallback.__triton_builtin__ = True
+
+    @rutile.jit
+    def kernel(out, x):
+        tl.store(out, fallback(None, x) * 10 + fallback(x + 1, 0))
+
+    assert stored(kernel, 5) == 56

@@ -14,6 +14,7 @@ mod joining;
 mod libdevice;
 mod math;
 mod memory;
+mod operators;
 mod products;
 mod python;
 mod random;
@@ -88,7 +89,7 @@ pub(crate) fn method_names() -> impl Iterator<Item = &'static str> {
 
 /// The function behind a tensor's method.
 pub(crate) fn method(name: &str) -> Option<&'static Builtin> {
-    builtins().find(|builtin| builtin.method_name() == Some(name))
+    builtins().chain(operators::ROWS).find(|builtin| builtin.method_name() == Some(name))
 }
 
 impl Builtin {

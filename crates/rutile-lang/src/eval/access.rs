@@ -137,7 +137,7 @@ impl Evaluator<'_> {
 
     /// Indexes a tile with `None`, `...`, and slices and integers that are known. As in Triton, a `:` beyond the last
     /// axis does nothing.
-    fn index_tile(&mut self, tensor: &Value, index: &Value) -> Result<Value> {
+    pub fn index_tile(&mut self, tensor: &Value, index: &Value) -> Result<Value> {
         let indices = index.as_items();
         let (ty, mut value, mut axis) = (self.type_of(tensor)?, self.materialize(tensor)?, 0);
         let named = indices.iter().filter(|index| !matches!(index, Value::None | Value::Ellipsis)).count();

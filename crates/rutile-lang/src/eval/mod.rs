@@ -22,7 +22,9 @@ use std::rc::Rc;
 
 use ruff_text_size::{Ranged, TextRange, TextSize};
 use rustc_hash::FxHashMap;
-use rutile_ir::{BlockId, Builder, Definition, Element, Function, LocationId, MAX_NESTING, Op, Scalar, Type, ValueId};
+use rutile_ir::{
+    BlockId, Builder, Definition, Element, Function, Inst, LocationId, MAX_NESTING, Op, Scalar, Type, ValueId,
+};
 
 pub(crate) use calls::{Arguments, Given, Parameter, Passing, bind};
 use jumps::Jumps;
@@ -258,11 +260,19 @@ impl Evaluator<'_> {
         Ok(())
     }
 
+    /// A combiner may make a tile, as helpers do to learn a promoted type, but no scalar or effect may come of one.
     fn check_combiner(&self, first_new: usize) -> Result<()> {
         let function = self.ir.function();
-        let allowed = |op: &Op| op.is_lanewise() || matches!(op, Op::Const(_) | Op::Assert { .. });
+        let allowed = |inst: &Inst| match inst.op {
+            Op::Const(_) => true,
+            Op::Assert { .. } => inst.op.operands().iter().all(|&operand| function.ty(operand).is_scalar()),
+            Op::Iota | Op::Splat(_) | Op::Broadcast(_) | Op::ExpandDims(..) | Op::Reshape(_) => {
+                makes_tile(function, inst)
+            }
+            _ => inst.op.is_lanewise(),
+        };
         let new = &function.insts.values().as_slice()[first_new..];
-        if self.in_combiner && !new.iter().all(|inst| allowed(&inst.op)) {
+        if self.in_combiner && !new.iter().all(allowed) {
             refuse!("a combiner may only compute with its scalars";
                 help "move memory accesses, tiles, program ids and loops out of the combiner");
         }
@@ -301,6 +311,10 @@ impl Evaluator<'_> {
         let (outer, first_new) = (std::mem::replace(&mut self.in_combiner, true), self.ir.function().insts.len());
         let outcome = self.within(block, run).and_then(|value| self.check_combiner(first_new).map(|()| value));
         self.in_combiner = outer;
+        let function = self.ir.function_mut();
+        let mut insts = std::mem::take(&mut function[block].insts);
+        insts.retain(|&inst| !makes_tile(function, &function[inst]));
+        function[block].insts = insts;
         outcome
     }
 
@@ -308,4 +322,8 @@ impl Evaluator<'_> {
     pub fn is_unconditional(&self) -> bool {
         self.regions == 0
     }
+}
+
+fn makes_tile(function: &Function, inst: &Inst) -> bool {
+    inst.results.iter().any(|&result| !function.ty(result).is_scalar())
 }

@@ -75,6 +75,9 @@ impl Evaluator<'_> {
         if let Some(place) = tuple.record.place_of(name) {
             return Ok(Some(tuple.items[place].clone()));
         }
+        if name == "values" && !tuple.record.is_aggregate() {
+            return Value::tuple(tuple.items.iter().cloned()).map(Some);
+        }
         let Some(class) = tuple.record.class else { return Ok(None) };
         Ok(match self.host.attribute(&Value::Object(class), name)? {
             Some(Value::Object(function)) if function.kind.is_function() => {

@@ -111,7 +111,12 @@ impl<'py> PythonHost<'py> {
 
     fn import_callable(&mut self, object: &Bound<'py, PyAny>) -> PyResult<Value> {
         let Some(name) = object.getattr_opt(intern!(self.py, "_rutile_builtin"))? else {
-            let kind = object.cast::<PyType>().map_or(Ok(ObjectKind::Other), kind_of_class)?;
+            let kind = match object.cast::<PyType>() {
+                Ok(class) => kind_of_class(class)?,
+                // The mark that Triton's `builtin` leaves, which libraries also set by hand.
+                Err(_) if object.hasattr(intern!(self.py, "__triton_builtin__"))? => ObjectKind::Extension,
+                Err(_) => ObjectKind::Other,
+            };
             return Ok(Value::Object(self.handle(object, kind)));
         };
         let name: String = name.extract()?;

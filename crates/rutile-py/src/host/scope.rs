@@ -205,7 +205,7 @@ impl Host for PythonHost<'_> {
             let Some(object) = host.record(read) else { return Ok(None) };
             let value = host.import(&object)?;
             // Plain Python may call plain Python.
-            if let Value::Object(helper) = value
+            if let Value::Object(helper @ Object { kind: ObjectKind::Other, .. }) = value
                 && function.kind != ObjectKind::Jitted
                 && object.is_instance_of::<PyFunction>()
             {
