@@ -1,6 +1,8 @@
 """`compile`, and what can be done with a compiled kernel."""
 
 import copy
+import inspect
+import types
 
 import pytest
 import rutile as triton
@@ -228,3 +230,22 @@ def test_what_handlers_read_of_an_error():
         triton.compile(ASTSource(scale, SIGNATURE, {"BLOCK": 0}))
     assert (caught.value.src, caught.value.node, caught.value.error_message) == (None, None, str(caught.value))
     assert AutotunerError("none left").error_message == "none left"
+
+
+def test_a_library_may_make_a_new_kernel_of_a_templates_text():
+    gain = tl.constexpr(3)
+
+    @triton.jit
+    def template(out):
+        tl.store(out, gain)
+
+    def blank(): ...
+
+    assert template.raw_src == ["    @triton.jit\n", "    def template(out):\n", "        tl.store(out, gain)\n"]
+    function = types.FunctionType(blank.__code__, template.get_capture_scope())
+    function.__signature__ = inspect.signature(lambda out, shift: None)
+    made, out = triton.JITFunction(function), torch.zeros(1)
+    made._unsafe_update_src(template.src.replace("(out)", "(out, shift)").replace("gain", "gain + shift"))
+    made.raw_src = template.raw_src
+    made[(1,)](out, 4)
+    assert out.item() == 7

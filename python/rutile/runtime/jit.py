@@ -134,6 +134,15 @@ class JITFunction(JITCallable, KernelInterface[T]):
         self._src = new_src
         _rutile.forget_compiled()
 
+    @cached_property
+    def raw_src(self) -> list[str]:
+        """The lines from `starting_line_number` on as they were written, with their decorators and indent."""
+        return inspect.getblock(self._source.lines[self.fn.__code__.co_firstlineno - 1 :])
+
+    def get_capture_scope(self) -> dict[str, Any]:
+        """What names mean outside the function, for libraries that make a new kernel of its text."""
+        return {**self.__globals__, **inspect.getclosurevars(self.fn).nonlocals}
+
     @property
     def cache_key(self) -> str:
         """A hash of the text, and of the kernels and constants that it names."""

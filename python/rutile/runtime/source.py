@@ -15,7 +15,7 @@ import time
 import tokenize
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import decode_source
 from pathlib import Path
@@ -36,6 +36,8 @@ class Source:
     file: str
     first_line: int
     indent: int
+    lines: list[str] = field(default_factory=list, compare=False, repr=False)
+    """Those of the whole file."""
 
 
 def _process_start() -> float:
@@ -152,7 +154,7 @@ def find_source(fn: Callable[..., Any]) -> Source:
         found = reading.definitions.find(code.co_name, code.co_firstlineno)
         if found and (not changed or reading.gives(fn)):
             text, first_line, indent = found
-            return Source(text, file, first_line, indent)
+            return Source(text, file, first_line, indent, reading.lines)
     raise OSError(
         f"the source of `{code.co_name}` is not at line {code.co_firstlineno} of {file}. "
         "If the file has changed since it was imported, import it again."
