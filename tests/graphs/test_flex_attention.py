@@ -97,6 +97,22 @@ def test_an_index_that_is_read_is_checked(fused, executor):
 
 
 @ON_CPU
+def test_a_table_read_at_fixed_places(fused, executor):
+    def fn(query, table, layer):
+        def biased(score, batch, head, row, column):
+            return score * table[head, 0, 1] + table[1, head, layer] * column + table[head, 2][row % 3]
+
+        return flex_attention(query, query, query, biased)
+
+    assert len(attending(fused(fn, heads(2, 40), torch.rand(2, 3, 3), torch.tensor(2), **CLOSE))) == 1
+
+
+@ON_CPU
+def test_a_query_that_batches_and_heads_share(fused, executor):
+    fused(lambda query, key: flex_attention(query.expand_as(key), key, key), torch.randn(40, 16), heads(2, 40), **CLOSE)
+
+
+@ON_CPU
 def test_what_cannot_be_fused_runs_in_pieces(check, executor):
     mask = create_block_mask(lambda batch, head, row, column: row > column, None, None, 40, 40, "cpu", BLOCK_SIZE=16)
     weights = torch.rand(3)

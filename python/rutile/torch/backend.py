@@ -15,6 +15,7 @@ from rutile.torch import (
     background,
     flex,
     mending,
+    mistraced,
     overlaps,
     triton_kernels,
     tuning,
@@ -120,9 +121,10 @@ def _trace(
 
     attention.keep_whole(module)
     flex.open_up(module)
+    mistraced.check_classes(module)
     with (
         background.shown("tracing"),
-        versions.linalg_checks_kept(),
+        versions.checks_kept(),
         versions.triton_launches_offered_to(triton_kernels.launch),
         mending.as_in_eager_mode(),
     ):

@@ -60,7 +60,7 @@ def _attend(
 def _traced_attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *_: object) -> torch.Tensor:
     """The result's axes lie in the order of the query's, but that its rows are contiguous."""
     strides = [stride if isinstance(stride, int) else stride.node.hint or 0 for stride in query.stride()]
-    order = [*sorted(range(3), key=strides.__getitem__)[::-1], 3]
+    order = [*sorted(range(3), key=strides.__getitem__, reverse=True), 3]
     sizes = (*query.shape[:3], value.shape[3])
     return torch.empty_permuted(sizes, order, dtype=query.dtype, device=query.device)
 

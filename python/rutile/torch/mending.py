@@ -5,7 +5,7 @@ in outputs, and to a user's kernel, which was told the old strides. And it carri
 `expand` as if it were a gradient, which zeroes what the view does not show and adds up what it shows more than once.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,14 +15,13 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
-from rutile.torch import versions
+from rutile.torch import mistraced, versions
+from rutile.torch.mistraced import Dispatch
 
 aten = torch.ops.aten
 
 _REPEATING = (aten.unfold.default, aten.expand.default)
 _FILLS = (aten.fill_, aten.zero_)
-
-Dispatch = Callable[[OpOverload, tuple[Any, ...], dict[str, Any]], Any]
 
 
 @contextmanager
@@ -40,7 +39,7 @@ class _Writes:
         written = _written(operator, args, kwargs)
         if windows := list(filter(self._is_window, written)):
             return self._write_windows(as_usual, operator, (args, kwargs), windows)
-        result = as_usual(operator, args, kwargs)
+        result = mistraced.dispatch(as_usual, operator, args, kwargs)
         if result is NotImplemented:
             return result
         if operator in _REPEATING or (operator.is_view and args[0] in self._wholes):

@@ -46,10 +46,10 @@ def _end_frame(_: object) -> None:
 
 
 @contextmanager
-def linalg_checks_kept() -> Iterator[None]:
-    """2.11 drops the check as dead code, and `cholesky` of an indefinite matrix returns nonsense."""
+def checks_kept() -> Iterator[None]:
+    """2.11 drops these as dead code, so that `cholesky` of an indefinite matrix returns nonsense, for example."""
     kept = torch.fx.node._side_effectful_functions
-    added = {torch.ops.aten._linalg_check_errors.default} - kept
+    added = {torch.ops.aten._linalg_check_errors.default, torch.ops.aten._assert_async.default} - kept
     kept |= added
     try:
         yield
