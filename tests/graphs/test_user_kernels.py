@@ -8,6 +8,7 @@ import rutile.language as tl
 import torch
 from rutile.tools.tensor_descriptor import TensorDescriptor
 from rutile.torch import calls
+from torch._higher_order_ops import scan, while_loop
 from torch.utils.checkpoint import checkpoint
 
 
@@ -313,6 +314,45 @@ def add_into(total: torch.Tensor, term: torch.Tensor) -> torch.Tensor:
 
 
 add_into.register_fake(lambda total, term: total.new_empty(()))
+
+
+def test_launches_in_control_flow(native):
+    def fn(x):
+        chosen = torch.cond(x.sum() > 0, lambda: scaled(x, 2), lambda: scaled(x, 3))
+        _, looped = while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, scaled(y, 2)), (x.new_zeros(()), x))
+        total, rows = scan(lambda total, row: (scaled(total, 2) + row, scaled(row, 5)), torch.zeros_like(x[0]), x)
+        return chosen, looped, total, rows
+
+    compiled, x = torch.compile(fn, backend="rutile", fullgraph=True), torch.rand(2, 5, device=native)
+    for given, factor in (x, 2), (-x, 3):
+        torch.testing.assert_close(compiled(given), (given * factor, given * 8, given[0] * 2 + given[1], given * 5))
+
+
+def test_a_branch_may_not_write_to_its_operand(native):
+    def fn(x):
+        return torch.cond(x.sum() > 0, lambda: scaled(x, 2, out=x) + 1, lambda: x + 1)
+
+    with pytest.raises(Exception, match="modifying the input"):
+        torch.compile(fn, backend="rutile", fullgraph=True)(torch.ones(3, device=native))
+
+
+def test_launches_in_a_repeated_region(native):
+    class Doubled(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return scaled(x, 2)
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return scaled(gradient.contiguous(), 2)
+
+    @torch.compiler.nested_compile_region
+    def layer(x):
+        return Doubled.apply(x).sin()
+
+    x = torch.randn(20, device=native, requires_grad=True)
+    results = torch.compile(lambda x: layer(layer(x)), backend="rutile", fullgraph=True)(x), (2 * (2 * x).sin()).sin()
+    torch.testing.assert_close(*((result, torch.autograd.grad(result.sum(), x)) for result in results))
 
 
 def test_a_custom_operator_writes_in_place(check, native):

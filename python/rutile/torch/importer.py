@@ -107,7 +107,7 @@ class Importer:
             allocate = partial(torch.empty_strided, dtype=example.dtype, device=example.device)
             name, arguments = self._register(calls.UPKEEP, allocate), list(types[0][2:])
         elif target is LAUNCH_FOR_EFFECTS:
-            name, arguments = self._launch(node.args[0], (), node.args[1:])
+            name, arguments = self._launch(node.args[0], (), [[], *node.args[1:]])
         elif target is FUNCTIONALISED:
             name, arguments = self._mutation(node)
         else:

@@ -65,10 +65,9 @@ def issue(described: Tree, written: Sequence[torch.Tensor]) -> None:
         return spell(("call", name_of(_view), base, ("object", name_of(tree.dtype)), *extents, offset))
 
     spec = json.dumps(spell(described))
-    (LAUNCH if bases else LAUNCH_FOR_EFFECTS)(spec, *operands)
+    (LAUNCH if bases else LAUNCH_FOR_EFFECTS)(spec, operands[_READ], operands[_INTS], written=operands[_WRITTEN])
     for base in operands[_WRITTEN]:
-        if versions.is_being_functionalised(base):
-            base.mark_mutation_hidden_from_autograd()
+        _NOTE_WRITE(base)
 
 
 def _storage(tensor: torch.Tensor) -> StorageWeakRef:
@@ -154,16 +153,31 @@ launch_for = cache(Launch)
 _LIBRARY = torch.library.Library("rutile", "FRAGMENT")
 
 
-def _define(name: str, written: str) -> Any:
-    _LIBRARY.define(f"{name}(str spec, {written}[] written, Tensor[] read, SymInt[] ints) -> ()")
-    _LIBRARY.impl(name, lambda spec, *operands: launch_for(spec)(*operands), "CompositeExplicitAutograd")
+def _launch(spec: str, read: Sequence[Any], ints: Sequence[Any], *, written: Sequence[Any]) -> None:
+    launch_for(spec)(written, read, ints)
+
+
+def _hide_from_autograd(base: Any) -> None:
+    if versions.is_being_functionalised(base):
+        base.mark_mutation_hidden_from_autograd()
+
+
+def _define(name: str, parameters: str, run: Callable[..., None]) -> Any:
+    _LIBRARY.define(f"{name}({parameters}) -> ()")
+    _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
     # Autograd sees nothing of a launch in eager mode either.
     _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")
     _LIBRARY.impl(name, torch.library.fallthrough_kernel, "ADInplaceOrView")
-    torch.library.register_fake(f"rutile::{name}", lambda *_: None, lib=_LIBRARY)
+    torch.library.register_fake(f"rutile::{name}", lambda *_, **__: None, lib=_LIBRARY)
     return getattr(torch.ops.rutile, name).default
 
 
-LAUNCH = _define("launch", "Tensor(a!)")
+# PyTorch looks through the subgraphs of control flow for writes to their inputs, and fails on a positional list. So the
+# list is given by name, and a note of each write follows the launch until the graph is made functional.
+_PARAMETERS = "str spec, Tensor[] read, SymInt[] ints, *, {}[] written"
+
+LAUNCH = _define("launch", _PARAMETERS.format("Tensor(a!)"), _launch)
 # A kernel that writes nothing is there to print or to assert.
-LAUNCH_FOR_EFFECTS = torch.fx.node.has_side_effect(_define("launch_for_effects", "Tensor"))
+LAUNCH_FOR_EFFECTS = torch.fx.node.has_side_effect(_define("launch_for_effects", _PARAMETERS.format("Tensor"), _launch))
+_NOTE_WRITE = _define("note_write", "Tensor(a!) base", lambda base: None)
+versions.functionalise_as(_NOTE_WRITE, _hide_from_autograd, _LIBRARY)

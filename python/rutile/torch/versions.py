@@ -236,6 +236,13 @@ def is_being_functionalised(tensor: torch.Tensor) -> bool:
     return isinstance(tensor, FunctionalTensor)
 
 
+def functionalise_as(operator: Any, rule: Callable[..., Any], library: torch.library.Library) -> None:
+    def dispatch(mode: Any, operator: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return rule(*args, **kwargs)
+
+    torch.library.register_torch_dispatch(operator, FunctionalTensorMode, dispatch, lib=library)
+
+
 def base_of(tensor: torch.Tensor) -> torch.Tensor:
     """What functionalisation takes a view to be a view of, or else the tensor itself."""
     base = auto_functionalize.get_base(tensor)
