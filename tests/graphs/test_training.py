@@ -122,6 +122,19 @@ def test_dropout_follows_the_seed(native, fn):
         torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], y)
 
 
+@pytest.mark.parametrize("budget", [0.0, 0.05, 0.5])
+def test_a_memory_budget_keeps_the_random_numbers(native, budget):
+    region = torch.compiler.nested_compile_region(lambda x: F.dropout(x))
+
+    def fn(x, w):
+        return region(F.dropout(x @ w) @ w * torch.rand_like(x)) @ w
+
+    x, w = torch.ones(50, 8, device=native, requires_grad=True), torch.eye(8, device=native)
+    with torch._functorch.config.patch(activation_memory_budget=budget):
+        y = compiled(fn)(x, w)
+    torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], y)
+
+
 def test_running_statistics(native):
     layers = [nn.BatchNorm2d(3), nn.ReLU(), nn.InstanceNorm2d(3, affine=True, track_running_stats=True), nn.Tanh()]
     ours = nn.Sequential(*layers).to(native)

@@ -34,10 +34,28 @@ def partition(joint: GraphModule, inputs: Any, **counts: Any) -> tuple[GraphModu
         _merge_equal(joint.graph)
     views, fused = ([getattr(torch.ops.aten, name) for name in names.split()] for names in (_VIEWS, _FUSED))
     # A checkpoint's "graph-safe" generators are copied once, so they would not follow a later `torch.manual_seed`.
-    with config.patch(cse=False, graphsafe_rng_functionalization=False), versions.partitioner_told(views, fused):
+    with (
+        config.patch(cse=False, graphsafe_rng_functionalization=False),
+        versions.partitioner_told(views, fused),
+        versions.never_recomputed(_draws),
+    ):
         forward, backward = min_cut_rematerialization_partition(joint, inputs, **counts)
     _save_old_values(forward, backward, counts["num_fwd_outputs"], versions.inputs_written_after(joint.graph))
     return forward, backward
+
+
+def _draws(node: Node) -> bool:
+    """Whether a call takes random numbers. To meet a memory budget, the cut would draw others for the backward pass."""
+    if isinstance(node.target, OpOverload):
+        if torch.Tag.nondeterministic_seeded not in node.target.tags:
+            return False
+        # Attention has the tag even without dropout.
+        given = dict(zip((it.name for it in node.target._schema.arguments), node.args, strict=False)) | node.kwargs
+        rates = [given.get(it.name, it.default_value) for it in node.target._schema.arguments if it.name == "dropout_p"]
+        return rates != [0]
+    held = (used for used in node.all_input_nodes if used.op == "get_attr")
+    parts = (operator.attrgetter(str(used.target))(node.graph.owning_module) for used in held)
+    return any(any(map(_draws, part.graph.nodes)) for part in parts if isinstance(part, GraphModule))
 
 
 def _save_old_values(forward: GraphModule, backward: GraphModule, results: int, written_after: list[Node]) -> None:

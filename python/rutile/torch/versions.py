@@ -78,6 +78,26 @@ def partitioner_told(views: Sequence[Any], fused: Sequence[Any]) -> Iterator[Non
         partitioners.get_default_op_list = defaults
 
 
+@contextmanager
+def never_recomputed(is_unrepeatable: Callable[[torch.fx.Node], bool]) -> Iterator[None]:
+    """Whatever the memory budget, the cut saves such a node's results if it needs them, unless a checkpoint has it."""
+    from torch._functorch import partitioners
+
+    choose = partitioners.choose_saved_values_set
+
+    def choose_more(joint: torch.fx.Graph, sides: Any, *args: Any, **kwargs: Any) -> list[torch.fx.Node]:
+        saved = list(choose(joint, sides, *args, **kwargs))
+        for node in filter(is_unrepeatable, sides.required_fw_nodes):
+            if not partitioners.must_recompute(node):
+                results = node.users if isinstance(node.meta.get("val"), tuple | list) else [node]
+                saved += [result for result in results if isinstance(result.meta.get("val"), torch.Tensor)]
+        # Those that the backward graph does not read are dropped later.
+        return list(dict.fromkeys(saved))
+
+    with mock.patch.object(partitioners, "choose_saved_values_set", choose_more):
+        yield
+
+
 def partitioner_tags(node: torch.fx.Node) -> tuple[object, ...]:
     """What checkpointing and autograd have said about the side of the cut that a node belongs on."""
     side = node.meta.get("partitioner_tag", "")
