@@ -123,6 +123,26 @@ def test_a_write_is_seen_through_an_input_that_overlaps_only_later(check, native
     check(fn, x[:4].clone(), x[:4].clone(), then=[(x[:4], x[2:6]), (x[3:7], x[2:6]), (x[:4], x[4:8])])
 
 
+def test_a_write_of_the_backward_pass_is_seen_through_an_input_that_overlaps(native):
+    class Counted(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, counts, scales):
+            ctx.save_for_backward(counts, scales)
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, gradient):
+            counts, scales = ctx.saved_tensors
+            counts.add_(1)
+            return gradient * scales, None, None
+
+    compiled = torch.compile(lambda *given: Counted.apply(*given), backend="rutile", fullgraph=True)
+    for start, expected in (3, [1, 1, 1]), (1, [2, 2, 1]):
+        x, state = torch.ones(3, device=native, requires_grad=True), torch.ones(6, device=native)
+        compiled(x, state[:3], state[start : start + 3]).sum().backward()
+        assert x.grad.tolist() == expected and state.tolist() == [2, 2, 2, 1, 1, 1]
+
+
 def test_columns_of_one_matrix_are_apart(native, monkeypatch):
     def fn(first, second):
         return first.add_(second) * 2

@@ -305,19 +305,20 @@ def functionalising_through(handle: Callable[..., Any]) -> Iterator[None]:
 
 @contextmanager
 def inputs_taken_apart() -> Iterator[list[bool]]:
-    """AOTAutograd traces as if no two inputs overlapped. The list comes to tell of each whether it is written."""
+    """AOTAutograd traces as if no two inputs overlapped. Afterwards the list tells of each whether it is written."""
     # These import Inductor, which may be halfway through importing Dynamo when this module loads.
     from torch._functorch import aot_autograd
     from torch._functorch._aot_autograd import runtime_wrappers
 
     written: list[bool] = []
+    states: list[Any] = []
     create, overlapping = aot_autograd.create_aot_state, vars(runtime_wrappers)[_FIND_OVERLAPS]
     thread = threading.get_ident()
 
     def create_and_note(*args: Any, **kwargs: Any) -> Any:
         state = create(*args, **kwargs)
         if threading.get_ident() == thread:
-            written[:] = written_inputs(state.fw_metadata, state.aot_config)
+            states.append(state)
         return state
 
     def find_none(*args: Any, **kwargs: Any) -> Any:
@@ -328,6 +329,10 @@ def inputs_taken_apart() -> Iterator[list[bool]]:
         mock.patch.object(runtime_wrappers, _FIND_OVERLAPS, find_none),
     ):
         yield written
+    # What the backward pass writes is known only once that has been traced.
+    if states:
+        written += written_inputs(states[-1].fw_metadata, states[-1].aot_config)
+    states.clear()
 
 
 @contextmanager
@@ -352,8 +357,11 @@ def new_values_of_inputs_kept() -> Iterator[None]:
 
 
 def written_inputs(metadata: Any, config: Any) -> list[bool]:
-    """AOTAutograd counts a module's own parameters and buffers as its first inputs."""
-    return [given.mutates_data for given in metadata.input_info[config.num_params_buffers :]]
+    """By either pass. AOTAutograd counts a module's own parameters and buffers as its first inputs."""
+    # Despite its name, this lists inputs that need no gradient too.
+    by_backward = metadata.indices_of_inputs_that_requires_grad_with_mutations_in_bw
+    written = [given.mutates_data or place in by_backward for place, given in enumerate(metadata.input_info)]
+    return written[config.num_params_buffers :]
 
 
 def call_mutating(copied: tuple[int, ...], operator: Any, /, **kwargs: Any) -> Any:
