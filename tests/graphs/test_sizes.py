@@ -108,3 +108,14 @@ def test_a_fallbacks_size_reaches_arithmetic(check, native):
         return spectrum * spectrum.shape[-1], spectrum.abs() + spectrum.shape[-1]
 
     check(fn, torch.randn(4, 6, device=native), then=[(torch.randn(5, 9, device=native),)], dynamic=True)
+
+
+@pytest.mark.parametrize("extreme", [torch.max, torch.min, torch.amax, torch.argmin, torch.aminmax])
+def test_no_elements_have_no_extreme(extreme):
+    selected = torch.compile(lambda x: extreme(x[x > 0]), backend="rutile", fullgraph=True)
+    x = torch.tensor([3.0, -1.0, 2.0])
+    torch.testing.assert_close(selected(x), extreme(x[x > 0]))
+    with pytest.raises((RuntimeError, IndexError)):
+        selected(-x.abs())
+    with pytest.raises((RuntimeError, IndexError)):
+        torch.compile(lambda x: extreme(x), backend="rutile")(x[:0])

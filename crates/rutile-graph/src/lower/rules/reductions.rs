@@ -5,7 +5,7 @@ use rutile_ir::{BinaryOp, DType, MathFn, Target, UnaryOp};
 use super::arithmetic::floats;
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
-use crate::tensor::{Formula, identity};
+use crate::tensor::{Fault, Formula, identity};
 use crate::{Argument, Expr, Size, layout};
 
 pub const RULES: Table = &[
@@ -13,14 +13,14 @@ pub const RULES: Table = &[
     ("sum.dim_IntList", |s| Over::listed(s, 1)?.give(|over| Ok([over.sum(s.operand(0)?)]))),
     ("mean.default", |s| Over::all(s)?.give(|over| Ok([over.mean(floats(s, 0)?)]))),
     ("mean.dim", |s| Over::listed(s, 1)?.give(|over| Ok([over.mean(floats(s, 0)?)]))),
-    ("prod.default", |s| plain(Over::all(s)?, BinaryOp::Mul)),
-    ("prod.dim_int", |s| plain(Over::listed(s, 1)?, BinaryOp::Mul)),
-    ("max.default amax.default", |s| plain(Over::listed(s, 1)?, BinaryOp::Max)),
-    ("min.default amin.default", |s| plain(Over::listed(s, 1)?, BinaryOp::Min)),
-    ("max.dim", |s| Over::listed(s, 1)?.give(|over| over.extreme(BinaryOp::Max))),
-    ("min.dim", |s| Over::listed(s, 1)?.give(|over| over.extreme(BinaryOp::Min))),
-    ("argmax.default", |s| Over::listed(s, 1)?.give(|over| Ok([over.extreme(BinaryOp::Max)?[1]]))),
-    ("argmin.default", |s| Over::listed(s, 1)?.give(|over| Ok([over.extreme(BinaryOp::Min)?[1]]))),
+    ("prod.default", |s| product(Over::all(s)?)),
+    ("prod.dim_int", |s| product(Over::listed(s, 1)?)),
+    ("max.default amax.default", |s| extremes(s, |over| Ok([over.fold(BinaryOp::Max, s.operand(0)?)]))),
+    ("min.default amin.default", |s| extremes(s, |over| Ok([over.fold(BinaryOp::Min, s.operand(0)?)]))),
+    ("max.dim", |s| extremes(s, |over| over.extreme(BinaryOp::Max))),
+    ("min.dim", |s| extremes(s, |over| over.extreme(BinaryOp::Min))),
+    ("argmax.default", |s| extremes(s, |over| Ok([over.extreme(BinaryOp::Max)?[1]]))),
+    ("argmin.default", |s| extremes(s, |over| Ok([over.extreme(BinaryOp::Min)?[1]]))),
     ("any.default any.dim any.dims", |s| logical(s, BinaryOp::Or)),
     ("all.default all.dim all.dims", |s| logical(s, BinaryOp::And)),
     ("var.correction", |s| moments(s, |variance, _| [variance])),
@@ -32,7 +32,7 @@ pub const RULES: Table = &[
     ("trace.default", trace),
     ("aminmax.default", |s| {
         let x = s.operand(0)?;
-        Over::listed(s, 1)?.give(|over| Ok([BinaryOp::Min, BinaryOp::Max].map(|op| over.fold(op, x))))
+        extremes(s, |over| Ok([BinaryOp::Min, BinaryOp::Max].map(|op| over.fold(op, x))))
     }),
     ("nansum.default", |s| {
         let x = s.tensor(0)?;
@@ -171,8 +171,24 @@ impl<'s, 'a> Over<'s, 'a> {
     }
 }
 
-fn plain<'a>(over: Over<'_, 'a>, op: BinaryOp) -> Results<'a> {
-    over.give(|over| Ok([over.fold(op, over.site.operand(0)?)]))
+fn product<'a>(over: Over<'_, 'a>) -> Results<'a> {
+    over.give(|over| Ok([over.fold(BinaryOp::Mul, over.site.operand(0)?)]))
+}
+
+/// No elements have no extreme, and tracing does not always say so.
+fn extremes<'s, 'a, const N: usize>(
+    site: &'s Site<'a>,
+    compute: impl FnOnce(&Over<'s, 'a>) -> Or<[Formula<'a>; N]>,
+) -> Results<'a> {
+    let over = Over::listed(site, 1)?;
+    Refusal::FORM.unless(!over.count.is(0))?;
+    let results = over.give(compute)?;
+    if Size::ONE.is_at_most(&over.count) {
+        return Ok(results);
+    }
+    let has_elements = site.arena.index(over.count, &[]).gt(0.0);
+    let fault = Fault::invalid("an empty tensor has no maximum or minimum");
+    Ok(results.into_iter().map(|result| result.require(has_elements, fault)).collect())
 }
 
 fn logical<'a>(site: &Site<'a>, op: BinaryOp) -> Results<'a> {
