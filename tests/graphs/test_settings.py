@@ -34,6 +34,10 @@ def test_a_mode_may_be_given_among_the_options(settings_of):
     assert settings_of(options={"mode": "max-autotune", "freeze": True}) == [Settings("max-autotune", True)] * 2
 
 
+def test_no_mode_among_the_options_is_the_default(settings_of):
+    assert settings_of(options={"mode": None}) == [Settings()] * 2
+
+
 @pytest.mark.parametrize(
     ("choice", "message"),
     [

@@ -41,7 +41,9 @@ _KEYS = [field.name for field in fields(Settings)]
 
 def parse(mode: str | None, options: Mapping[str, object] | None) -> Settings:
     """The arguments of `torch.compile(backend="rutile")`."""
-    given = {"mode": mode or "default", **(options or {})}
+    given = dict(options or {})
+    if given.get("mode") is None:
+        given["mode"] = mode or "default"
     if unknown := [key for key in given if key not in _KEYS]:
         names, known = (", ".join(map(repr, keys)) for keys in (unknown, _KEYS))
         raise ValueError(f"Rutile has no option {names}; expected one of {known}")
