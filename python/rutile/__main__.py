@@ -2,11 +2,16 @@
 
 import argparse
 import os
+import re
 import shutil
 import sys
+from itertools import takewhile
 
 from rutile import _rutile
 from rutile._stand_in import reach_children
+
+# Among options of Python's that take no value.
+_ISOLATES = re.compile("-[bBdiOPqsuvx]*[IES]")
 
 
 def _command(name: str) -> str | None:
@@ -23,7 +28,8 @@ def _command(name: str) -> str | None:
 
 def _run(arguments: list[str]) -> None:
     """Becomes the program, so that its signals, exit status and `__main__` are as under plain Python."""
-    if sys.flags.ignore_environment or sys.flags.no_site or arguments[0] in ("-I", "-E", "-S"):
+    options_given = takewhile(lambda argument: argument.startswith("-") and argument[1:2] not in "cm", arguments)
+    if sys.flags.ignore_environment or sys.flags.no_site or any(map(_ISOLATES.match, options_given)):
         raise OSError("`run` works through PYTHONPATH and sitecustomize, which -I, -E and -S turn off")
     reach_children()
     if not arguments[0].startswith("-") and (command := _command(arguments[0])):

@@ -17,9 +17,12 @@ runpy.run_path({str(Path(__file__).with_name("standing_in.py"))!r})
 
 def test_installing_after_dynamo_was_imported():
     program = """
-import sys, torch, torch._dynamo, rutile
+import io, sys, torch, torch._dynamo, rutile
 rutile.install()
 assert torch.compile(lambda x: x + 1)(torch.ones(1)) == 2
+saved = io.BytesIO()
+torch.save(torch.compile(torch.nn.ReLU()), saved)
+assert torch.load(io.BytesIO(saved.getvalue()), weights_only=False)(-torch.ones(1)) == 0
 assert "rutile.torch.backend" in sys.modules and "torch._inductor.compile_fx" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -94,7 +94,9 @@ def test_a_broken_sitecustomize_is_reported_as_ever(rutile):
 def test_a_missing_program(rutile):
     assert "can't open file" in rutile("run", "no_such_script.py").stderr
     assert "required: program" in rutile("run").stderr
-    assert "-I, -E and -S" in rutile("run", "-I", "-c", "").stderr
+    for options in (["-I"], ["-uI"], ["-u", "-S"]):
+        assert "-I, -E and -S" in rutile("run", *options, "-c", "").stderr
+    assert rutile("run", "-c", "", "-I").returncode == 0
 
 
 def test_the_doctor_and_the_cache(rutile, tmp_path):

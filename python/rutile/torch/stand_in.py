@@ -59,6 +59,8 @@ def _replace_default() -> None:
             super().__init__(compile_graph, None, settings, *rest)  # type: ignore[no-untyped-call]
             self.compiler_name = "rutile"
 
+    # Pickle looks a class up by its name.
+    Backend.__module__, Backend.__qualname__ = "torch", "_TorchCompileInductorWrapper"
     torch._TorchCompileInductorWrapper = Backend  # type: ignore[misc,assignment]
 
 

@@ -212,7 +212,8 @@ impl Attempt<'_> {
 
     /// Refuses work that memory bounds, unless there is enough of it to repay a kernel.
     pub fn repays_streaming(&self, work: &Size) -> Or<()> {
-        let repays = work.hint() >= LEAST_STREAMED && matches!(self.target, Target::Cpu(_));
+        let repays =
+            work.hint() >= LEAST_STREAMED && !matches!(self.target, Target::Gpu(gpu) if !self.is_measured(gpu));
         SLOWER.unless(self.chosen.map_or(repays, |place| place == 0))
     }
 

@@ -113,10 +113,10 @@ impl Pairs<'_> {
                         self.premise(counter, Premise::Reaches(counter, stride.saturating_mul(MIN_TRIPS - 1)));
                     self.block(body, &together, Some(&repeats));
                 }
-                (op, &[result]) if op.blocks().is_empty() && op.reads_through().is_none() => {
-                    if function.ty(result).is_scalar() {
-                        self.learn(result, self.result(op, result));
-                    }
+                (op, &[result])
+                    if op.blocks().is_empty() && op.reads_through().is_none() && function.ty(result).is_scalar() =>
+                {
+                    self.learn(result, self.result(op, result));
                 }
                 _ => {}
             }
