@@ -121,6 +121,7 @@ fn share(p: &mut Program, omit: Omit) {
         p.guard = Some(p.define(Class::Pred, |dst| Op::Compare { comparison: Comparison::Ne, ty: U32, dst, a, b }));
         p.push(Op::Fail(FaultId::new(0)));
         p.guard = None;
+        p.nvidia(Nvidia::ProxyFence);
         p.push(Op::Barrier);
         for rank in [rank, other].into_iter().take(releasers as usize) {
             let base =
