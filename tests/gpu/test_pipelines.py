@@ -47,6 +47,11 @@ def test_few_programs_and_large_tiles_make_no_cluster(launched):
     assert "multicast" not in launched(cases.check_banded, (128, 128, 2048), **large)
 
 
+@pytest.mark.parametrize(("depth", "rows", "slots"), [(1040, 1, 8), (1040, 133, 3), (512, 1, 3)])
+def test_a_long_loop_of_few_programs_loads_further_ahead(launched, depth, rows, slots):
+    assert launched(cases.check_banded, (64, 32, depth), rows=rows).count("mbarrier.init") == 4 * slots
+
+
 @pytest.mark.parametrize(("columns", "is_copied"), [(48, True), (43, False)])
 def test_a_copy_stores_no_row_that_ends_within_a_vector(launched, columns, is_copied):
     assert ("bulk_group" in launched(cases.check_banded, (64, columns, 96), flipped="b")) == is_copied

@@ -3,6 +3,7 @@
 //! Whether an index is negative or wraps depends on the grid and the arguments, so it cannot be proved when
 //! compiling. Given those, a few dozen operations on bounds prove it.
 
+mod deepen;
 mod divide_unsigned;
 mod find_windows;
 mod forms;
@@ -13,6 +14,7 @@ mod premises;
 use std::sync::Arc;
 
 use crate::*;
+use deepen::deepen;
 use divide_unsigned::divide_unsigned;
 use pair_programs::pair_programs;
 use premises::Premises;
@@ -44,7 +46,9 @@ pub fn variants(function: Function, target: &Target) -> Vec<Variant> {
             let windowed = variants[0].after(find_windows::in_loads);
             variants.extend(windowed.map(|windowed| windowed.after(divide_unsigned).unwrap_or(windowed)));
             variants.extend(variants[variants.len() - 1].after(find_windows::in_stores));
-            variants.extend(variants[variants.len() - 1].after(|function| pair_programs(function, target)));
+            let best = &variants[variants.len() - 1];
+            let by_grid = [deepen, pair_programs].map(|step| best.after(|function| step(function, target)));
+            variants.extend(by_grid.into_iter().flatten());
         }
     }
     variants.reverse();

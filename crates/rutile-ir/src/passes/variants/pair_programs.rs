@@ -108,9 +108,7 @@ impl Pairs<'_> {
                     let together = all([together, &any([bounds_equal.clone(), consecutive.clone()])]);
                     let even = all([&first.even, &pace.even]);
                     self.learn(counter, Kinship { equal: bounds_equal, even, consecutive, is_fixed: false });
-                    let stride = function.constant(step).map_or(1, |step| step.as_int() as i64);
-                    let repeats =
-                        self.premise(counter, Premise::Reaches(counter, stride.saturating_mul(MIN_TRIPS - 1)));
+                    let repeats = self.premise(counter, Premise::repeats(function, counter, step, MIN_TRIPS));
                     self.block(body, &together, Some(&repeats));
                 }
                 (op, &[result])

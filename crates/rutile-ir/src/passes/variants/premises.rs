@@ -16,9 +16,19 @@ pub enum Premise {
     Even(ValueId),
     /// The grid's x is even, and it has at least so many programs.
     Pairs(u32),
+    /// The grid has no more programs than this.
+    AtMost(u32),
     /// The operation that gives the value does not wrap.
     Exact(ValueId),
     Less(ValueId, ValueId),
+}
+
+impl Premise {
+    /// That a loop with this counter is likely to make so many trips.
+    pub fn repeats(function: &Function, counter: ValueId, step: ValueId, trips: i64) -> Premise {
+        let stride = function.constant(step).map_or(1, |step| step.as_int() as i64);
+        Premise::Reaches(counter, stride.saturating_mul(trips - 1))
+    }
 }
 
 pub struct Premises {
@@ -34,7 +44,7 @@ impl Premises {
     pub fn new(function: Function, claims: Vec<Premise>) -> Premises {
         let Foreseen { in_order, loops, .. } = Foreseen::of(&function);
         let subjects = |claim: &Premise| match *claim {
-            Premise::Pairs(_) => vec![],
+            Premise::Pairs(_) | Premise::AtMost(_) => vec![],
             Premise::Natural(value) | Premise::Exact(value) | Premise::Even(value) => vec![value],
             Premise::AtLeast(value, _) | Premise::Reaches(value, _) => vec![value],
             Premise::Less(a, b) => vec![a, b],
@@ -64,6 +74,7 @@ impl Premises {
             Premise::Reaches(value, least) => ranges.get(value).greatest >= least.into(),
             Premise::Even(value) => ranges.get(value).single().is_some_and(|value| value % 2 == 0),
             Premise::Pairs(least) => grid.0[0].is_multiple_of(2) && grid.programs() >= least.into(),
+            Premise::AtMost(most) => grid.programs() <= most.into(),
             Premise::Exact(value) => ranges.get(value) != Bounds::of(self.function.ty(value).dtype()),
             Premise::Less(a, b) => ranges.get(a).greatest < ranges.get(b).least,
         })
