@@ -90,6 +90,13 @@ def test_infinities_and_nans_stay_in_their_rows_and_columns(device, dtype, preci
     assert_same(dot(device, a, b, f32, precision=precision), product(a, b, f32))
 
 
+def test_tf32x3_is_not_biased_and_takes_the_greatest_number(device):
+    a, b = normal((64, 16)).abs(), normal((16, 16), seed=1).abs() / 8
+    a[0, 0] = torch.finfo(f32).max
+    errors = dot(device, a, b, f32, precision="tf32x3").cpu().double() / product(a, b, f64) - 1
+    assert errors.mean().abs() < 2**-23 and errors.abs().max() < 2**-20
+
+
 def test_tf32x3_keeps_an_accumulator_an_infinity_and_a_nan_of_low_bits(device):
     a, b, acc = normal((64, 32)), normal((32, 16), seed=1), normal((64, 16), seed=2) * 100
     a[3, 5], a.view(torch.int32)[7, 1] = -torch.inf, 0x7F800001

@@ -39,9 +39,16 @@ fn three_products(b: &mut Builder, factors: [ValueId; 2], acc: ValueId) -> Value
     let [zero, infinity, nan] = [0.0, f64::INFINITY, f64::NAN].map(|value| b.float(DType::F32, value));
     let [(left, left_rest), (right, right_rest)] = factors.map(|factor| {
         let (bits, mask) = (b.bitcast(factor, DType::U32), b.int(DType::U32, TF32_BITS));
-        let bits = b.and(bits, mask);
+        // Rounded, so that the rests have either sign, unless that overflows.
+        let half = b.int(DType::U32, TF32_BITS.wrapping_neg() / 2);
+        let [cut, rounded] = [bits, b.add(bits, half)].map(|bits| {
+            let bits = b.and(bits, mask);
+            b.bitcast(bits, DType::F32)
+        });
+        let size = b.unary(UnaryOp::Abs, rounded);
+        let fits = b.compare(Comparison::Lt, size, infinity);
         // A NaN may have nothing but low bits to tell it from an infinity.
-        let (high, is_nan) = (b.bitcast(bits, DType::F32), b.compare(Comparison::Ne, factor, factor));
+        let (high, is_nan) = (b.select(fits, rounded, cut), b.compare(Comparison::Ne, factor, factor));
         (b.select(is_nan, nan, high), b.sub(factor, high))
     });
     let zeros = b.broadcast_to(zero, &b.ty(acc).shape.clone());
