@@ -36,7 +36,7 @@ fn best(variants: &[Variant], grid: Grid, arguments: &[u64]) -> usize {
 }
 
 impl Premised {
-    /// Compiles for a launch's grid and arguments, or else for the best case.
+    /// Compiles for a launch's grid and arguments, or else for the best case that suits a grid of any size.
     pub fn compile(
         runtime: &Runtime,
         function: &Function,
@@ -44,7 +44,8 @@ impl Premised {
         launch: Option<(Grid, &[u64])>,
     ) -> Result<Premised> {
         let variants = variants(function.clone(), &runtime.target(device)?);
-        let first = launch.map_or(0, |(grid, arguments)| best(&variants, grid, arguments));
+        let general = variants.iter().take_while(|variant| variant.bounds_the_grid()).count();
+        let first = launch.map_or(general, |(grid, arguments)| best(&variants, grid, arguments));
         let usual = compile(runtime, &variants[first], device)?;
         let mut kernels = vec![OnceLock::new(); variants.len()];
         kernels[first] = usual.clone().into();

@@ -5,8 +5,9 @@ use rutile_ir::*;
 
 use crate::support::Random;
 
+/// Those for grids of any size.
 fn on_hopper(function: Function) -> Vec<Variant> {
-    variants(function, &Target::Gpu(GpuTarget::nvidia(90)))
+    variants(function, &Target::Gpu(GpuTarget::nvidia(90))).into_iter().skip_while(Variant::bounds_the_grid).collect()
 }
 
 /// Divides `(tile * 64 + lane)` by the last parameter, where `body` defines the tile.

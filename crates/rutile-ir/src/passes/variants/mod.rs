@@ -30,6 +30,11 @@ impl Variant {
         self.premises.iter().all(|premises| premises.hold(grid, args))
     }
 
+    /// Whether it is only for grids of few programs, or of many.
+    pub fn bounds_the_grid(&self) -> bool {
+        self.premises.iter().any(|premises| premises.bound_the_grid())
+    }
+
     fn after(&self, step: impl Fn(&Function) -> Option<(Function, Premises)>) -> Option<Variant> {
         let (function, premises) = step(&self.function)?;
         Some(Variant { function, premises: self.premises.iter().cloned().chain([premises.into()]).collect() })

@@ -61,6 +61,10 @@ impl Premises {
         Premises { function, claims, values, loops }
     }
 
+    pub fn bound_the_grid(&self) -> bool {
+        self.claims.iter().any(|claim| matches!(claim, Premise::Pairs(_) | Premise::AtMost(_)))
+    }
+
     pub fn hold(&self, grid: Grid, args: &[u64]) -> bool {
         if args.len() != self.function.params.len() {
             return false;
