@@ -1,10 +1,7 @@
 //! Tensor stores, and a ring that two programs fill together. Each must be reported when a safeguard is left out.
 
-use rutile_ir::Scalar;
-
 use super::*;
 use crate::thread::nvidia::{Block, Op as Nvidia};
-use crate::thread::{Formula, TensorMap};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Omit {
@@ -20,22 +17,6 @@ enum Omit {
 }
 
 impl Program {
-    /// The buffer as 16 rows of 32 bytes, in blocks of eight rows.
-    fn describe(&mut self, is_written: bool) {
-        let number = |value| Formula::Const(Scalar::int(I32, value));
-        let (base, extents, strides) = (Formula::Param(0, U64), vec![number(8), number(16)], vec![number(8)]);
-        let block = vec![8, 8];
-        self.kernel.tensor_maps.push(TensorMap {
-            element_bytes: 4,
-            base,
-            extents,
-            strides,
-            block,
-            swizzle_bytes: 32,
-            is_written,
-        });
-    }
-
     fn nvidia_unless(&mut self, is_omitted: bool, op: Nvidia) {
         if !is_omitted {
             self.nvidia(op);

@@ -15,7 +15,9 @@ use crate::thread::Arithmetic::{self, *};
 use crate::thread::Operand::{self, Imm};
 use crate::thread::Space::{self, Global, Shared};
 use crate::thread::nvidia::Op as Nvidia;
-use crate::thread::{Address, Caching, Class, Inst, Kernel, Op, Reg, Rounding, Shuffle, Special, Stmt};
+use crate::thread::{
+    Address, Caching, Class, Formula, Inst, Kernel, Op, Reg, Rounding, Shuffle, Special, Stmt, TensorMap,
+};
 
 const THREADS: u32 = 128;
 
@@ -111,6 +113,22 @@ impl Program {
         let outer = std::mem::take(&mut self.kernel.body);
         build(self);
         std::mem::replace(&mut self.kernel.body, outer)
+    }
+
+    /// The buffer as 16 rows of 32 bytes, in blocks of eight rows.
+    fn describe(&mut self, is_written: bool) {
+        let number = |value| Formula::Const(rutile_ir::Scalar::int(I32, value));
+        let (base, extents, strides) = (Formula::Param(0, U64), vec![number(8), number(16)], vec![number(8)]);
+        let block = vec![8, 8];
+        self.kernel.tensor_maps.push(TensorMap {
+            element_bytes: 4,
+            base,
+            extents,
+            strides,
+            block,
+            swizzle_bytes: 32,
+            is_written,
+        });
     }
 
     fn nvidia(&mut self, op: Nvidia) {

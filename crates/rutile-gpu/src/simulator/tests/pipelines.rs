@@ -1,11 +1,8 @@
 //! A ring of buffers between a producer and a consumer, which must be reported when any one of its safeguards is
 //! left out.
 
-use rutile_ir::Scalar;
-
 use super::*;
 use crate::thread::nvidia::{Block, Factor, Left, Op as Nvidia, Wgmma};
-use crate::thread::{Formula, TensorMap};
 
 const WARPGROUP: u64 = 128;
 const TRIPS: u64 = 3;
@@ -55,18 +52,7 @@ impl Ring {
 
     fn build(p: &mut Program, copier: Copier, omit: Omit) {
         (p.kernel.threads, p.kernel.register_limit) = (2 * WARPGROUP as u32, Some(128));
-        let number = |value| Formula::Const(Scalar::int(I32, value));
-        let (base, extents, strides) = (Formula::Param(0, U64), vec![number(8), number(16)], vec![number(8)]);
-        let map = TensorMap {
-            element_bytes: 4,
-            base,
-            extents,
-            strides,
-            block: vec![8, 8],
-            swizzle_bytes: 32,
-            is_written: false,
-        };
-        p.kernel.tensor_maps.push(map);
+        p.describe(false);
         let base = p.special(Special::SharedBase);
         let [buffer, full, empty] = [0, 256, 264].map(|offset| Address { space: Shared, base, offset });
         let ring = Ring { copier, omit, buffer, full, empty };

@@ -14,25 +14,26 @@ pub struct Tile {
     pub blocks: [u32; 3],
     pub warps: u32,
     pub stages: u32,
-    /// How many programs on each multiprocessor go through all the tiles, or 0 for one program to each tile.
-    pub resident: u32,
+    /// Whether one program on each multiprocessor goes through all the tiles, rather than each tile having its own.
+    pub resident: bool,
 }
 
-const fn tile(blocks: [u32; 3], warps: u32, stages: u32, resident: u32) -> Tile {
+const fn tile(blocks: [u32; 3], warps: u32, stages: u32, resident: bool) -> Tile {
     Tile { blocks, warps, stages, resident }
 }
 
 /// For factors of 16 bits. Those of 32 take half the depth.
 const PRODUCTS: [Tile; 7] = [
-    tile([128, 64, 256], 8, 3, 1),
-    tile([128, 64, 192], 8, 4, 1),
-    tile([128, 64, 128], 8, 4, 1),
-    tile([128, 64, 128], 4, 3, 0),
-    tile([64, 64, 128], 4, 4, 0),
-    tile([64, 64, 64], 4, 4, 0),
-    tile([16, 128, 64], 4, 4, 0),
+    tile([128, 64, 256], 8, 3, true),
+    tile([128, 64, 192], 8, 4, true),
+    tile([128, 64, 128], 8, 4, true),
+    tile([128, 64, 128], 4, 3, false),
+    tile([64, 64, 128], 4, 4, false),
+    tile([64, 64, 64], 4, 4, false),
+    tile([16, 128, 64], 4, 4, false),
 ];
-const ATTENTION: [Tile; 3] = [tile([64, 64, 0], 4, 2, 0), tile([128, 64, 0], 8, 3, 0), tile([32, 32, 0], 4, 1, 0)];
+const ATTENTION: [Tile; 3] =
+    [tile([64, 64, 0], 4, 2, false), tile([128, 64, 0], 8, 3, false), tile([32, 32, 0], 4, 1, false)];
 
 /// The least extent of a tensor core's operand.
 const LEAST_BLOCK: u32 = 16;
@@ -116,7 +117,7 @@ impl Attempt<'_> {
             None => {
                 let may_reside =
                     !problem.is_convolution && problem.steps(PRODUCTS[0].blocks[1]) >= LEAST_RESIDENT_STEPS;
-                let suitable = tiles.iter().filter(|tile| self.is_measured(gpu) && (tile.resident == 0 || may_reside));
+                let suitable = tiles.iter().filter(|tile| self.is_measured(gpu) && (!tile.resident || may_reside));
                 let best = suitable.min_by(|a, b| problem.time(**a, gpu).total_cmp(&problem.time(**b, gpu)));
                 best.filter(|&&best| !problem.library_beats(problem.time(best, gpu), gpu))
             }

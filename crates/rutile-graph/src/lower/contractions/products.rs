@@ -46,8 +46,12 @@ fn product<'a>(attempt: &mut Attempt<'a>, first: usize) -> Or<Formula<'a>> {
     // The library copies such a factor once, where each program here would gather it.
     let has_runs = |strides: &[Size]| strides[axis - 1..].iter().any(|it| it.hint() <= 2);
     SLOWER.unless(attempt.chosen.is_some() || has_runs(&left_strides) && has_runs(&right_strides))?;
-    let stored = (!attempt.prepacks(first + 1)).then(|| attempt.store(first + 1)).transpose()?;
-    let packing = stored.map_or(Packing::Once, |_| is_along(&right_strides, axis));
+    let packing = if attempt.prepacks(first + 1) {
+        Packing::Once
+    } else {
+        attempt.store(first + 1)?;
+        is_along(&right_strides, axis)
+    };
     let (batch, rows, columns) = (batch.to_vec(), rows.clone(), columns.clone());
     let problem = Problem {
         batch,
@@ -71,13 +75,11 @@ impl<'a> Attempt<'a> {
             ty.sizes[axis].is(1) || ty.strides[axis].is(1) || ty.strides[axis].content().is_multiple_of(run as u64)
         };
         let is_matrix = rank >= 2 && self.site.sizes()[rank - 2..].iter().all(|size| !size.is(1));
-        let copies = matches!(self.target, Target::Gpu(gpu) if gpu.copies_windows()) && is_matrix;
+        let copies =
+            matches!(self.target, Target::Gpu(gpu) if gpu.copies_windows()) && is_matrix && !(0..rank).all(is_aligned);
         let (Passed::Tensor { root, view }, true) = (&self.lowering.held(value).passed, copies) else {
             return Ok((factor, ty.strides.clone()));
         };
-        if (0..rank).all(is_aligned) {
-            return Ok((factor, ty.strides.clone()));
-        }
         // A matrix and its transpose share one copy.
         let is_turned = ty.strides[rank - 2].is(1);
         fn turn<T>(mut list: Vec<T>, is_turned: bool) -> Vec<T> {

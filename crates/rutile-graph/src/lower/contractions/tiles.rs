@@ -224,7 +224,7 @@ impl Attempt<'_> {
         let ((tile, order), is_swapped) = match self.target {
             Target::Cpu(cpu) => {
                 let Estimate { blocks, is_swapped, .. } = self.cpu_tile(cpu, problem)?;
-                ((Tile { blocks, warps: 4, stages: 1, resident: 0 }, Order::Rows), is_swapped)
+                ((Tile { blocks, warps: 4, stages: 1, resident: false }, Order::Rows), is_swapped)
             }
             Target::Gpu(gpu) => (self.gpu_product(gpu, problem)?, false),
         };
@@ -263,7 +263,7 @@ impl Attempt<'_> {
                     Masking::Function => [FLEXIBLE_BLOCK, FLEXIBLE_BLOCK, 0],
                     _ => [self.cpu_queries(cpu, &Size::product(batch), queries, work)?, length, 0],
                 };
-                Tile { blocks, warps: 4, stages: 1, resident: 0 }
+                Tile { blocks, warps: 4, stages: 1, resident: false }
             }
             Target::Gpu(gpu) => self.gpu_attention(gpu, sight)?,
         };
@@ -281,7 +281,7 @@ impl Attempt<'_> {
             blocks: blocks.into(),
             num_warps: tile.warps,
             num_stages: tile.stages,
-            workers: gpu.filter(|_| tile.resident > 0).map(|gpu| gpu.multiprocessors * tile.resident),
+            workers: gpu.filter(|_| tile.resident).map(|gpu| gpu.multiprocessors),
             order,
             most_joined: if let Form::Product(_) = form { 2 } else { 1 },
             loads_windows: gpu.is_some_and(GpuTarget::copies_windows),
