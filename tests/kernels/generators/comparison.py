@@ -59,5 +59,5 @@ def reference(kernel, seed):
 
 def assert_agree(got, wanted):
     for name, want in wanted.items():
-        if not torch.equal(got[name].cpu().view(torch.uint8), want.view(torch.uint8)):
+        if not torch.equal(got[name].cpu().view(torch.int64), want.view(torch.int64)):
             assert_same(got[name], want, name)
