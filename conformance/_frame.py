@@ -45,6 +45,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
         default="cpu",
         help="the last four are simulated",
     )
+    add("--simulated", nargs="+", choices=SIMULATED, default=SIMULATED, help="for suites that try several GPUs")
     add("--checkout", action="append", default=[], metavar="NAME=PATH", help="where an outside project lies")
     add("--jobs", type=int, default=os.cpu_count(), help="how many processes to run")
     add("--match", default="", metavar="REGEX", help="run only the cases whose names hold this")

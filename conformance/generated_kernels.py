@@ -1,6 +1,6 @@
 """Runs 100,000 random kernels against the interpreter, and shrinks each that fails into target/conformance.
 
-By default each runs on the CPU and on every simulated GPU. Any other `--device` runs only that one.
+By default each runs on the CPU and on each GPU of `--simulated`. Any other `--device` runs only that one.
 """
 
 from unittest import SkipTest
@@ -8,12 +8,11 @@ from unittest import SkipTest
 import rutile
 from rutile._testing import host_executor
 
-from conformance._frame import RESULTS, SIMULATED, Shard, main
+from conformance._frame import RESULTS, Shard, main
 from tests.kernels.generators.comparison import GENERATORS, assert_agree, define, launch, reference
 from tests.kernels.generators.shrinking import shrink
 
 KERNELS = 100_000
-ON_HOST = ["cpu", *SIMULATED]
 
 
 def failure(source: str, seed: int, executors: list[str]) -> tuple[str, BaseException] | None:
@@ -49,7 +48,7 @@ def shrunk(source: str, seed: int, executor: str, error: BaseException) -> str:
 
 def run(shard: Shard) -> None:
     generators = {generator.__name__: generator for generator in GENERATORS}
-    executors = ON_HOST if shard.options.device == "cpu" else [shard.options.device]
+    executors = ["cpu", *shard.options.simulated] if shard.options.device == "cpu" else [shard.options.device]
     for name in shard.choose(f"{kind}[{seed}]" for seed in range(KERNELS // len(generators)) for kind in generators):
         with shard.case(name):
             kind, digits = name.removesuffix("]").split("[")

@@ -176,3 +176,19 @@ def test_every_program_of_unequal_ones_runs_once(device, grid, falls):
     blocks = product(a, b, f32)
     before = blocks.cumsum(1) - blocks
     assert_same(out, (blocks.sum(1, keepdim=True) - before if falls else before).expand_as(out))
+
+
+@triton.jit
+def tally_kernel(a, b, tallies, K):
+    m, k = tl.arange(0, 64)[:, None], tl.arange(0, 32)
+    acc = tl.zeros((64, 32), tl.float32)
+    for done in range(0, K, 32):
+        acc = tl.dot(tl.load(a + m * K + done + k[None, :]), tl.load(b + (done + k[:, None]) * 32 + k[None, :]), acc)
+    for _ in range(K // 32):
+        tl.atomic_add(tallies + m % 4 + k[None, :] * 0, acc)
+
+
+def test_lanes_of_an_atomic_meet_beside_a_pipeline(device):
+    a, b, tallies = small((64, 64), f16).to(device), small((64, 32), f16, 1).to(device), torch.zeros(4, device=device)
+    tally_kernel[(1,)](a, b, tallies, 64)
+    assert_same(tallies, 2 * product(a, b, f32).view(16, 4, 32).sum((0, 2)))

@@ -44,7 +44,6 @@ impl Machine<'_> {
         let (sources, size, words) = (&issue.sources, atomic.ty.bytes() as usize, atomic.values.len());
         let access = Access::new(&atomic.address, &sources[sources.len() - 1], size * atomic.lanes as usize);
         let (per_word, width) = (atomic.lanes as usize / words, atomic.ty.bits());
-        let start = self.memories.start_of_tile_store(issue.inst.location, self.order.now);
         let mut results = vec![vec![0; self.kernel.cluster_threads() as usize]; words];
         for &thread in issue.threads {
             let (view, whole) = (self.order.view(Agent::Thread(thread), thread), access.of(thread));
@@ -53,7 +52,8 @@ impl Machine<'_> {
                 let (word, shift) = (lane / per_word, (lane % per_word) as u32 * width);
                 let (value, expected) = (sources[word].get(thread) >> shift & ones(width), sources[words].get(thread));
                 let place = Place { address: whole.address + (lane * size) as u64, size, ..whole };
-                let found = self.memories.update(&view, place, start, |found| function(found, value, expected))?;
+                let found =
+                    self.memories.update(&view, place, issue.store, |found| function(found, value, expected))?;
                 results[word][thread] |= found << shift;
             }
         }

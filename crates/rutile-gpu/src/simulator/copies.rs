@@ -144,7 +144,6 @@ impl Machine<'_> {
 
     pub(super) fn store_block(&mut self, block: &Block, issue: &Issue) -> Result<(), Stop> {
         let tensor = Tensor::new(&self.kernel.tensor_maps[block.map], self.args)?;
-        let start = self.memories.start_of_tile_store(issue.inst.location, self.order.now);
         for &thread in issue.threads {
             if issue.sources[..block.coordinates.len()].iter().any(|at| (at.get(thread) as i32) < 0) {
                 return Err("a block is stored at a negative coordinate".into());
@@ -157,7 +156,7 @@ impl Machine<'_> {
                 // The card writes all of a chunk in which a row ends.
                 let chunk = Chunk { inside: chunk.inside.next_multiple_of(CHUNK_BYTES as usize), ..chunk };
                 for (shift, place) in tensor.parts(&chunk) {
-                    self.memories.write_global(&writing, place, bits >> shift, start)?;
+                    self.memories.write_global(&writing, place, bits >> shift, issue.store)?;
                 }
             }
         }

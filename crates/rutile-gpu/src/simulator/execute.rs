@@ -5,17 +5,20 @@ use rutile_ir::Axis;
 use super::mbarriers;
 use super::memory::{Access, SHARED_BASE};
 use super::printf::printf;
+use super::races::Store;
 use super::registers::Lanes;
 use super::schedule::{Group, Warps};
 use super::{Machine, Stop, arithmetic, convert, functions, ones};
 use crate::thread::nvidia::Op as Nvidia;
-use crate::thread::{Class, Inst, Op, Operand, Shuffle, Special};
+use crate::thread::{Address, Class, Inst, Op, Operand, Shuffle, Space, Special};
 
 /// An instruction's operands, and the threads whose guard is true.
 pub(super) struct Issue<'a> {
     pub inst: &'a Inst,
     pub sources: Vec<Lanes>,
     pub threads: &'a [usize],
+    /// That of its writes, if it has any.
+    pub store: Store,
 }
 
 impl Machine<'_> {
@@ -25,13 +28,19 @@ impl Machine<'_> {
             Some(guard) => group.registers.read(guard.into(), &group.threads)?,
             None => Lanes::uniform(1),
         };
+        let store = match &inst.op {
+            Op::Store { address: Address { space: Space::Global, .. }, .. }
+            | Op::Atomic(_)
+            | Op::Nvidia(Nvidia::StoreBlock(_)) => group.stores.enter(inst.location),
+            _ => Store::Instruction(self.order.now + 1),
+        };
         let threads = guard.among(&group.threads);
         if threads.is_empty() {
             return Ok(group.warps);
         }
         let read = |operand: &Operand| group.registers.read(*operand, &threads);
         let sources = inst.op.sources().iter().map(read).collect::<Result<_, _>>()?;
-        let issue = Issue { inst, sources, threads: &threads };
+        let issue = Issue { inst, sources, threads: &threads, store };
         self.order.now += 1;
         let ready = self.wait(group, &issue)?;
         if ready != group.warps {
@@ -49,7 +58,7 @@ impl Machine<'_> {
 
     /// Carries out an instruction that need not wait, and gives a value for each destination.
     fn results(&mut self, issue: &Issue) -> Result<Vec<Lanes>, Stop> {
-        let Issue { inst, sources, threads } = issue;
+        let Issue { inst, sources, threads, .. } = issue;
         match &inst.op {
             Op::Load { ty, dsts, address, caching } => {
                 let access = Access::new(address, &sources[0], dsts.len() * ty.bytes() as usize);

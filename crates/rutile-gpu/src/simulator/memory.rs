@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
-use rutile_ir::{DType, LocationId, Memory};
+use rutile_ir::{DType, Memory};
 
 use super::execute::Issue;
-use super::order::{Agent, Time, View};
-use super::races::{History, Read};
+use super::order::{Agent, View};
+use super::races::{History, Read, Store};
 use super::registers::Lanes;
 use super::{Machine, Stop, ones};
 use crate::thread::{Address, Caching, Kernel, Space};
@@ -70,8 +70,6 @@ struct Own {
 pub(super) struct Memories<'a> {
     global: &'a mut dyn Memory,
     programs: Vec<Own>,
-    /// The source of the tile store that the last `st.global` was part of, and when it began.
-    open_store: Option<(Option<LocationId>, Time)>,
 }
 
 impl<'a> Memories<'a> {
@@ -80,7 +78,7 @@ impl<'a> Memories<'a> {
             let (global_history, shared_history) = Default::default();
             Own { global_history, shared: vec![0; kernel.shared_bytes as usize], shared_history }
         };
-        Memories { global, programs: (0..kernel.cluster).map(own).collect(), open_store: None }
+        Memories { global, programs: (0..kernel.cluster).map(own).collect() }
     }
 
     pub fn for_next_program(mut self) -> Self {
@@ -88,15 +86,7 @@ impl<'a> Memories<'a> {
             own.global_history.start_program();
             own.shared_history.start_program();
         }
-        self.end_tile_store();
         self
-    }
-
-    /// The lanes of a kernel's store or atomic may share an address. Such an access is a run of instructions from one
-    /// place in the source, and this gives the time of its first.
-    pub fn start_of_tile_store(&mut self, location: Option<LocationId>, now: Time) -> Time {
-        self.open_store.take_if(|(open, _)| *open != location);
-        self.open_store.get_or_insert((location, now)).1
     }
 
     pub fn print(&mut self, lines: &str) {
@@ -104,11 +94,17 @@ impl<'a> Memories<'a> {
     }
 
     /// Changes up to eight bytes in one step, and gives what they held.
-    pub fn update(&mut self, view: &View, place: Place, start: Time, change: impl Fn(u64) -> u64) -> Result<u64, Stop> {
+    pub fn update(
+        &mut self,
+        view: &View,
+        place: Place,
+        store: Store,
+        change: impl Fn(u64) -> u64,
+    ) -> Result<u64, Stop> {
         let own = &mut self.programs[view.rank];
         let (Place { space, address, size }, mut bytes) = (place, [0; 8]);
         let history = if space == Space::Global { &mut own.global_history } else { &mut own.shared_history };
-        history.write(view, address, size, start).map_err(|hazard| place.undefined(view, hazard))?;
+        history.write(view, address, size, store).map_err(|hazard| place.undefined(view, hazard))?;
         if space == Space::Global {
             self.global.read(address, &mut bytes[..size]).map_err(Stop::OutOfBounds)?;
             let changed = change(u64::from_le_bytes(bytes)).to_le_bytes();
@@ -119,10 +115,6 @@ impl<'a> Memories<'a> {
             held.copy_from_slice(&change(u64::from_le_bytes(bytes)).to_le_bytes()[..size]);
         }
         Ok(u64::from_le_bytes(bytes))
-    }
-
-    pub fn end_tile_store(&mut self) {
-        self.open_store = None;
     }
 
     /// Gives the bytes as a little-endian number.
@@ -147,7 +139,7 @@ impl<'a> Memories<'a> {
         let own = &mut self.programs[view.rank];
         place.check_alignment(view)?;
         let (bytes, old) = (&bits.to_le_bytes()[..place.size], shared_bytes(&mut own.shared, view, place)?);
-        let lost = own.shared_history.write(view, place.address, place.size, view.order.now);
+        let lost = own.shared_history.write(view, place.address, place.size, Store::Instruction(view.order.now));
         if lost.map_err(|hazard| place.undefined(view, hazard))? != 0 && old != bytes {
             return Err(place.undefined(view, "races with a thread that writes another value there"));
         }
@@ -156,11 +148,11 @@ impl<'a> Memories<'a> {
     }
 
     /// The earliest lane of a store wins a byte, so two stores that are mistaken for one still go wrong.
-    pub fn write_global(&mut self, view: &View, place: Place, bits: u128, store_start: Time) -> Result<(), Stop> {
+    pub fn write_global(&mut self, view: &View, place: Place, bits: u128, store: Store) -> Result<(), Stop> {
         let own = &mut self.programs[view.rank];
         place.check_alignment(view)?;
         let (Place { address, size, .. }, mut bytes) = (place, bits.to_le_bytes());
-        let lost = own.global_history.write(view, address, size, store_start);
+        let lost = own.global_history.write(view, address, size, store);
         let lost = lost.map_err(|hazard| place.undefined(view, hazard))?;
         if lost != 0 {
             let mut old = [0; 16];
@@ -202,15 +194,13 @@ impl Machine<'_> {
     }
 
     pub(super) fn store(&mut self, access: &Access, ty: DType, issue: &Issue) -> Result<(), Stop> {
-        let (width, location, values) = (ty.bits(), issue.inst.location, &issue.sources[..issue.sources.len() - 1]);
-        let store_start =
-            (access.space == Space::Global).then(|| self.memories.start_of_tile_store(location, self.order.now));
+        let (width, values) = (ty.bits(), &issue.sources[..issue.sources.len() - 1]);
         for &thread in issue.threads {
             let join = |bits: u128, value: &Lanes| bits << width | u128::from(value.get(thread) & ones(width));
             let (view, bits) = (self.order.view(Agent::Thread(thread), thread), values.iter().rfold(0, join));
-            match store_start {
-                Some(start) => self.memories.write_global(&view, access.of(thread), bits, start)?,
-                None => self.memories.write_shared(&view, access.of(thread), bits)?,
+            match access.space {
+                Space::Global => self.memories.write_global(&view, access.of(thread), bits, issue.store)?,
+                Space::Shared => self.memories.write_shared(&view, access.of(thread), bits)?,
             }
         }
         Ok(())

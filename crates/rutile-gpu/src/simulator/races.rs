@@ -6,6 +6,7 @@
 use std::fmt;
 
 use rustc_hash::FxHashMap;
+use rutile_ir::LocationId;
 
 use super::order::{Agent, Time, View};
 
@@ -15,10 +16,40 @@ const PAGE_BYTES: u64 = 256;
 /// Numbers the accesses of a launch from 1. Zero is none.
 type EventId = u64;
 
+/// Writes that are lanes of one store, and so may share an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Store {
+    Instruction(Time),
+    /// A kernel's store or atomic, by its place in the source and its turn there.
+    Tile(Option<LocationId>, u32),
+}
+
+/// What some warps have stored. A tile's store is a run of instructions from one place in the source. Warps that run
+/// apart count alike, and so agree on which store they are in.
+#[derive(Clone, Default)]
+pub(super) struct TileStores {
+    open: Option<Option<LocationId>>,
+    turns: FxHashMap<Option<LocationId>, u32>,
+}
+
+impl TileStores {
+    /// The store to which an instruction from this place belongs.
+    pub fn enter(&mut self, location: Option<LocationId>) -> Store {
+        let turn = self.turns.entry(location).or_default();
+        *turn += u32::from(self.open.replace(location) != Some(location));
+        Store::Tile(location, *turn)
+    }
+
+    pub fn close(&mut self) {
+        self.open = None;
+    }
+}
+
 /// An access, at the head of a list of those that still matter and that it does not follow.
 struct Event {
     agent: Agent,
     time: Time,
+    store: Option<Store>,
     earlier: EventId,
 }
 
@@ -71,8 +102,8 @@ impl Events {
         if id > self.past { Some(&self.list[(id - self.past - 1) as usize]) } else { None }
     }
 
-    fn add(&mut self, view: &View, earlier: EventId) -> EventId {
-        self.list.push(Event { agent: view.agent, time: view.order.now, earlier });
+    fn add(&mut self, view: &View, store: Option<Store>, earlier: EventId) -> EventId {
+        self.list.push(Event { agent: view.agent, time: view.order.now, store, earlier });
         self.past + self.list.len() as EventId
     }
 
@@ -81,7 +112,7 @@ impl Events {
             Read::Private if byte.writes <= self.past => return Err(Hazard::Unwritten),
             Read::Incoherent if byte.writes != 0 => return Err(Hazard::Incoherent),
             Read::Incoherent => return Ok(Byte { read_incoherently: true, ..byte }),
-            _ => self.check_writes(view, byte.writes, Time::MAX)?,
+            _ => self.check_writes(view, byte.writes, None)?,
         };
         // Whatever follows this read also follows those that it follows, so they may be forgotten.
         let (mut earlier, is_a_threads) = (byte.reads, matches!(view.agent, Agent::Thread(_)));
@@ -90,11 +121,11 @@ impl Events {
         {
             earlier = read.earlier;
         }
-        Ok(Byte { reads: self.add(view, earlier), ..byte })
+        Ok(Byte { reads: self.add(view, None, earlier), ..byte })
     }
 
     /// Also gives whether another lane of the same store came first.
-    fn write(&mut self, view: &View, byte: Byte, store_start: Time) -> Result<(Byte, bool), Hazard> {
+    fn write(&mut self, view: &View, byte: Byte, store: Store) -> Result<(Byte, bool), Hazard> {
         if byte.read_incoherently {
             return Err(Hazard::Incoherent);
         }
@@ -108,18 +139,21 @@ impl Events {
             }
             id = read.earlier;
         }
-        let is_lost = self.check_writes(view, byte.writes, store_start)?;
-        Ok((Byte { writes: self.add(view, if is_lost { byte.writes } else { 0 }), ..Byte::default() }, is_lost))
+        let is_lost = self.check_writes(view, byte.writes, Some(store))?;
+        Ok((
+            Byte { writes: self.add(view, Some(store), if is_lost { byte.writes } else { 0 }), ..Byte::default() },
+            is_lost,
+        ))
     }
 
-    /// Gives whether it let a write pass only because that came at `store_start` or later.
-    fn check_writes(&self, view: &View, mut id: EventId, store_start: Time) -> Result<bool, Hazard> {
+    /// Gives whether it let a write pass only because that is a lane of the `own` store.
+    fn check_writes(&self, view: &View, mut id: EventId, own: Option<Store>) -> Result<bool, Hazard> {
         let mut has_rival = false;
-        while let Some(&Event { agent, time, earlier }) = self.get(id) {
+        while let Some(&Event { agent, time, store, earlier }) = self.get(id) {
             match view.follows(agent, time) {
                 true if view.sees(agent, time) => {}
                 true => return Err(Hazard::Unfenced { other: agent, verb: "wrote" }),
-                false if time >= store_start => has_rival = true,
+                false if store == own => has_rival = true,
                 false => return Err(Hazard::Race { other: agent, verb: "wrote" }),
             }
             id = earlier;
@@ -187,9 +221,8 @@ impl History {
         self.bytes.update(address, size, |byte| Ok((self.events.read(view, byte, kind)?, false))).map(drop)
     }
 
-    /// The writes from `store_start` on are lanes of one store, and may share an address. Gives a bit for each byte
-    /// that another of them wrote first.
-    pub fn write(&mut self, view: &View, address: u64, size: usize, store_start: Time) -> Result<u32, Hazard> {
-        self.bytes.update(address, size, |byte| self.events.write(view, byte, store_start))
+    /// Gives a bit for each byte that another lane of the store wrote first.
+    pub fn write(&mut self, view: &View, address: u64, size: usize, store: Store) -> Result<u32, Hazard> {
+        self.bytes.update(address, size, |byte| self.events.write(view, byte, store))
     }
 }

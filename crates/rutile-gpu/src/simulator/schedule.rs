@@ -3,6 +3,7 @@
 use rutile_ir::RunError;
 
 use super::products::Products;
+use super::races::TileStores;
 use super::registers::{Lanes, Registers, Threads};
 use super::{Machine, Stop, WARPGROUP_THREADS, nvidia};
 use crate::thread::nvidia::Op as Nvidia;
@@ -57,6 +58,7 @@ pub(super) struct Group {
     pub registers: Registers,
     /// Only if the kernel has a `wgmma`.
     pub products: Option<Products>,
+    pub stores: TileStores,
     next: usize,
 }
 
@@ -99,6 +101,7 @@ impl Machine<'_> {
             threads: (0..kernel.cluster_threads() as usize).collect(),
             registers: Registers::new(kernel),
             products: has_products.then(|| Products::new(kernel)),
+            stores: TileStores::default(),
             next: 0,
         }];
         while !waiting.is_empty() {
@@ -132,7 +135,7 @@ impl Machine<'_> {
         while let Some(step) = code.get(group.next) {
             let (going_on, next) = match *step {
                 Step::Jump(target) => {
-                    self.memories.end_tile_store();
+                    group.stores.close();
                     (group.warps, target)
                 }
                 Step::JumpUnless(condition, target) => {
