@@ -314,3 +314,19 @@ def test_index_that_wraps_before_it_is_cut_down(device, base):
     x, at = i32(range(2048)), i32(base + torch.arange(256)).long()
     want = [x[1024 + offset] for offset in (at.fmod(1000), at >> 24, at >> 24, at.fmod(48))]
     assert_all_same(run(kernel, device, x, base, num_warps=1), want)
+
+
+@triton.jit
+def half_masked_kernel(source, out, LANES: tl.constexpr, FIRST: tl.constexpr):
+    at = tl.arange(0, LANES)
+    loaded = tl.load(source + at, mask=(at >= FIRST) & (at != tl.program_id(0)), other=2)
+    tl.store(out + LANES, tl.argmin(loaded, 0))
+    tl.store(out + at, loaded)
+
+
+@pytest.mark.parametrize(("lanes", "first"), [(8, 4), (8, 3), (16, 8), (4, 2)])
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float64, torch.int32], ids=str)
+def test_a_mask_that_is_constant_in_part(device, dtype, lanes, first):
+    out = torch.zeros(lanes + 1, dtype=torch.int32, device=device)
+    half_masked_kernel[(1,)](torch.arange(10, 10 + lanes, dtype=dtype, device=device), out, lanes, first)
+    assert out.tolist() == [*[2] * first, *range(10 + first, 10 + lanes), 0]

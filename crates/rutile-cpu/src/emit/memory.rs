@@ -119,7 +119,14 @@ impl Access<'_> {
         match (code.is_all_ones(mask), self.volatile) {
             (true, false) => code.read(ty, format!("load {ty}, #0, align 1"), &[pointer]),
             (true, true) => code.effect(ty, format!("load volatile {ty}, #0, align 1"), &[pointer]),
-            (false, _) => self.call(code, ty, "load(<POINTER>, #1, #2)", &[pointer, mask, other]),
+            (false, _) => {
+                // For AVX, LLVM 22 keeps only the sign of each lane of a mask. If that leaves a constant, it takes any
+                // lane that is not zero for true.
+                let is_misread =
+                    matches!(self.kernel.machine.isa, Isa::Avx2 | Isa::Generic) && self.kind().bytes() >= 4;
+                let mask = if is_misread { self.disguised(code, mask) } else { mask };
+                self.call(code, ty, "load(<POINTER>, #1, #2)", &[pointer, mask, other])
+            }
         }
     }
 
@@ -200,20 +207,19 @@ impl Access<'_> {
             let volatile = if self.volatile { "volatile " } else { "" };
             code.effect(Ty::VOID, format!("store {volatile}#1, #0, align 1"), &[pointer, value]);
         } else {
-            let mask = self.disguised(code, mask);
+            // For AVX-512, LLVM 22 merges a truncation into a masked store, and if it then sees that only one lane is
+            // true, it writes that lane at its width before the truncation.
+            let is_miswritten = self.kernel.machine.isa == Isa::Avx512 && matches!(self.kind(), Kind::Int(..64));
+            let mask = if is_miswritten { self.disguised(code, mask) } else { mask };
             self.call(code, Ty::VOID, "store(#2, <POINTER>, #1)", &[pointer, mask, value]);
         }
     }
 
-    /// The same mask, which LLVM cannot find to be constant. For AVX-512, LLVM 22 merges a truncation into a masked
-    /// store, and if it then sees that only one lane is true, it writes that lane at its width before the truncation.
+    /// The same mask, of which LLVM can find no lane to be constant.
     fn disguised(&self, code: &mut Code, mask: Node) -> Node {
-        if self.kernel.machine.isa != Isa::Avx512 || !matches!(self.kind(), Kind::Int(..64)) {
-            return mask;
-        }
-        let always = code.compare_to("ne", self.kernel.scratch, 0);
-        let always = code.splat(always, code.lanes(mask));
-        code.and(mask, always)
+        let never = code.compare_to("eq", self.kernel.scratch, 0);
+        let never = code.splat(never, code.lanes(mask));
+        code.binary("xor", mask, never)
     }
 }
 
