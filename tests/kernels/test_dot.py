@@ -303,3 +303,19 @@ def test_attention_backward(device):
     attention_backward_kernel[(2,)](*inputs, d_q, d_k, d_v, 90, 0.2, 32)
     for got, leaf in zip((d_q.sum(0), d_k, d_v), exact, strict=True):
         torch.testing.assert_close(got.cpu().double(), leaf.grad, rtol=0, atol=0.005)
+
+
+@triton.jit
+def repeated_rows_kernel(a, b, out, ROWS: tl.constexpr, DEPTH: tl.constexpr):
+    m, k, n = tl.arange(0, ROWS)[:, None], tl.arange(0, DEPTH), tl.arange(0, 16)[None, :]
+    left = tl.load(a + m * 0 + k[None, :] * 0) + 1
+    tl.store(out + m + n * ROWS, tl.dot(left.to(a.dtype.element_ty), tl.load(b + k[:, None] + n * DEPTH)))
+
+
+@pytest.mark.parametrize("rows", [128, 256])
+@pytest.mark.parametrize(("dtype", "depth"), [(torch.int8, 32), (torch.float16, 16), (torch.float16, 64)], ids=str)
+def test_rows_that_repeat(device, dtype, depth, rows):
+    a, b = torch.full([1], 2, dtype=dtype, device=device), small((16, depth), dtype).to(device)
+    out = torch.zeros(16, rows, dtype=accumulator(dtype), device=device)
+    repeated_rows_kernel[(1,)](a, b, out, rows, depth)
+    assert_same(out, (3 * b.sum(1, keepdim=True)).expand(16, rows).to(out.dtype))

@@ -136,7 +136,8 @@ class TileKernel:
         pointer = self.pick(list(POINTERS))
         offsets, kind = self.distinct(shape), self.random.random()
         if kind < 0.25:
-            offsets = f"({offsets}) * {self.pick('001')} + {self.index(shape)} + {self.index(shape)} * 16"
+            near = " % 1024" * (max(shape, default=0) > 256)
+            offsets = f"({offsets}) * {self.pick('001')} + {self.index(shape)}{near} + {self.index(shape)}{near} * 16"
         elif kind < 0.35:
             offsets += f" + ({self.like(shape).to('int32')} & 63)"
         options = self.pick(["", ", mask={}", ", mask={}, other=-2"]).format(self.mask(shape))

@@ -1,6 +1,6 @@
 //! A `Dot`, as multiply-adds, `mma`s, `wgmma`s or `mfma`s.
 
-use rutile_ir::{DType, InstId, ValueId};
+use rutile_ir::{Axis, Comparison, DType, InstId, ValueId};
 
 use super::buffers::Fragments;
 use super::{Lanes, Lowering};
@@ -13,7 +13,7 @@ use crate::matrix::{Product, Source, mfma};
 use crate::pressure;
 use crate::thread::amd::{Mfma, MfmaShape};
 use crate::thread::nvidia::{self, Factor, Left, Mma, Wgmma};
-use crate::thread::{Arithmetic, Class, Op, Operand, Reg, Shuffle};
+use crate::thread::{Arithmetic, Class, Op, Operand, Reg, Shuffle, Special};
 
 /// The elements of a factor that one 32-bit register holds.
 fn per_word(factor: Factor) -> u32 {
@@ -176,14 +176,25 @@ impl Lowering<'_> {
                 let firsts = [to_a.apply(first) | dims.a(0, k), to_b.apply(first) | dims.b(k, 0)];
                 let a = match &mut a {
                     Some(a) => Left::Registers(self.left_words(a, dims, factors[0], firsts[0])),
-                    None => Left::Shared(self.descriptor(&product.factors[0], firsts[0], transposed[0])),
+                    None => Left::Shared(self.descriptor(&product.factors[0], firsts[0], transposed[0], ZERO)),
                 };
-                let b = self.descriptor(&product.factors[1], firsts[1], transposed[1]);
+                // ptxas 13.0 does only the first of two instructions that it finds equal, as they are if rows repeat, and
+                // copies its result too soon.
+                let may_repeat = k == 0 && matches!(a, Left::Registers(_)) && firsts[0] != 0;
+                let disguise = if may_repeat { self.hidden_zero(firsts[0]) } else { ZERO };
+                let b = self.descriptor(&product.factors[1], firsts[1], transposed[1], disguise);
                 let d = places.iter().take(live as usize / 2).map(|at| sums[layout.register_of(first | at)]).collect();
                 instructions.push(Wgmma { factors, d, a, b, accumulates: accumulates || k > 0, transposed });
             }
         }
         instructions
+    }
+
+    /// A zero that the assembler can tell neither from `other`, nor from that of another number.
+    fn hidden_zero(&mut self, other: u32) -> Operand {
+        let [id, count] = [Special::ProgramId, Special::NumPrograms].map(|special| self.emit.special(special(Axis(0))));
+        let never = self.emit.compare(Comparison::Eq, DType::U32, id, count);
+        self.emit.select(Class::B32, never, Operand::Imm(other.into()), ZERO)
     }
 
     /// Works out before any loop what [`Self::warpgroup_offset`] gives, since the assembler does not hoist shuffles.
@@ -206,7 +217,7 @@ impl Lowering<'_> {
     }
 
     /// Of the block that starts at the index `first` (PTX ISA, "Matrix Descriptor Format"). Offsets count 16 bytes.
-    fn descriptor(&mut self, source: &Source, first: u32, transposed: bool) -> Reg {
+    fn descriptor(&mut self, source: &Source, first: u32, transposed: bool, disguise: Operand) -> Reg {
         let (buffer, storage) = source.shared.as_ref().expect("the factor lies in shared memory");
         let share = self.warpgroup_offset(source, storage);
         let start = self.emit.integer(Arithmetic::Add, DType::U32, self.starts[*buffer], share);
@@ -218,6 +229,7 @@ impl Lowering<'_> {
         let low = u64::from((leading << 16) | (address.offset as u32 / 16));
         let (stride, mode) = (8 * storage.row_bytes / 16, 8 - storage.row_bytes.ilog2());
         let low = self.emit.integer(Arithmetic::Add, DType::U32, units, Operand::Imm(low));
+        let low = self.emit.integer(Arithmetic::Add, DType::U32, low, disguise);
         self.emit.join([low, Operand::Imm(u64::from(mode << 30 | stride))])
     }
 }
