@@ -52,6 +52,11 @@ impl Machine {
         if matches!(self.isa, Isa::Avx512 | Isa::Neon) { 32 } else { 16 }
     }
 
+    /// The most of a right factor's row that a product's microkernel takes.
+    pub fn panel_bytes(self) -> u32 {
+        self.registers() / 8 * self.isa.vector_bytes()
+    }
+
     /// The instruction for a matrix product of this type and size, if it has whole groups and enough lanes for one.
     pub fn grouped(self, dtype: DType, depth: u32, columns: u32) -> Option<Grouped> {
         let grouped = match dtype {

@@ -12,9 +12,6 @@ use crate::machine::Machine;
 const SPARE_BYTES: u64 = 64;
 const ALIGNMENT: u64 = 64;
 
-/// Rows a multiple of this far apart would leave a panel only a part of the first-level cache's sets.
-const CONFLICTING_ROW_BYTES: u32 = 512;
-
 /// A kept tile that only its own nest uses needs no buffer.
 pub fn drop_unread(function: &Function, schedule: &mut Schedule) {
     let mut is_read = SecondaryMap::<BufferId, bool>::new();
@@ -106,12 +103,12 @@ pub fn allocate(schedule: &mut Schedule, machine: Machine) {
             buffer.padded[axis] = buffer.shape[axis].next_multiple_of(machine.width(buffer.shape[axis]));
         }
     }
+    // Rows an even number of panels apart would leave a panel only a part of the first-level cache's sets.
+    let conflicting = (2 * machine.panel_bytes()).max(2 * ALIGNMENT as u32);
     for &buffer in &usage.in_panels {
         let buffer = &mut schedule.buffers[buffer];
         let bytes = buffer.element.dtype().bytes();
-        if let Some(inner) =
-            buffer.inner.filter(|&inner| (buffer.padded[inner] * bytes).is_multiple_of(CONFLICTING_ROW_BYTES))
-        {
+        if let Some(inner) = buffer.inner.filter(|&inner| (buffer.padded[inner] * bytes).is_multiple_of(conflicting)) {
             buffer.padded[inner] += ALIGNMENT as u32 / bytes;
         }
     }

@@ -3,7 +3,7 @@
 //! A left factor whose rows are contiguous is not packed: a table gives the address of each row. And since a product
 //! leaves memory idle for long, it fetches what the next trip will load, a few rows between each block and the next.
 
-use rutile_ir::{Definition, Op, ValueId};
+use rutile_ir::{DType, Definition, Op, ValueId};
 
 use super::fuse::{Fuser, Stamp};
 use super::steps::{Draft, Goal, Root};
@@ -12,9 +12,11 @@ use super::uses::{Use, cone};
 use super::{Home, Matrix, Nest, Place};
 
 /// Rows that lie far apart may share few sets of the caches, so a factor that is read more often is packed.
-const MOST_VECTORS: u32 = 8;
+const MOST_COLUMNS: u32 = 128;
 /// A shorter row does not repay the work on its address.
 const LEAST_DEPTH: u32 = 16;
+/// The processor's own prefetcher keeps up with a left factor whose rows are this long.
+const LONG_ROW_BYTES: u32 = 1024;
 /// A larger tile would push the product's own data out of the cache.
 const MOST_FETCHED_BYTES: u64 = 256 << 10;
 
@@ -31,8 +33,7 @@ impl Fuser<'_> {
     /// The table of rows of a left factor of one batch, if it need not be packed.
     pub fn in_place(&mut self, left: ValueId, extents: [u32; 4], position: usize) -> Option<(Matrix, InPlace)> {
         let (function, [batch, rows, depth, columns]) = (self.function, extents);
-        let few_passes = columns.div_ceil(self.machine.width(columns)) <= MOST_VECTORS;
-        (batch == 1 && rows > 1 && depth >= LEAST_DEPTH && few_passes).then_some(())?;
+        (batch == 1 && rows > 1 && depth >= LEAST_DEPTH && columns <= MOST_COLUMNS).then_some(())?;
         let load = Use::whole(function, left).resolved(function);
         let Definition::Result(inst, _) = function[load.value].definition else { return None };
         let Op::Load { pointer, mask, other, access } = function[inst].op else { return None };
@@ -72,6 +73,8 @@ impl Fuser<'_> {
 
     /// Nests of two axes that prefetch for `left`, and for the loads of the nests before the product.
     pub fn streams(&mut self, left: Option<(&Use, [u32; 2])>) -> Vec<Nest> {
+        let bytes = |pointer: &Use| self.function.ty(pointer.value).element.pointee().map_or(0, DType::bytes);
+        let left = left.filter(|(pointer, [_, depth])| depth * bytes(pointer) < LONG_ROW_BYTES);
         let mut wanted = Vec::from_iter(left.map(|(pointer, shape)| (pointer.clone(), shape, 1)));
         let mut drafts = std::mem::take(&mut self.drafts);
         for draft in &mut drafts {
