@@ -6,6 +6,7 @@ pub mod amdgpu;
 mod assign;
 mod barriers;
 mod dead_code;
+mod dependence;
 mod edit;
 mod emit;
 mod layout;
@@ -69,7 +70,7 @@ pub fn compile(function: &Function, target: &GpuTarget) -> Result<thread::Kernel
         matrix::preload(passes::simplify(passes::expand_windows(function, |_, _| false)), threads)
     };
     let has_room = is_nvidias && u64::from(threads.count() + roles::producers(threads).count()) <= MAX_THREADS;
-    let streamed = if has_room { attempt(function.clone(), threads, target, Detached::LoadsAndStores)? } else { None };
+    let streamed = if has_room { attempt(function.clone(), threads, target, Detached::AddendsToo)? } else { None };
     let kernel =
         streamed.map_or_else(|| attempt(function, threads, target, Detached::Nothing), |kernel| Ok(Some(kernel)))?;
     let kernel = kernel.expect("an attempt without streams gives a kernel");
@@ -97,12 +98,15 @@ fn attempt(
         return attempt(passes::simplify(expanded), threads, target, detached);
     }
     let Some(roles::Body { mut stmts, mut regs, threads, shared_bytes, budget }) = roles::build(scene, &plan)? else {
-        return if plan.stores.is_empty() { Ok(None) } else { attempt(function, threads, target, Detached::Loads) };
+        return plan.modester().map_or(Ok(None), |detached| attempt(function, threads, target, detached));
     };
     if let GpuArch::Nvidia(_) = target.arch {
         prefetch::add(&mut stmts, &mut regs, threads, target);
     }
     dead_code::remove(&mut stmts);
+    if function.starts_early && matches!(target.arch, GpuArch::Nvidia(90..)) {
+        dependence::start_early(&mut stmts);
+    }
     Ok(Some(thread::Kernel {
         symbol: symbol(&function.name),
         params: function.params.iter().map(|param| function.ty(param.value).element).collect(),

@@ -21,6 +21,10 @@ pub fn add(body: &mut Vec<Stmt>, regs: &mut PrimaryMap<Reg, Class>, threads: u32
     let is = |stmt: &Stmt, chosen: fn(&Op) -> bool| matches!(stmt, Stmt::Inst(inst) if chosen(&inst.op));
     let waits = |stmt: &Stmt| is(stmt, |op| matches!(op, Op::Barrier | Op::Shuffle { .. }));
     let Some(first_wait) = body.iter().take_while(|stmt| is(stmt, |_| true)).position(waits) else { return };
+    let stores = |op: &Op| matches!(op, Op::Store { address: Address { space: Space::Global, .. }, .. });
+    if body[..first_wait].iter().any(|stmt| is(stmt, stores)) {
+        return;
+    }
     let Some(last_load) = body[..first_wait].iter().rposition(|stmt| is(stmt, |op| matches!(op, Op::Load { .. })))
     else {
         return;

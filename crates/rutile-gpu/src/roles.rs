@@ -17,7 +17,7 @@ use crate::{barriers, dead_code, startup, turns};
 /// One warpgroup, which is the least that can give up registers.
 const PRODUCER_WARP_BITS: u32 = 2;
 
-/// Rings that ask for this many slots do not give them up to a store.
+/// Rings that ask for this many slots do not give them up to a store or an addend.
 const SLOTS_BEFORE_STORES: u32 = 3;
 
 /// Named barriers: one for each role, and one at which producers learn that the mbarriers are ready.
@@ -52,7 +52,7 @@ pub fn build(scene: Scene, plan: &Plan) -> Result<Option<Body>, CompileError> {
     let room =
         pressure::shared_room(asked.budget.programs, scene.target).saturating_sub(asked.shared_bytes - places.end);
     let spills = asked.budget.is_short && asked.budget.limit.is_some() && asked.budget.shares.is_none();
-    let starves = !plan.stores.is_empty() && plan.as_asked(SLOTS_BEFORE_STORES).end > room;
+    let starves = plan.modester().is_some() && plan.as_asked(SLOTS_BEFORE_STORES).end > room;
     let filling = plan.filling(room, asked.budget.programs == 1).filter(|_| !spills && !starves);
     match filling {
         Some(filling) if filling == places => Ok(Some(asked)),
@@ -72,7 +72,7 @@ fn build_with(scene: Scene, plan: &Plan, places: &Places) -> Result<Body, Compil
     // A ring of tensor copies keeps one warp busy.
     let mut busy = producers(consumers);
     if plan.rings.iter().all(|ring| ring.is_filled_by_maps) {
-        busy.warp_bits = busy.warp_bits.min(plan.rings.len().next_power_of_two().ilog2());
+        busy.warp_bits = busy.warp_bits.min(plan.factor_rings().next_power_of_two().ilog2());
     }
     let mut copying = roles.producers(busy)?;
     let mut computing = roles.consumers()?;

@@ -25,6 +25,7 @@ impl Builder {
             body: blocks.push(Block::default()),
             num_warps: 4,
             num_stages: Function::DEFAULT_STAGES,
+            starts_early: false,
             values: PrimaryMap::new(),
             insts: PrimaryMap::new(),
             blocks,

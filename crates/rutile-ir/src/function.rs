@@ -130,6 +130,8 @@ pub struct Function {
     pub num_warps: u32,
     /// How many trips of a loop may have their loads under way at once, unless the loop says. It changes no result.
     pub num_stages: u32,
+    /// Whether a GPU may start it before the launch ahead of it has ended, for which it then waits. It changes no result.
+    pub starts_early: bool,
     pub values: PrimaryMap<ValueId, Value>,
     pub insts: PrimaryMap<InstId, Inst>,
     pub blocks: PrimaryMap<BlockId, Block>,

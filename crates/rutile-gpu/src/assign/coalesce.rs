@@ -16,6 +16,9 @@ use crate::layout::{Layout, Threads, index};
 const SECTOR_BYTES: u32 = 32;
 const LINE_BYTES: u32 = 128;
 
+/// Along an axis with a known stride of so many elements, neighbours are less likely than where nothing is known.
+const LEAP: u64 = 16;
+
 pub struct Pattern {
     shape: Shape,
     /// The axes, from the one along which addresses most likely count up to the one along which they least do.
@@ -56,7 +59,8 @@ impl Pattern {
         let (shape, dtype) = (ty.shape.clone(), ty.element.pointee()?);
         let mut order: SmallVec<[Axis; 4]> = index::axes(&shape).rev().filter(|axis| shape[axis.0] > 1).collect();
         order.sort_by_key(|&axis| {
-            (Reverse(axes.contiguity(pointer, axis)), axes.constancy(pointer, axis) >= shape[axis.0])
+            let leaps = axes.stride(pointer, axis).is_some_and(|stride| stride.unsigned_abs() >= LEAP);
+            (Reverse(axes.contiguity(pointer, axis)), axes.constancy(pointer, axis) >= shape[axis.0], leaps)
         });
         let vector = order.first().map_or(0, |&axis| {
             index::group_mask(&shape, axis, axes.vector_lanes(pointer, mask, axis, widest_bytes(op, dtype, arch)))

@@ -70,14 +70,15 @@ impl Lowering<'_> {
 
     pub(super) fn store_blocks(&mut self, window: &Window, store: &Store) {
         let is_repeated = store.epilogue == Epilogue::Repeated;
-        let start = Operand::Imm(if is_repeated { self.places.staging } else { ALIGNMENT }.into());
+        let own = Operand::Imm(if is_repeated { self.places.staging } else { ALIGNMENT }.into());
+        let start = store.host.map_or(own, |host| self.starts[host]);
         // The last trip's store may have gone to the same addresses, and tensor copies keep no order.
         self.nvidia_if(TRUE, Op::AwaitStores { written: is_repeated });
         self.announce(Footprint::Copy);
-        let Tile { layout, .. } = self.tiles[store.tile][0].clone();
+        let layout = store.layout.clone().unwrap_or_else(|| self.tiles[store.tile][0].layout.clone());
         // Zeros, so that nothing is computed for the padding.
         let tile = Tile { lanes: self.with_zero_padding(store.tile, &layout), layout };
-        self.write_tile(self.dtype(store.tile), &tile, start, &store.storage);
+        self.write_tile(self.dtype(store.tile), &tile, start, &store.storage, store.bytes);
         self.nvidia_if(TRUE, Op::ProxyFence);
         self.announce(Footprint::Copy);
         let is_first = self.serves(0);
@@ -88,6 +89,9 @@ impl Lowering<'_> {
             }
             this.nvidia_if(leads, Op::CommitStores);
         });
+        if store.host.is_some() {
+            self.nvidia_if(TRUE, Op::AwaitStores { written: false });
+        }
     }
 
     /// Shared memory must outlive the copies that read it.

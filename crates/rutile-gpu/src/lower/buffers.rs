@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::transfer::Vector;
 use super::{Lanes, Lowering, Tile};
 use crate::barriers::{Footprint, Use};
-use crate::emit::{TRUE, ZERO, class_of};
+use crate::emit::{FALSE, TRUE, ZERO, class_of};
 use crate::layout::linear::{LinearMap, bits_of};
 use crate::layout::swizzle::Swizzle;
 use crate::layout::{Layout, index, subsets};
@@ -128,25 +128,26 @@ impl Lowering<'_> {
         let bytes = self.shared.hold(place, buffer.storage.bytes());
         self.starts[place] = Operand::Imm(bytes.start.into());
         self.announce(Footprint::Shared { kind: Use::Write, bytes });
-        self.write_tile(dtype, &Tile { layout, lanes }, self.starts[place], &buffer.storage);
+        self.write_tile(dtype, &Tile { layout, lanes }, self.starts[place], &buffer.storage, buffer.storage.bytes());
         if buffer.feeds_warpgroups {
             self.emit.push(Op::Nvidia(nvidia::Op::ProxyFence));
         }
     }
 
-    /// From sm_90 on, what `ldmatrix` could read `stmatrix` can write.
+    /// From sm_90 on, what `ldmatrix` could read `stmatrix` can write. Registers that would lie from `end` on are left out.
     pub(super) fn write_tile(
         &mut self,
         dtype: DType,
         Tile { layout, lanes }: &Tile,
         start: Operand,
         storage: &Storage,
+        end: u32,
     ) {
         let has_matrices = matches!(self.arch, GpuArch::Nvidia(90..)) && layout.copies() == 0 && dtype.bytes() < 4;
         let matrices =
             has_matrices.then(|| Reader::of_matrices(start, storage.offsets(), layout, dtype.bytes(), [0; 3]));
         if let Some(Reader { offsets, addresses, span, matrices: Some(false), .. }) = matrices.flatten() {
-            for first in subsets(layout.register_mask() & !span.reach()) {
+            for first in subsets(layout.register_mask() & !span.reach()).filter(|&first| offsets.apply(first) < end) {
                 let lane = |at| lanes[layout.register_of(first | span.apply(at))];
                 let words = self.words(dtype, &(0..1 << span.images().len()).map(lane).collect::<Vector>());
                 let srcs = words.into_iter().map(|word| self.emit.in_register(Class::B32, word)).collect();
@@ -156,7 +157,10 @@ impl Lowering<'_> {
             return;
         }
         let (swizzle, owns) = (Swizzle::of(storage.offsets(), dtype.bytes()), self.emit.thread_lacks(layout.copies()));
-        for (place, registers) in self.swizzled(start, &swizzle, layout, owns, 0) {
+        let is_within = Vec::from_iter(layout.indices().map(|at| swizzle.offsets.apply(at) < end));
+        for (place, registers) in
+            self.swizzled(start, &swizzle, layout, owns, 0).into_iter().filter(|it| is_within[it.1[0]])
+        {
             self.write(place, dtype, &registers.iter().map(|&register| lanes[register]).collect::<Vector>());
         }
     }
@@ -182,6 +186,20 @@ impl Lowering<'_> {
         let reader = (together[0] != 0).then(|| Reader::of_matrices(start, storage.offsets(), &layout, size, together));
         let shared = reader.flatten().unwrap_or_else(|| Reader::of_vectors(start, storage.offsets(), &layout, size));
         Fragments { dtype, lanes: vec![None; layout.registers()], layout, shared: Some(shared) }
+    }
+
+    pub(super) fn read_addend(&mut self, load: InstId) {
+        let (plan, value) = (self.plan, self.function[load].results[0]);
+        let (layout, shape) = (&plan.addends[&load], &self.function.ty(value).shape);
+        let buffer = plan.buffers.iter().position(|buffer| buffer.tile == value);
+        let shared = buffer.map(|buffer| (buffer, plan.buffers[buffer].storage.clone()));
+        let first = bits_of(layout.register_mask()).next().unwrap_or(0);
+        let mut fragments = self.fragments(&Source { value, layout: layout.clone(), shared }, [first, 0, 0]);
+        let lanes = layout.indices().zip(self.is_element(shape, layout, index::axes(shape)));
+        let lanes: Lanes = lanes
+            .map(|(at, inside)| if inside == FALSE { ZERO } else { self.fragment_lane(&mut fragments, at) })
+            .collect();
+        self.define(value, layout, lanes);
     }
 
     pub(super) fn fragment_lane(&mut self, fragments: &mut Fragments, index: u32) -> Operand {

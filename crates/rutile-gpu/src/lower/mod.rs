@@ -244,6 +244,7 @@ impl Lowering<'_> {
         self.emit.location = function[inst].location;
         self.open_buffers(inst);
         match function[inst].op {
+            _ if !self.produces && self.plan.addends.contains_key(&inst) => self.read_addend(inst),
             _ if let Some((buffer, stream)) = self.plan.streams().find(|(_, stream)| stream.load == inst) => {
                 self.fill(buffer, stream)
             }

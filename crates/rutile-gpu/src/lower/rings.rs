@@ -139,8 +139,8 @@ impl Lowering<'_> {
     /// Whether this is the warp that starts the tensor copies of a ring. The shuffle tells the assembler that all its
     /// lanes agree.
     pub(super) fn serves(&mut self, ring: usize) -> Operand {
-        let warps = low_bits(self.threads.warp_bits);
-        let own = self.emit.thread_bits(warps << self.threads.lane_bits);
+        let warps = if self.plan.rings[ring].holds_addends { 0 } else { low_bits(self.threads.warp_bits) };
+        let own = self.emit.thread_bits(low_bits(self.threads.warp_bits) << self.threads.lane_bits);
         let own = self.emit.shuffle(Shuffle::Index, own, ZERO);
         self.emit.compare(
             Comparison::Eq,

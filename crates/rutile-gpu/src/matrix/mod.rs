@@ -1,6 +1,7 @@
 //! Plans a function's matrix products: the unit and the layouts of each, the buffers in shared memory that hold their
 //! factors, which of those other warps fill ahead of time, and which products run on while their warps do other work.
 
+mod addends;
 pub mod blocks;
 pub mod fragments;
 mod legalize;
@@ -74,16 +75,19 @@ pub struct Plan {
     pub buffers: Vec<Buffer>,
     pub rings: Vec<Ring>,
     pub stores: BTreeMap<InstId, stores::Store>,
+    /// The streams that the warps that compute read into registers, each with its layout there.
+    pub addends: BTreeMap<InstId, Layout>,
     /// Along x, if programs are to start in another order for that.
     pub longest: Option<start_order::Longest>,
 }
 
 /// Which accesses may go on beside the warps that compute.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Detached {
     Nothing,
-    Loads,
-    LoadsAndStores,
+    Factors,
+    FactorsAndStores,
+    AddendsToo,
 }
 
 /// What planning looks at.
@@ -126,11 +130,22 @@ impl Plan {
             streams::choose(&mut plan, scene);
             plan.longest = start_order::longest(&plan, scene);
         }
-        if detached == Detached::LoadsAndStores {
+        if detached >= Detached::FactorsAndStores {
             stores::choose(&mut plan, scene);
+        }
+        if detached == Detached::AddendsToo {
+            addends::choose(&mut plan, scene);
         }
         overlap::choose(&mut plan, scene);
         plan
+    }
+
+    /// What to try next if this plan needs too much.
+    pub fn modester(&self) -> Option<Detached> {
+        match self.addends.is_empty() {
+            true => (!self.stores.is_empty()).then_some(Detached::Factors),
+            false => Some(Detached::FactorsAndStores),
+        }
     }
 
     /// Gives a factor a buffer, unless it is a left one that was computed, and so may already lie as tensor cores want.
@@ -206,6 +221,15 @@ impl Plan {
         buffer.feeds_only_warpgroups && buffer.readers.iter().all(skips)
     }
 
+    /// That of a product's result, if a tile of this shape can have it and each register then holds only elements or
+    /// only padding.
+    fn layout_of_sums(&self, function: &Function, product: InstId, shape: &[u32]) -> Option<Layout> {
+        let (&[rows, columns], sums) = (shape.last_chunk()?, function.ty(function[product].results[0]));
+        let fits = sums.shape[..] == [rows, columns] && index::bits(shape) == index::bits(&sums.shape);
+        let product = &self.products[&product];
+        (fits && rows.is_power_of_two() && product.columns == columns).then(|| product.accumulator.clone())
+    }
+
     /// The tiles that a product needs in registers, each with its layout unless any will do.
     fn factors_in_registers(&self, product: &Product) -> Vec<(ValueId, Option<Layout>)> {
         let needed = |source: &Source| match source.shared.as_ref().map(|(buffer, _)| &self.buffers[*buffer]) {
@@ -225,16 +249,27 @@ impl Plan {
         }
     }
 
-    /// The layouts that products and stores impose on the warps that compute.
+    /// The layouts that products, addends and stores impose on the warps that compute.
     pub fn pins(&self, function: &Function, threads: Threads) -> Pins {
         let pin = |(&inst, product): (&InstId, &Product)| {
             let alike = Values::from_slice(&[function[inst].op.operands()[2], function[inst].results[0]]);
             (inst, Pin { layout: product.accumulator.clone(), alike, others: self.factors_in_registers(product) })
         };
         let as_it_lies = |(&inst, store): (&InstId, &stores::Store)| {
-            (inst, Pin { layout: Layout::uniform(threads), alike: Values::new(), others: vec![(store.tile, None)] })
+            (
+                inst,
+                Pin {
+                    layout: Layout::uniform(threads),
+                    alike: Values::new(),
+                    others: vec![(store.tile, store.layout.clone())],
+                },
+            )
         };
-        self.products.iter().map(pin).chain(self.stores.iter().map(as_it_lies)).collect()
+        let as_the_sums = |(&inst, layout): (&InstId, &Layout)| {
+            (inst, Pin { layout: layout.clone(), alike: function[inst].results.clone(), others: Vec::new() })
+        };
+        let accesses = self.stores.iter().map(as_it_lies).chain(self.addends.iter().map(as_the_sums));
+        self.products.iter().map(pin).chain(accesses).collect()
     }
 }
 

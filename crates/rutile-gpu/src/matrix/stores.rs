@@ -5,7 +5,7 @@ use rutile_ir::{InstId, Op, ValueId, Window};
 
 use super::storage::Storage;
 use super::{Plan, Scene, blocks};
-use crate::layout::index;
+use crate::layout::{Layout, index};
 use crate::thread::TensorMap;
 
 /// A program that ends with a smaller tile is done sooner if its threads store it.
@@ -16,16 +16,22 @@ pub struct Store {
     pub storage: Storage,
     pub map: TensorMap,
     pub epilogue: Epilogue,
+    /// If it has padding, one that spares it from being staged.
+    pub layout: Option<Layout>,
+    pub bytes: u32,
+    /// The buffer of an addend in whose slot it is staged.
+    pub host: Option<usize>,
 }
 
 pub fn choose(plan: &mut Plan, scene: Scene) {
     if !plan.rings.is_empty() {
         let candidates = epilogues(scene.function, &scene.analyses.effects).into_iter();
-        plan.stores.extend(candidates.filter_map(|(inst, epilogue)| Some((inst, store(scene, inst, epilogue)?))));
+        plan.stores =
+            candidates.filter_map(|(inst, epilogue)| Some((inst, store(plan, scene, inst, epilogue)?))).collect();
     }
 }
 
-fn store(scene: Scene, inst: InstId, epilogue: Epilogue) -> Option<Store> {
+fn store(plan: &Plan, scene: Scene, inst: InstId, epilogue: Epilogue) -> Option<Store> {
     let Op::StoreWindow { ref window, value: tile } = scene.function[inst].op else { return None };
     let ty = scene.function.ty(tile);
     let last_axis = index::axis_mask(&ty.shape, index::axes(&ty.shape).next_back()?);
@@ -38,12 +44,19 @@ fn store(scene: Scene, inst: InstId, epilogue: Epilogue) -> Option<Store> {
     };
     let pays = epilogue == Epilogue::Repeated || storage.bytes() >= MIN_LAST_BYTES;
     let is_exact = window.offsets.iter().all(is_natural) && window.ends_with_a_vector(&scene.analyses.axes, ty.dtype());
-    (pays && is_exact).then_some(Store { tile, storage, map, epilogue })
+    let mut products = plan.products.keys().filter(|_| !ty.lanes().is_power_of_two());
+    let layout = products.find_map(|&product| plan.layout_of_sums(scene.function, product, &ty.shape));
+    let bytes = if layout.is_some() { storage.unpadded_bytes(&ty.shape) } else { storage.bytes() };
+    (pays && is_exact).then_some(Store { tile, storage, map, epilogue, layout, bytes, host: None })
 }
 
 impl Plan {
     /// The stores of one kind take turns with one place.
     pub fn staged_bytes(&self, epilogue: Epilogue) -> Option<u32> {
-        self.stores.values().filter(|store| store.epilogue == epilogue).map(|store| store.storage.bytes()).max()
+        self.stores
+            .values()
+            .filter(|store| store.epilogue == epilogue && store.host.is_none())
+            .map(|store| store.bytes)
+            .max()
     }
 }

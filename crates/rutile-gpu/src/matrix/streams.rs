@@ -21,7 +21,7 @@ use crate::thread::TensorMap;
 const MIN_COPY_BYTES: u32 = 4;
 
 /// The mbarriers of all rings lie in the first [`ALIGNMENT`] bytes of shared memory.
-const MAX_RINGS: usize = 8;
+pub const MAX_RINGS: usize = 8;
 pub const MAX_SLOTS: u32 = 8;
 
 /// A product may still read one slot while the next is filled.
@@ -45,6 +45,8 @@ pub struct Ring {
     pub is_filled_by_maps: bool,
     /// Whether the two programs of a cluster fill it together.
     pub is_paired: bool,
+    /// Whether it has one slot, which is filled after those of the first ring.
+    pub holds_addends: bool,
 }
 
 /// Where a ring lies in shared memory.
@@ -84,8 +86,8 @@ impl Plan {
     fn place(&self, slots: impl Fn(u32) -> u32) -> Places {
         let mut end = if self.rings.is_empty() { 0 } else { ALIGNMENT };
         let place = |(index, ring): (usize, &Ring)| {
-            let (count, start) = (slots(ring.stages).clamp(MIN_SLOTS, MAX_SLOTS), end);
-            let full = index as u32 * 2 * MAX_SLOTS * BARRIER_BYTES;
+            let count = if ring.holds_addends { 1 } else { slots(ring.stages).clamp(MIN_SLOTS, MAX_SLOTS) };
+            let (start, full) = (end, index as u32 * 2 * MAX_SLOTS * BARRIER_BYTES);
             end += count * ring.slot_bytes;
             Slots { count, start, full, empty: full + MAX_SLOTS * BARRIER_BYTES }
         };
@@ -135,6 +137,7 @@ fn assign_rings(plan: &mut Plan, scene: Scene, pairs: bool) {
             is_filled_by_maps: tensor_map.is_some(),
             is_released_by_warps: buffer.feeds_only_warpgroups,
             is_paired,
+            holds_addends: false,
         };
         // Loops that follow one another take turns with one ring.
         let lies_in =
@@ -156,10 +159,9 @@ fn assign_rings(plan: &mut Plan, scene: Scene, pairs: bool) {
     }
 }
 
-/// The load of a buffer's tile and its loop's stages, if only products beside it read the tile, and other warps can
-/// work out what to load by themselves, at any time.
+/// The load of a buffer's tile and its loop's stages, if only products beside it read the tile.
 fn candidate(plan: &Plan, buffer: &Buffer, scene: Scene) -> Option<(InstId, u32)> {
-    let Scene { function, outline, analyses, .. } = scene;
+    let Scene { function, outline, .. } = scene;
     let load = outline.definer(buffer.tile)?;
     let stages = outline.around(load).find_map(|inst| match function[inst].op {
         Op::For { options, .. } => Some(options.stages.unwrap_or(function.num_stages)),
@@ -181,6 +183,11 @@ fn candidate(plan: &Plan, buffer: &Buffer, scene: Scene) -> Option<(InstId, u32)
             }
         }
     }
+    is_foreseeable(scene, load).then_some((load, stages))
+}
+
+/// Whether other warps can work out what to load by themselves, at any time.
+pub fn is_foreseeable(Scene { function, outline, analyses, .. }: Scene, load: InstId) -> bool {
     let written = crate::lower::written_pointers(function);
     let is_settled = |pointer| !written.iter().any(|&written| analyses.effects.may_overlap(pointer, written));
     let is_independent = |inst: InstId| match function[inst].op {
@@ -192,7 +199,7 @@ fn candidate(plan: &Plan, buffer: &Buffer, scene: Scene) -> Option<(InstId, u32)
         _ => true,
     };
     let slice = outline.slice([load], |inst| function[inst].op.operands());
-    slice.insts.iter().all(is_independent).then_some((load, stages))
+    slice.insts.iter().all(is_independent)
 }
 
 /// Nothing if the tile cannot be copied as it is to lie, and otherwise the tensor map, if any, that copies it.
@@ -230,6 +237,11 @@ impl Plan {
             _ => None,
         };
         plain.filter_map(window).collect()
+    }
+
+    /// How many rings have a warp of their own, if tensor copies fill them.
+    pub fn factor_rings(&self) -> usize {
+        self.rings.iter().filter(|ring| !ring.holds_addends).count()
     }
 
     /// How many programs run as one cluster.

@@ -18,6 +18,7 @@ pub(super) fn version(op: &Op) -> u32 {
         | Op::AwaitStores { .. }
         | Op::PrefetchMap(_) => 80,
         Op::InProgram { .. } | Op::ArriveInCluster(_) | Op::ClusterArrive | Op::ClusterWait => 80,
+        Op::AwaitEarlierGrids => 78,
         _ if is_hoppers_alone(op) => 80,
         // What it needs is not known. This is the version of the oldest CUDA that PyTorch is built for, 12.6.
         Op::Assembly(_) => 85,
@@ -102,6 +103,7 @@ impl Body<'_> {
                 let name = format!("cp.async.bulk.tensor.{}d.global.shared::cta.tile", block.coordinates.len());
                 format!("{name}.bulk_group {}, {}", self.block_of_tensor(block), self.address(&block.shared))
             }
+            Op::AwaitEarlierGrids => "griddepcontrol.wait".into(),
             Op::CommitStores => "cp.async.bulk.commit_group".into(),
             Op::AwaitStores { written } => format!("cp.async.bulk.wait_group{} 0", if *written { "" } else { ".read" }),
             Op::PrefetchMap(map) => format!("prefetch.tensormap [%map{map}]"),

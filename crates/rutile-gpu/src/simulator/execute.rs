@@ -101,6 +101,7 @@ impl Machine<'_> {
             Nvidia::CommitStores => self.order.commit_stores(issue.threads),
             Nvidia::AwaitStores { written } => self.order.await_stores(issue.threads, *written),
             Nvidia::PrefetchMap(_) => {}
+            Nvidia::AwaitEarlierGrids => self.memories.await_earlier_grids(issue.threads),
             Nvidia::Mma(mma) => return Ok(self.mma(mma, issue)),
             Nvidia::Wgmma(wgmma) => return self.wgmma(wgmma, issue),
             Nvidia::LoadMatrices { dsts, address, transposed } => {

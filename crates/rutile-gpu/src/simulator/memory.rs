@@ -70,6 +70,9 @@ struct Own {
 pub(super) struct Memories<'a> {
     global: &'a mut dyn Memory,
     programs: Vec<Own>,
+    /// For each thread, whether the grids before this one may still be running.
+    is_early: Vec<bool>,
+    starts_early: bool,
 }
 
 impl<'a> Memories<'a> {
@@ -78,7 +81,9 @@ impl<'a> Memories<'a> {
             let (global_history, shared_history) = Default::default();
             Own { global_history, shared: vec![0; kernel.shared_bytes as usize], shared_history }
         };
-        Memories { global, programs: (0..kernel.cluster).map(own).collect() }
+        let starts_early = kernel.starts_early();
+        let is_early = vec![starts_early; kernel.cluster_threads() as usize];
+        Memories { global, programs: (0..kernel.cluster).map(own).collect(), is_early, starts_early }
     }
 
     pub fn for_next_program(mut self) -> Self {
@@ -86,7 +91,19 @@ impl<'a> Memories<'a> {
             own.global_history.start_program();
             own.shared_history.start_program();
         }
+        self.is_early.fill(self.starts_early);
         self
+    }
+
+    pub fn await_earlier_grids(&mut self, threads: &[usize]) {
+        threads.iter().for_each(|&thread| self.is_early[thread] = false);
+    }
+
+    fn check(&self, view: &View, place: Place) -> Result<(), Stop> {
+        if place.space == Space::Global && self.is_early[view.thread] {
+            return Err(place.undefined(view, "races with an earlier grid"));
+        }
+        place.check_alignment(view)
     }
 
     pub fn print(&mut self, lines: &str) {
@@ -101,6 +118,7 @@ impl<'a> Memories<'a> {
         store: Store,
         change: impl Fn(u64) -> u64,
     ) -> Result<u64, Stop> {
+        self.check(view, place)?;
         let own = &mut self.programs[view.rank];
         let (Place { space, address, size }, mut bytes) = (place, [0; 8]);
         let history = if space == Space::Global { &mut own.global_history } else { &mut own.shared_history };
@@ -119,9 +137,9 @@ impl<'a> Memories<'a> {
 
     /// Gives the bytes as a little-endian number.
     pub fn read(&mut self, view: &View, place: Place, kind: Read) -> Result<u128, Stop> {
+        self.check(view, place)?;
         let own = &mut self.programs[view.rank];
         let (Place { address, size, .. }, mut bytes) = (place, [0; 16]);
-        place.check_alignment(view)?;
         let checked = if let Space::Global = place.space {
             self.global.read(address, &mut bytes[..size]).map_err(Stop::OutOfBounds)?;
             own.global_history.read(view, address, size, kind)
@@ -136,8 +154,8 @@ impl<'a> Memories<'a> {
     /// Only the compiler writes shared memory, so the threads of one instruction that share an address there must
     /// hold copies of one value.
     pub fn write_shared(&mut self, view: &View, place: Place, bits: u128) -> Result<(), Stop> {
+        self.check(view, place)?;
         let own = &mut self.programs[view.rank];
-        place.check_alignment(view)?;
         let (bytes, old) = (&bits.to_le_bytes()[..place.size], shared_bytes(&mut own.shared, view, place)?);
         let lost = own.shared_history.write(view, place.address, place.size, Store::Instruction(view.order.now));
         if lost.map_err(|hazard| place.undefined(view, hazard))? != 0 && old != bytes {
@@ -149,8 +167,8 @@ impl<'a> Memories<'a> {
 
     /// The earliest lane of a store wins a byte, so two stores that are mistaken for one still go wrong.
     pub fn write_global(&mut self, view: &View, place: Place, bits: u128, store: Store) -> Result<(), Stop> {
+        self.check(view, place)?;
         let own = &mut self.programs[view.rank];
-        place.check_alignment(view)?;
         let (Place { address, size, .. }, mut bytes) = (place, bits.to_le_bytes());
         let lost = own.global_history.write(view, address, size, store);
         let lost = lost.map_err(|hazard| place.undefined(view, hazard))?;

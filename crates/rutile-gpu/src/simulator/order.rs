@@ -249,7 +249,7 @@ impl Order {
 pub(super) struct View<'a> {
     pub order: &'a Order,
     pub agent: Agent,
-    thread: usize,
+    pub thread: usize,
     /// Of the program whose memory it reaches.
     pub rank: usize,
 }

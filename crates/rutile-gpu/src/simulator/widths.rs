@@ -176,6 +176,7 @@ fn nvidia_sources(kernel: &Kernel, op: &Nvidia) -> Option<Classes> {
         Nvidia::LoadBlock { block, barrier, .. } => is_block(block, false) && shared(barrier),
         Nvidia::StoreBlock(block) => is_block(block, true),
         Nvidia::PrefetchMap(map) => *map < kernel.tensor_maps.len(),
+        Nvidia::AwaitEarlierGrids => true,
         Nvidia::ArriveInCluster(barrier) => shared(barrier),
         Nvidia::InProgram { .. } | Nvidia::ClusterArrive | Nvidia::ClusterWait => true,
         Nvidia::CommitStores | Nvidia::AwaitStores { .. } => true,

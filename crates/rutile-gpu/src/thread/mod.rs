@@ -114,6 +114,13 @@ impl Kernel {
         self.register_limit.is_none() && self.threads > 256
     }
 
+    /// Whether it waits by itself for the grids before it, and so may be launched before they end.
+    pub fn starts_early(&self) -> bool {
+        let mut found = false;
+        walk(&self.body, &mut |inst| found |= inst.op == Op::Nvidia(nvidia::Op::AwaitEarlierGrids));
+        found
+    }
+
     /// In relocatable code ptxas drops `setmaxnreg`, and spends all the registers that the count of threads allows.
     pub fn is_assembled_whole(&self) -> bool {
         let mut found = self.threads_bound_registers();

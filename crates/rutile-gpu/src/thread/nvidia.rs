@@ -180,6 +180,8 @@ pub enum Op {
     },
     /// `prefetch.tensormap`, of sm_90. It changes no result.
     PrefetchMap(usize),
+    /// `griddepcontrol.wait`, of sm_90: waits until the grids before this one have ended and their writes are seen.
+    AwaitEarlierGrids,
     Wgmma(Wgmma),
     /// `wgmma.fence.sync.aligned`.
     WgmmaFence,
@@ -240,6 +242,7 @@ impl Op {
             | Op::CommitStores
             | Op::AwaitStores { .. }
             | Op::PrefetchMap(_)
+            | Op::AwaitEarlierGrids
             | Op::ProxyFence
             | Op::WgmmaFence
             | Op::WgmmaCommit

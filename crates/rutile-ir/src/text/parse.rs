@@ -38,6 +38,7 @@ impl<'a> Parser<'a> {
         if self.tokens.eat("stages") {
             self.builder.function_mut().num_stages = self.tokens.number()?;
         }
+        self.builder.function_mut().starts_early = self.tokens.eat("early");
         self.tokens.expect("(")?;
         while !self.tokens.skip_lines().eat(")") {
             self.param()?;

@@ -13,7 +13,7 @@ impl Display for Function {
         if self.num_stages != Function::DEFAULT_STAGES {
             write!(printer.out, " stages {}", self.num_stages)?;
         }
-        printer.out.write_str(" (\n")?;
+        printer.out.write_str(if self.starts_early { " early (\n" } else { " (\n" })?;
         for param in &self.params {
             printer.param(param)?;
         }

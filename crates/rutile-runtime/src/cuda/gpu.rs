@@ -18,6 +18,9 @@ use crate::{Error, Result};
 
 const OLDEST_CAPABILITY: u32 = 80;
 
+/// Before CUDA 12.3 a graph cannot hold a launch that starts early (CUDA C++ Programming Guide, "Edge Data").
+const OLDEST_DRIVER_TO_START_EARLY: i32 = 12030;
+
 #[derive(Default)]
 pub struct Gpus(Mutex<FxHashMap<u32, Arc<Gpu>>>);
 
@@ -95,8 +98,9 @@ impl Gpu {
         // The driver assembles a whole program only as it loads one, and keeps the result in a cache of its own.
         let image =
             if kernel.is_assembled_whole() { (ptx + "\0").into_bytes() } else { self.context.with(|| link(ptx))? };
+        let starts_early = kernel.starts_early() && self.driver_version >= OLDEST_DRIVER_TO_START_EARLY;
         let thread::Kernel { symbol, threads, shared_bytes, tensor_maps, .. } = kernel;
-        Ok(Cubin { image, symbol, threads, shared_bytes, tensor_maps })
+        Ok(Cubin { image, symbol, threads, shared_bytes, tensor_maps, starts_early })
     }
 
     pub(super) fn load(&self, cubin: &Cubin) -> Result<Code> {

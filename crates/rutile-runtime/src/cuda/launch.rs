@@ -23,6 +23,7 @@ pub struct Cubin {
     pub threads: u32,
     pub shared_bytes: u32,
     pub tensor_maps: Vec<TensorMap>,
+    pub starts_early: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,6 +39,7 @@ pub struct Code {
     context: Context,
     function: sys::CUfunction,
     tensor_maps: Option<Arc<TensorMaps>>,
+    starts_early: bool,
     pub resources: Resources,
 }
 
@@ -70,7 +72,13 @@ impl Code {
                 local_bytes_per_thread: attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
                 shared_bytes: cubin.shared_bytes,
             };
-            Ok(Code { context, function, tensor_maps: tensor_maps.map(Arc::new), resources })
+            Ok(Code {
+                context,
+                function,
+                tensor_maps: tensor_maps.map(Arc::new),
+                starts_early: cubin.starts_early,
+                resources,
+            })
         })
     }
 
@@ -86,6 +94,24 @@ impl Code {
             let mut maps = self.tensor_maps.as_ref().map_or(Ok(Vec::new()), |maps| maps.encode(arguments))?;
             pointers.extend(maps.iter_mut().map(|map| ptr::from_mut(map).cast()));
             let (stream, pointers, extra) = (stream.0 as sys::CUstream, pointers.as_mut_ptr(), ptr::null_mut());
+            if self.starts_early {
+                let mut attribute: sys::CUlaunchAttribute = std::mem::zeroed();
+                attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+                attribute.value.programmaticStreamSerializationAllowed = 1;
+                let config = sys::CUlaunchConfig {
+                    gridDimX: x,
+                    gridDimY: y,
+                    gridDimZ: z,
+                    blockDimX: threads,
+                    blockDimY: 1,
+                    blockDimZ: 1,
+                    sharedMemBytes: shared_bytes,
+                    hStream: stream,
+                    attrs: &mut attribute,
+                    numAttrs: 1,
+                };
+                return Ok(sys::cuLaunchKernelEx(&config, self.function, pointers, extra).result()?);
+            }
             Ok(sys::cuLaunchKernel(self.function, x, y, z, threads, 1, 1, shared_bytes, stream, pointers, extra)
                 .result()?)
         })

@@ -11,7 +11,7 @@ use crate::*;
 pub fn copy(old: &Function) -> Function {
     let mut builder = Builder::new(&old.name);
     let new = builder.function_mut();
-    (new.num_warps, new.num_stages) = (old.num_warps, old.num_stages);
+    (new.num_warps, new.num_stages, new.starts_early) = (old.num_warps, old.num_stages, old.starts_early);
     (new.locations, new.faults) = (old.locations.clone(), old.faults.clone());
     let mut copier =
         Copier { old, ranges: Ranges::of(old), copies: SecondaryMap::new(), emitter: Emitter::new(builder) };
