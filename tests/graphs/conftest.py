@@ -9,6 +9,9 @@ from rutile.torch.backend import CompiledGraph
 from rutile.torch.explain import Report
 from torch.utils import _pytree as pytree
 
+GPUS = ["simulator90", *["cuda"] * torch.cuda.is_available()]
+ON_GPUS = pytest.mark.parametrize("executor", GPUS, indirect=True)
+
 
 @pytest.fixture(autouse=True)
 def fresh_compiler_state():

@@ -16,6 +16,7 @@ from rutile.torch.settings import Settings
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import scaled_dot_product_attention as attention
 
+from .conftest import GPUS, ON_GPUS
 from .precision import product_precision
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
@@ -24,8 +25,6 @@ TOLERANCE = {
     torch.bfloat16: {"rtol": 3e-2, "atol": 1e-1},
     torch.half: {"rtol": 5e-3, "atol": 2e-2},
 }
-GPUS = ["simulator90", *["cuda"] * torch.cuda.is_available()]
-ON_GPUS = pytest.mark.parametrize("executor", GPUS, indirect=True)
 ON_CPU = pytest.mark.parametrize("executor", ["cpu"], indirect=True)
 
 
@@ -69,6 +68,17 @@ def test_gating_is_one_kernel(own, randn):
         lambda x, a, b: F.silu(x @ a.T) * (x @ b.T), randn(9, 256), randn(70, 256), randn(70, 256), atol=1e-2, rtol=1e-4
     )
     assert len(report.kernels) == 1
+
+
+@ON_CPU
+@pytest.mark.parametrize("rows", [16, 37])
+def test_few_rows_are_turned_once_for_many_columns(own, randn, rows):
+    def fn(x, gate, up, down):
+        normed = F.rms_norm(x, [200])
+        return F.linear(F.silu(F.linear(normed, gate)) * F.linear(normed, up), down), normed
+
+    given = [randn(*it) / 8 for it in [(rows, 200), (520, 200), (520, 200), (512, 520)]]
+    own(fn, *given, **CLOSE)
 
 
 @ON_CPU
@@ -230,9 +240,44 @@ def test_each_tile_of_a_gpu_at_its_full_size(fused, monkeypatch, randn, place):
 
 @pytest.mark.parametrize("executor", ["simulator90"], indirect=True)
 @pytest.mark.parametrize(("columns", "calls"), [(8, 1), (7, 0)])
-def test_the_library_gets_a_long_depth_unless_its_rows_are_ragged(fused, randn, columns, calls):
-    left, right = (randn(*it, dtype=torch.half) / 8 for it in [(8, 8192), (8192, columns)])
+def test_the_library_gets_a_long_odd_depth_unless_its_rows_are_ragged(fused, randn, columns, calls):
+    left, right = (randn(*it, dtype=torch.half) / 8 for it in [(8, 8200), (8200, columns)])
     assert len(fused(torch.mm, left, right, **TOLERANCE[torch.half]).library_calls) == calls
+
+
+@ON_GPUS
+@pytest.mark.parametrize("sizes", [(5, 4096, 72), (70, 4800, 40)], ids=str)
+def test_a_long_depth_is_summed_in_parts_by_what_follows(fused, randn, sizes):
+    def fn(x, weight, bias, residual):
+        return F.rms_norm(F.linear(x, weight, bias) + residual, [columns])
+
+    rows, depth, columns = sizes
+    given = [randn(*it, dtype=torch.half) / 8 for it in [(rows, depth), (columns, depth), (columns,), (rows, columns)]]
+    report = fused(fn, *given, **TOLERANCE[torch.half])
+    assert (len(report.kernels), len(report.library_calls)) == (2, 0)
+    batched = [torch.stack([it, -it]) for it in given[:2]]
+    assert not fused(lambda x, weight: x @ weight.mT, *batched, **TOLERANCE[torch.half]).library_calls
+
+
+@ON_GPUS
+@pytest.mark.parametrize("place", range(7))
+def test_addends_of_products(own, monkeypatch, randn, place):
+    """They may be several, wider, transposed, or the kernel's to overwrite."""
+
+    def fn(x, weight, residual, wide, turned):
+        dying = residual.cumsum(0)
+        return (x @ weight + dying) * residual, x @ -weight + wide, x @ weight.flip(0) - turned.T
+
+    take_tile(monkeypatch, place)
+    given = [randn(*it, dtype=torch.half) / 8 for it in [(136, 264), (264, 200), (136, 200), (136, 200), (200, 136)]]
+    own(fn, *given[:3], given[3].float(), given[4], **TOLERANCE[torch.half])
+
+
+@ON_GPUS
+def test_addends_of_more_tiles_than_programs(own, randn):
+    given = [randn(140, *it, dtype=torch.half) / 4 for it in [(64, 72), (72, 64), (64, 64)]]
+    own(lambda a, b, c: (a @ b + c).relu(), *given, **TOLERANCE[torch.half])
+    own(lambda a, b, c: ((y := a @ b - c) * c.flip(0), y), *given, **TOLERANCE[torch.half])
 
 
 @ON_GPUS

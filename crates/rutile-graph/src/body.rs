@@ -156,33 +156,43 @@ impl<B: Clone + Eq + Hash> Body<B> {
     ) -> PrimaryMap<NodeId, NodeId> {
         let mut became: PrimaryMap<NodeId, NodeId> = PrimaryMap::new();
         for node in other.nodes.values() {
-            let moved = |expr: &Expr| imported(expr, indices, &became);
-            let guarded = |guard: &Guard| guard.iter().map(moved).filter(|test| !test.is_nonnegative()).collect();
-            let kind = match &node.kind {
-                Kind::Load(Load { buffer, address, guard }) => {
-                    let access = Load { buffer: buffer.clone(), address: moved(address), guard: guarded(guard) };
-                    became.push(load(self, access, node.dtype));
-                    continue;
-                }
-                Kind::Constant(scalar) => Kind::Constant(*scalar),
-                Kind::Index(expr) => Kind::Index(moved(expr)),
-                Kind::Test(expr) => Kind::Test(moved(expr)),
-                Kind::Apply(op, operands) => Kind::Apply(*op, operands.iter().map(|&it| became[it]).collect()),
-                Kind::Check { condition, guard, fault } => {
-                    Kind::Check { condition: became[*condition], guard: guarded(guard), fault: *fault }
-                }
-                Kind::Reduce(op, input) => Kind::Reduce(*op, became[*input]),
-                Kind::Scan(op, input) => Kind::Scan(*op, became[*input]),
-                Kind::Contract(how, operands) => {
-                    Kind::Contract(how.clone(), operands.iter().map(|&it| became[it]).collect())
-                }
-                Kind::Search(search) => {
-                    Kind::Search(Search { first: became[search.first], value: became[search.value], ..search.clone() })
-                }
-            };
-            became.push(self.add(kind, node.dtype));
+            became.push(self.import_node(node, indices, &became, &mut load));
         }
         became
+    }
+
+    /// The same for one node, given what those before it became.
+    pub fn import_node<A: Clone>(
+        &mut self,
+        node: &Node<A>,
+        indices: &[Expr],
+        became: &PrimaryMap<NodeId, NodeId>,
+        load: impl FnOnce(&mut Self, Load<A>, DType) -> NodeId,
+    ) -> NodeId {
+        let moved = |expr: &Expr| imported(expr, indices, became);
+        let guarded = |guard: &Guard| guard.iter().map(moved).filter(|test| !test.is_nonnegative()).collect();
+        let kind = match &node.kind {
+            Kind::Load(Load { buffer, address, guard }) => {
+                let access = Load { buffer: buffer.clone(), address: moved(address), guard: guarded(guard) };
+                return load(self, access, node.dtype);
+            }
+            Kind::Constant(scalar) => Kind::Constant(*scalar),
+            Kind::Index(expr) => Kind::Index(moved(expr)),
+            Kind::Test(expr) => Kind::Test(moved(expr)),
+            Kind::Apply(op, operands) => Kind::Apply(*op, operands.iter().map(|&it| became[it]).collect()),
+            Kind::Check { condition, guard, fault } => {
+                Kind::Check { condition: became[*condition], guard: guarded(guard), fault: *fault }
+            }
+            Kind::Reduce(op, input) => Kind::Reduce(*op, became[*input]),
+            Kind::Scan(op, input) => Kind::Scan(*op, became[*input]),
+            Kind::Contract(how, operands) => {
+                Kind::Contract(how.clone(), operands.iter().map(|&it| became[it]).collect())
+            }
+            Kind::Search(search) => {
+                Kind::Search(Search { first: became[search.first], value: became[search.value], ..search.clone() })
+            }
+        };
+        self.add(kind, node.dtype)
     }
 }
 

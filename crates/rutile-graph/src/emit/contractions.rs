@@ -2,12 +2,11 @@
 //!
 //! Each tile here has two of the domain's axes, so its expressions are emitted with only those in sight.
 
-use rutile_ir::{Access, Axis, DType, Precision, Scalar, ValueId, Values};
+use rutile_ir::{Access, Axis, DType, Precision, ValueId, Values};
 
 use super::{AxisSet, Emitter, Scope};
-use crate::body::{Guard, Kind, Node, NodeId};
+use crate::body::{Kind, Node, NodeId};
 use crate::contraction::{Contraction, Form};
-use crate::tensor::Lanewise;
 
 fn both([a, b]: [usize; 2]) -> AxisSet {
     1 << a | 1 << b
@@ -76,15 +75,7 @@ impl Emitter<'_> {
     /// An operand of `dot`, which is zero past the ends of the reduced axes. Padding with zeros becomes the mask of
     /// its load, since the back ends have faster ways to multiply what is only loaded.
     pub(super) fn factor(&mut self, node: NodeId, axes: [usize; 2]) -> ValueId {
-        let nodes = &self.program.body.nodes;
-        let (mut inner, mut guard) = (node, Guard::new());
-        while let Kind::Apply(Lanewise::Select, choice) = &nodes[inner].kind
-            && let (Kind::Test(test), Kind::Constant(otherwise)) = (&nodes[choice[0]].kind, &nodes[choice[2]].kind)
-            && *otherwise == Scalar::int(otherwise.dtype(), 0)
-        {
-            guard.push(test.clone());
-            inner = choice[1];
-        }
+        let (nodes, (inner, mut guard)) = (&self.program.body.nodes, self.padding(node));
         self.matrix(axes, |this| {
             let Kind::Load(load) = &nodes[inner].kind else {
                 this.compute([node]);

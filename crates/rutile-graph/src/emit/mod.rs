@@ -13,19 +13,21 @@ mod program;
 mod reductions;
 mod scatter;
 mod search;
+mod stencils;
 mod tiling;
 mod windows;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 use rutile_ir::{
-    Access, Builder, DType, Element, Facts, Function, Shape, StorageId, Target, UnaryOp, ValueId, routines,
+    Access, Builder, DType, Element, Facts, Function, Scalar, Shape, StorageId, Target, UnaryOp, ValueId, routines,
 };
 
 pub use joined::joined;
 pub use program::{Axis, Program, Store};
+pub use tiling::{HELD_COLUMNS, HELD_ROW};
 
-use crate::body::{Kind, Load, NodeId};
+use crate::body::{Guard, Kind, Load, NodeId};
 use crate::expr::VarId;
 use crate::tensor::{Clashes, Lanewise};
 use crate::{Expr, Size};
@@ -87,12 +89,14 @@ pub fn emit(
     abreast: usize,
     target: &Target,
 ) -> Emitted {
+    let blocked = matches!(target, Target::Gpu(_)).then(|| stencils::blocked(program)).flatten();
+    let program = blocked.as_ref().unwrap_or(program);
     let tiling = match (program.contraction(), program.clashes()) {
         (Some(how), _) => tiling::of_contractions(how, program.contractions(), target),
         (_, Some(Clashes::InTurn)) if program.axes.iter().any(|axis| axis.reduced) => {
             tiling::in_turn(&program.axes, target)
         }
-        _ => tiling::choose(&program.axes, &program.walks(), target),
+        _ => tiling::choose(&program.axes, &program.walks(), program.rereads(), target),
     };
     let (mut counts, mut indices, mut inside) = (Vec::new(), Vec::new(), Vec::new());
     for (index, (axis, &block)) in program.axes.iter().zip(&tiling.blocks).enumerate() {
@@ -107,6 +111,7 @@ pub fn emit(
     let program = &program.rewritten(program.axes.clone(), &indices, |buffer, address| (buffer, address));
     let mut builder = Builder::new(name);
     builder.function_mut().num_warps = tiling.num_warps;
+    builder.function_mut().starts_early = matches!(target, Target::Gpu(_));
     let parameters = parameters.repeat(abreast);
     let parameters = parameters.iter().enumerate().map(|(index, &it)| declare(&mut builder, index, it)).collect();
     let reduced = program.axes.iter().rev().fold(0, |set, axis| set << 1 | AxisSet::from(axis.reduced));
@@ -235,6 +240,7 @@ impl Emitter<'_> {
             Kind::Index(expr) => self.exactly(expr, DType::I64),
             Kind::Test(expr) => self.test(expr),
             Kind::Load(load) => self.load(load, self.depends[id]),
+            Kind::Apply(Lanewise::Select, choice) if self.masks_already(id) => self.value(choice[1]),
             Kind::Apply(op, operands) => {
                 let operands: Vec<ValueId> = operands.iter().map(|&operand| self.value(operand)).collect();
                 self.apply(*op, node.dtype, &operands)
@@ -261,6 +267,26 @@ impl Emitter<'_> {
         }
     }
 
+    /// The node within any choices between it and zero, and their tests.
+    fn padding(&self, mut node: NodeId) -> (NodeId, Guard) {
+        let (nodes, mut tests) = (&self.program.body.nodes, Guard::new());
+        while let Kind::Apply(Lanewise::Select, choice) = &nodes[node].kind
+            && let (Kind::Test(test), Kind::Constant(otherwise)) = (&nodes[choice[0]].kind, &nodes[choice[2]].kind)
+            && *otherwise == Scalar::int(otherwise.dtype(), 0)
+        {
+            tests.push(test.clone());
+            node = choice[1];
+        }
+        (node, tests)
+    }
+
+    /// Whether a choice only pads a load with the zeros that its mask gives.
+    fn masks_already(&self, choice: NodeId) -> bool {
+        let (inner, tests) = self.padding(choice);
+        let Kind::Load(load) = &self.program.body.nodes[inner].kind else { return false };
+        self.builder.ty(self.parameters[load.buffer]).is_pointer() && tests.iter().all(|test| load.guard.contains(test))
+    }
+
     fn apply(&mut self, op: Lanewise, dtype: DType, operands: &[ValueId]) -> ValueId {
         let builder = &mut self.builder;
         match op {
@@ -285,6 +311,9 @@ impl Emitter<'_> {
         let parameter = self.parameters[load.buffer];
         if !self.builder.ty(parameter).is_pointer() {
             return parameter;
+        }
+        if let Some(tile) = self.load_addend(load, depends) {
+            return tile;
         }
         let (pointer, mask) = (self.pointer(parameter, &load.address), self.mask(depends, &load.guard));
         self.builder.load(pointer, mask, None, Access::PLAIN)

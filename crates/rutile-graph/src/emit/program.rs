@@ -4,10 +4,11 @@
 use std::cmp::Reverse;
 use std::hash::Hash;
 
+use cranelift_entity::SecondaryMap;
 use rutile_ir::DType;
 
 use crate::body::{Body, Kind, Load, Node, NodeId, each_lookup, imported};
-use crate::contraction::Contraction;
+use crate::contraction::{Contraction, Form};
 use crate::expr::{Atom, Operation, Var, VarId};
 use crate::tensor::{Clashes, Scattering};
 use crate::{Expr, Size, View, layout};
@@ -53,7 +54,7 @@ pub struct Walk {
     pub element_bytes: u32,
 }
 
-fn variables(axes: &[Axis]) -> Vec<Expr> {
+pub(super) fn variables(axes: &[Axis]) -> Vec<Expr> {
     axes.iter().enumerate().map(|(index, axis)| Expr::var(VarId::Axis(index), &axis.extent)).collect()
 }
 
@@ -81,8 +82,32 @@ impl<B: Copy + Eq + Hash> Program<B> {
             .find_map(|node| if let Kind::Contract(how, _) = &node.kind { Some(&**how) } else { None })
     }
 
+    /// Whether it is a loop of products around which a GPU copies windows in the background.
+    pub fn is_pipelined(&self) -> bool {
+        self.contraction().is_some_and(|how| {
+            let loops = |(axis, &block): (&Axis, &u32)| axis.reduced && axis.extent.hint() > block.into();
+            how.loads_windows && matches!(how.form, Form::Product(_)) && self.axes.iter().zip(&*how.blocks).any(loops)
+        })
+    }
+
     pub fn contractions(&self) -> usize {
         self.body.nodes.values().filter(|node| matches!(node.kind, Kind::Contract(..))).count()
+    }
+
+    /// Whether it reduces or stores at each point something that follows from a reduction.
+    pub fn rereads(&self) -> bool {
+        let mut follows: SecondaryMap<NodeId, bool> = SecondaryMap::new();
+        for (id, node) in &self.body.nodes {
+            follows[id] = node.operands().into_iter().any(|operand| follows[operand]);
+            if matches!(node.kind, Kind::Reduce(..)) && std::mem::replace(&mut follows[id], true) {
+                return true;
+            }
+        }
+        let is_reduced = |&axis: &usize| self.axes[axis].reduced;
+        let is_everywhere = |store: &Store<B>| {
+            (0..self.axes.len()).filter(is_reduced).any(|axis| store.address.mentions(VarId::Axis(axis)))
+        };
+        self.stores.iter().any(|store| follows[store.value] && is_everywhere(store))
     }
 
     pub fn searches(&self) -> bool {

@@ -21,6 +21,10 @@ const MOST_TILED_AXES: usize = 4;
 const FOLDED_BLOCK: u64 = 16384;
 const MANY_COLUMNS: u64 = 128;
 
+/// The most lanes that a GPU's program holds so as not to read them twice: along a row, and down columns.
+pub const HELD_ROW: u64 = 32768;
+pub const HELD_COLUMNS: u64 = 8192;
+
 /// What a target wants of a tile, in lanes.
 struct Appetite {
     /// The size to aim for.
@@ -29,6 +33,8 @@ struct Appetite {
     enough: u64,
     /// The longest row that is held whole.
     longest_row: u64,
+    /// The same for columns, all together.
+    longest_columns: u64,
     /// The size to aim for in a loop over a longer row.
     looped: u64,
     /// The run of neighbours that uses memory well, along an axis that must share the tile with another.
@@ -37,6 +43,10 @@ struct Appetite {
     columns: u64,
     /// And along the other axis of a transposition.
     crossing: u64,
+    /// The least block of the innermost axis, even if that wastes lanes.
+    least_run: u64,
+    /// What each of a GPU's threads takes of one access.
+    thread_bytes: u64,
     powers_of_two: bool,
 }
 
@@ -47,17 +57,21 @@ impl Appetite {
                 lanes: 4096,
                 enough: 256,
                 longest_row: 65536,
+                longest_columns: 2048,
                 looped: 2048,
                 run: 64,
                 // Long runs stream best, but the threads need some programs.
                 columns: (results / 16).clamp(64, 512),
                 crossing: 64,
+                least_run: 128,
+                thread_bytes: 32,
                 powers_of_two: false,
             };
         };
         // Four warps, with two accesses of 16 bytes in flight for each thread. Less if that leaves the device idle.
         // A stencil has enough in flight with fewer lanes, and its code grows with each.
-        let mut lanes = if accesses > 8 { 512 } else { (4096 / element_bytes).clamp(512, 2048) };
+        let is_stencil = accesses > 8;
+        let mut lanes = if is_stencil { 512 } else { (4096 / element_bytes).clamp(512, 2048) };
         while lanes > 256 && points / lanes < 2 * u64::from(gpu.multiprocessors) {
             lanes /= 2;
         }
@@ -65,10 +79,13 @@ impl Appetite {
             lanes,
             enough: lanes,
             longest_row: 8192,
+            longest_columns: 4096,
             looped: 4096,
             run: 64,
             columns: 64,
             crossing: 16,
+            least_run: if is_stencil { 32 } else { 128 },
+            thread_bytes: if is_stencil { 16 } else { 32 },
             powers_of_two: true,
         }
     }
@@ -116,7 +133,7 @@ impl Tiler<'_> {
         let tiled = self.blocks.iter().filter(|&&block| block > 1).count();
         if tiled < MOST_TILED_AXES || self.blocks[axis] > 1 {
             let room = budget / (self.lanes() / self.blocks[axis]);
-            let least = if axis + 1 == self.axes.len() { 128 } else { 1 };
+            let least = if axis + 1 == self.axes.len() { self.appetite.least_run } else { 1 };
             // The outermost axis wastes at most one tile, so it is not fitted to the size that it happened to have.
             let open_ended = axis == 0 && !self.axes[0].reduced && self.axes[0].extent.as_constant().is_none();
             let least = if open_ended { room } else { least };
@@ -127,7 +144,7 @@ impl Tiler<'_> {
     /// Sizes the reduced axes: whole if they fit, else for a loop.
     fn take_rows(&mut self, reduced: &[usize]) {
         let whole: Option<Vec<u64>> = reduced.iter().map(|&axis| self.appetite.whole(&self.axes[axis])).collect();
-        let limit = if self.lanes() > 1 { self.appetite.looped } else { self.appetite.longest_row };
+        let limit = if self.lanes() > 1 { self.appetite.longest_columns } else { self.appetite.longest_row };
         let fits = |whole: &Vec<u64>| {
             whole.len() < MOST_TILED_AXES && whole.iter().fold(self.lanes(), |a, &b| a.saturating_mul(b)) <= limit
         };
@@ -156,14 +173,15 @@ pub fn in_turn(axes: &[Axis], target: &Target) -> Tiling {
     Tiling { blocks, num_warps: 4, folds_blocks: false }
 }
 
-pub fn choose(axes: &[Axis], walks: &[Walk], target: &Target) -> Tiling {
+/// A program that `rereads` would need another pass over a row that it does not hold.
+pub fn choose(axes: &[Axis], walks: &[Walk], rereads: bool, target: &Target) -> Tiling {
     let most = |axis: &Axis| u64::try_from(axis.extent.interval().high.max(1)).unwrap_or(u64::MAX);
     let points = axes.iter().map(most).fold(1, u64::saturating_mul);
     let results = axes.iter().filter(|axis| !axis.reduced).map(|axis| axis.extent.hint().max(1) as u64);
     let large = || walks.iter().filter(|walk| walk.elements >= walks[0].elements / 4);
     let element_bytes = u64::from(large().map(|walk| walk.element_bytes).max().unwrap_or(4));
     let appetite = Appetite::of(target, [points, results.fold(1, u64::saturating_mul)], element_bytes, large().count());
-    let Appetite { lanes, enough, run, columns, .. } = appetite;
+    let Appetite { lanes, enough, run, columns, thread_bytes, .. } = appetite;
     let mut tiler = Tiler { axes, appetite, blocks: vec![1; axes.len()] };
     let (reduced, kept): (Vec<usize>, Vec<usize>) = (0..axes.len()).rev().partition(|&axis| axes[axis].reduced);
     let mut folds_blocks = false;
@@ -176,7 +194,12 @@ pub fn choose(axes: &[Axis], walks: &[Walk], target: &Target) -> Tiling {
         }
         folds_blocks = matches!(target, Target::Cpu(_)) && (axes[inner].reduced || tiler.lanes() >= MANY_COLUMNS);
         if folds_blocks {
-            tiler.appetite.looped = FOLDED_BLOCK;
+            (tiler.appetite.looped, tiler.appetite.longest_columns) = (FOLDED_BLOCK, FOLDED_BLOCK);
+        } else if rereads && matches!(target, Target::Gpu(_)) && crossing.is_none() {
+            // One of the accesses is likely a store, and the others' tiles share the registers.
+            let tiles = (large().count().saturating_sub(1) as u64).next_power_of_two() * element_bytes.div_ceil(4);
+            tiler.appetite.longest_row = tiler.appetite.longest_row.max(HELD_ROW / tiles);
+            tiler.appetite.longest_columns = HELD_COLUMNS;
         }
         tiler.take_rows(&reduced);
         if let Some(axis) = crossing.filter(|&axis| !axes[axis].reduced) {
@@ -192,7 +215,9 @@ pub fn choose(axes: &[Axis], walks: &[Walk], target: &Target) -> Tiling {
         }
     }
     let num_warps = match target {
-        Target::Gpu(gpu) => (tiler.lanes() * element_bytes.max(2) / (32 * u64::from(gpu.warp_size))).clamp(1, 16),
+        Target::Gpu(gpu) => {
+            (tiler.lanes() * element_bytes.max(2) / (thread_bytes * u64::from(gpu.warp_size))).clamp(1, 16)
+        }
         Target::Cpu(_) => 4,
     };
     Tiling {

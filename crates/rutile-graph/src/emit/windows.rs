@@ -3,7 +3,7 @@
 use rutile_ir::{DType, Padding, ValueId, Window};
 
 use super::indices::width;
-use super::{Emitter, Store};
+use super::{AxisSet, Emitter, Store};
 use crate::body::Load;
 use crate::expr::{Term, VarId};
 use crate::{Expr, Size};
@@ -23,20 +23,35 @@ struct Framed {
     window: Window,
     shape: Vec<u32>,
     is_turned: bool,
+    /// Whether no offset passes [`Window::UNBOUNDED`].
+    is_bounded: bool,
 }
 
 impl Emitter<'_> {
     pub(super) fn load_window(&mut self, load: &Load<usize>, axes: [usize; 2]) -> Option<ValueId> {
-        let Framed { window, shape, is_turned } = self.framed(load.buffer, &load.address, axes)?;
+        let Framed { window, shape, is_turned, .. } = self.framed(load.buffer, &load.address, axes)?;
         let tile = self.builder.load_window(window, &shape, Padding::Zero);
         let tile = self.builder.reshape(tile, &shape[shape.len() - 2..]);
         Some(if is_turned { self.turned(tile) } else { tile })
     }
 
+    /// Loads a whole tile that meets a product's result.
+    pub(super) fn load_addend(&mut self, load: &Load<usize>, depends: AxisSet) -> Option<ValueId> {
+        let axes: [usize; 2] = self.axes(self.tiled() & depends).collect::<Vec<_>>().try_into().ok()?;
+        let follows = self.program.is_pipelined() && self.in_sight == !self.reduced;
+        (follows && load.guard.is_empty()).then(|| self.load_window(load, axes))?
+    }
+
     /// Stores a contraction's result, or what follows from it.
     pub(super) fn store_window(&mut self, store: &Store<usize>) -> Option<()> {
         let axes: [usize; 2] = self.axes(self.tiled()).collect::<Vec<_>>().try_into().ok()?;
-        let Framed { window, shape, is_turned } = self.framed(store.buffer, &store.address, axes)?;
+        let Framed { mut window, shape, is_turned, is_bounded } = self.framed(store.buffer, &store.address, axes)?;
+        // This changes no offset, and shows the analyses that none wraps.
+        let [least, most] = [0, Window::UNBOUNDED].map(|end| self.builder.int(DType::I32, end));
+        for offset in window.offsets.iter_mut().filter(|_| is_bounded) {
+            let natural = self.builder.max(*offset, least);
+            *offset = self.builder.min(natural, most);
+        }
         let tile = self.builder.broadcast_to(self.value(store.value), &axes.map(|axis| self.extents[axis]));
         let tile = if is_turned { self.turned(tile) } else { tile };
         let tile = self.builder.reshape(tile, &shape);
@@ -79,6 +94,9 @@ impl Emitter<'_> {
         (columns.is_at_most(pitch) && width(&[&column]) == DType::I32).then_some(())?;
 
         let first_column = &column - lane(inner);
+        let is_small = |offset: &Expr| offset.interval().high <= Window::UNBOUNDED.into();
+        let is_bounded = is_small(&first_column)
+            && outers.iter().all(|it| is_small(&it.offset) || it.stride.content() * bytes >= WIDE_PITCH_BYTES);
         let offsets = outers.iter().map(|it| &it.offset).chain([&first_column]);
         let offsets = offsets.map(|offset| self.integer(offset, DType::I32)).collect();
         let extents = outers.iter().map(|it| &it.extent).chain([columns]);
@@ -86,6 +104,6 @@ impl Emitter<'_> {
         let strides = outers.iter().map(|it| self.integer(&it.stride, DType::I64)).collect();
         let window = Window { base: self.pointer(base, &start.into()), extents, strides, offsets, is_paired: false };
         let shape = [&vec![1; outers.len() - 1], &[outer, inner].map(|axis| self.extents[axis])[..]].concat();
-        Some(Framed { window, shape, is_turned })
+        Some(Framed { window, shape, is_turned, is_bounded })
     }
 }

@@ -178,7 +178,9 @@ impl Planner<'_> {
     }
 
     fn reused(&self, program: &Program<TensorId>, store: &Store<TensorId>, time: usize) -> Option<Home> {
-        let dying = program.body.loads().map(|load| load.buffer).filter(|&old| self.could_hold(old, store.buffer));
+        // What a kernel overwrites it can neither load ahead nor store in the background.
+        let loads = program.body.loads().filter(|_| !program.is_pipelined());
+        let dying = loads.map(|load| load.buffer).filter(|&old| self.could_hold(old, store.buffer));
         let mut candidates = self.replaces[store.buffer].into_iter().chain(dying);
         candidates.find(|&old| self.may_overwrite(program, store, old, time)).map(|old| self.home(old))
     }

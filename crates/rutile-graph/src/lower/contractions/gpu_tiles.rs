@@ -1,6 +1,6 @@
 //! The cost model for GPUs: a contraction's sizes in; out, its tile, or a refusal where the library may be faster.
 
-use rutile_ir::{GpuArch, GpuTarget};
+use rutile_ir::{GpuArch, GpuTarget, Target};
 
 use super::tiles::{Masking, Problem, Sight, typical};
 use super::{Attempt, SLOWER};
@@ -56,6 +56,10 @@ const LIBRARY_MARGIN: [f64; 2] = [1.25, 5.0];
 /// In a shorter loop a program that has a multiprocessor to itself would leave it idle too often.
 const LEAST_RESIDENT_STEPS: f64 = 8.0;
 
+/// The most parts of a depth, and the microseconds that adding them up takes beside their bytes.
+const MOST_PARTS: u32 = 16;
+const SUMMING: f64 = 2.0;
+
 /// The blocks that cover a size.
 fn count(size: &Size, block: u32) -> f64 {
     typical(size).div_ceil(block).into()
@@ -75,7 +79,7 @@ impl Problem {
             * (self.steps(depth) * step + f64::from(rows * columns) / STORED)
     }
 
-    /// It has more tiles to choose from, and splits a long depth. But it is several times slower on rows that are not
+    /// It has more tiles to choose from, and sums the parts of a depth in one kernel. But it is several times slower on rows that are not
     /// aligned, and changes the layout of a convolution's tensors.
     fn library_beats(&self, time: f64, gpu: &GpuTarget) -> bool {
         let [batch, rows, depth, columns] =
@@ -99,32 +103,58 @@ impl Attempt<'_> {
         gpu.arch == GpuArch::Nvidia(90) && self.site.dtype().is_narrow_float()
     }
 
-    pub(super) fn gpu_product(&self, gpu: &GpuTarget, problem: &Problem) -> Or<(Tile, Order)> {
+    /// The tile that the host has chosen, or else the best that is known.
+    fn gpu_tile(&self, gpu: &GpuTarget, problem: &Problem) -> Option<Tile> {
         let (bytes, mut tiles) = (self.site.dtype().bytes(), Vec::new());
         for tile @ Tile { blocks: [rows, depth, columns], .. } in PRODUCTS {
             let (rows, columns) = (fitted(rows, &problem.rows), fitted(columns, &problem.columns));
             let depth = fitted(depth * 2 / bytes, &problem.depth);
             let warps = if rows * columns < 128 * 64 { 4 } else { tile.warps };
-            let tile = Tile { blocks: [rows, depth, columns], warps, ..tile };
+            let is_fixed = !tile.resident && problem.depth.as_constant().is_some();
+            let stages = if is_fixed { tile.stages.min(problem.steps(depth) as u32) } else { tile.stages };
+            let tile = Tile { blocks: [rows, depth, columns], warps, stages, ..tile };
             // AMD's GPUs keep the later stages in registers.
             let copies = if let GpuArch::Amd(_) = gpu.arch { 1 } else { tile.stages };
             if copies * (rows + columns) * depth * bytes < gpu.shared_bytes && !tiles.contains(&tile) {
                 tiles.push(tile);
             }
         }
-        let tile = match self.chosen {
-            Some(place) => tiles.get(place),
+        match self.chosen {
+            Some(place) => tiles.get(place).copied(),
             None => {
                 let may_reside =
                     !problem.is_convolution && problem.steps(PRODUCTS[0].blocks[1]) >= LEAST_RESIDENT_STEPS;
                 let suitable = tiles.iter().filter(|tile| self.is_measured(gpu) && (!tile.resident || may_reside));
-                let best = suitable.min_by(|a, b| problem.time(**a, gpu).total_cmp(&problem.time(**b, gpu)));
-                best.filter(|&&best| !problem.library_beats(problem.time(best, gpu), gpu))
+                suitable.min_by(|a, b| problem.time(**a, gpu).total_cmp(&problem.time(**b, gpu))).copied()
             }
+        }
+    }
+
+    /// In how many parts to sum a depth that is long beside a small result, so that more multiprocessors have work.
+    pub(super) fn parts_of_depth(&self, problem: &Problem) -> u32 {
+        let Target::Gpu(gpu) = self.target else { return 1 };
+        let results = count(&Size::product(problem.batch.iter().chain([&problem.rows, &problem.columns])), 1);
+        let time = |parts: u32| {
+            let (problem, moved) = (problem.in_parts(parts), f64::from(parts) * results * 8.0);
+            let time = problem.time(self.gpu_tile(gpu, &problem)?, gpu);
+            Some(if parts == 1 { time } else { time + SUMMING + moved / STREAMED / f64::from(gpu.multiprocessors) })
         };
+        let divides =
+            |&parts: &u32| problem.depth.as_constant().is_some_and(|it| it % i64::from(parts * LEAST_BLOCK) == 0);
+        let times = (2..=MOST_PARTS).filter(divides).chain([1]).filter_map(|parts| Some((parts, time(parts)?)));
+        let best = times.min_by(|a, b| a.1.total_cmp(&b.1));
+        best.filter(|&(_, time)| self.is_measured(gpu) && self.keeps(problem, time, gpu)).map_or(1, |(parts, _)| parts)
+    }
+
+    fn keeps(&self, problem: &Problem, time: f64, gpu: &GpuTarget) -> bool {
+        self.chosen.is_some() || !problem.library_beats(time, gpu)
+    }
+
+    pub(super) fn gpu_product(&self, gpu: &GpuTarget, problem: &Problem) -> Or<(Tile, Order)> {
+        let tile = self.gpu_tile(gpu, problem).filter(|&tile| self.keeps(problem, problem.time(tile, gpu), gpu));
         let right = Size::product(problem.taps.iter().chain([&problem.depth, &problem.columns]));
-        let is_cached = u64::from(typical(&right)) * u64::from(bytes) <= CACHED_BYTES;
-        Ok((*tile.ok_or(SLOWER)?, if is_cached { Order::Rows } else { Order::Bands(BAND) }))
+        let is_cached = u64::from(typical(&right)) * u64::from(self.site.dtype().bytes()) <= CACHED_BYTES;
+        Ok((tile.ok_or(SLOWER)?, if is_cached { Order::Rows } else { Order::Bands(BAND) }))
     }
 
     pub(super) fn gpu_attention(&self, gpu: &GpuTarget, &Sight { sizes, masking }: &Sight) -> Or<Tile> {

@@ -42,8 +42,8 @@ const SLOWER: Refusal = Refusal("the library is likely to be faster");
 pub enum Shared {
     /// For a mask, which of its tiles of so many queries and keys show any key.
     LiveTiles(TensorId, [i64; 2]),
-    /// A copy of a view of a root, with aligned rows.
-    Aligned(TensorId, View),
+    /// A copy of a view of a root, with dense or aligned rows.
+    Copy(TensorId, View),
 }
 
 /// A node, with what its rule will need if it does not refuse.

@@ -23,6 +23,9 @@ pub fn with_addend<'a>(attempt: &mut Attempt<'a>) -> Or<Formula<'a>> {
     Ok(if beta == 0.0 { product } else { product + scaled(addend.widen(), beta) })
 }
 
+/// A left factor that meets this many columns is read by several programs, if it is multiplied from the right.
+const MANY_COLUMNS: i64 = 512;
+
 /// The product of the argument at `first` and the next.
 fn product<'a>(attempt: &mut Attempt<'a>, first: usize) -> Or<Formula<'a>> {
     let ((left, left_strides), (right, right_strides)) = (attempt.factor(first)?, attempt.factor(first + 1)?);
@@ -33,15 +36,14 @@ fn product<'a>(attempt: &mut Attempt<'a>, first: usize) -> Or<Formula<'a>> {
 
     let sizes = [batch, &[rows.clone(), depth.clone(), columns.clone()]].concat();
     let indices = Expr::axes(&sizes);
-    let left = left.reindex(&sizes, indices[..=axis].to_vec());
+    let spread = |left: Formula<'a>| left.reindex(&sizes, indices[..=axis].to_vec());
     let right = right.reindex(&sizes, [&indices[..batch.len()], &indices[axis..]].concat());
-    let is_along = |strides: &[Size], axis: usize| if strides[axis].is(1) { Packing::Copied } else { Packing::Turned };
-    attempt.store(first)?;
-    let as_right = Some(is_along(&left_strides, axis - 1));
     if sizes[batch.len()..].iter().any(|size| size.is(1)) {
         // No element of one factor is used twice, so memory sets the pace and a plain reduction keeps up with it.
-        attempt.repays_streaming(&Size::product(&sizes)).and(attempt.store(first + 1))?;
-        return Ok((left.widen_exactly() * right.widen_exactly()).reduce(BinaryOp::Add, &[axis]).reshape(result));
+        attempt.repays_streaming(&Size::product(&sizes)).and(attempt.store(first)).and(attempt.store(first + 1))?;
+        return Ok((spread(left).widen_exactly() * right.widen_exactly())
+            .reduce(BinaryOp::Add, &[axis])
+            .reshape(result));
     }
     // The library copies such a factor once, where each program here would gather it.
     let has_runs = |strides: &[Size]| strides[axis - 1..].iter().any(|it| it.hint() <= 2);
@@ -50,7 +52,12 @@ fn product<'a>(attempt: &mut Attempt<'a>, first: usize) -> Or<Formula<'a>> {
         Packing::Once
     } else {
         attempt.store(first + 1)?;
-        is_along(&right_strides, axis)
+        if right_strides[axis].is(1) { Packing::Copied } else { Packing::Turned }
+    };
+    let as_right = match () {
+        () if left_strides[axis - 1].is(1) => Packing::Copied,
+        () if columns.hint() >= MANY_COLUMNS && packing == Packing::Turned => Packing::TurnedAhead,
+        () => Packing::Turned,
     };
     let (batch, rows, columns) = (batch.to_vec(), rows.clone(), columns.clone());
     let problem = Problem {
@@ -60,16 +67,33 @@ fn product<'a>(attempt: &mut Attempt<'a>, first: usize) -> Or<Formula<'a>> {
         depth,
         columns,
         right: packing,
-        left_as_right: as_right,
+        left_as_right: Some(as_right),
         is_convolution: false,
     };
-    Ok(attempt.multiply(&problem, left, right)?.reshape(result))
+    let left = spread(if as_right == Packing::TurnedAhead && attempt.tile_product(&problem).is_ok_and(|it| it.1) {
+        attempt.copied(first, true, 1)?.0
+    } else {
+        attempt.store(first).map(|_| left)?
+    });
+    let parts = attempt.parts_of_depth(&problem);
+    if parts == 1 {
+        return Ok(attempt.multiply(&problem, left, right)?.reshape(result));
+    }
+    // Whatever reads the result adds up the parts, as element-wise work.
+    let (problem, outer) = (problem.in_parts(parts), axis - 1);
+    let (sizes, mut indices) = (problem.sizes(), Expr::axes(&problem.sizes()));
+    let part = indices.remove(outer);
+    indices[axis] = part * &problem.depth + &indices[axis];
+    let [left, right] = [left, right].map(|factor| factor.reindex(&sizes, indices.clone()));
+    let sums = attempt.multiply(&problem, left, right)?;
+    let part = |part: u32| sums.reindex_axis(outer, &Size::ONE, |_| i64::from(part).into()).reshape(result);
+    Ok((1..parts).map(part).fold(part(0), |sum, part| sum + part))
 }
 
 impl<'a> Attempt<'a> {
     /// A factor and its strides. Where windows are copied, one whose rows are not aligned is read from a copy whose are.
     fn factor(&mut self, place: usize) -> Or<(Formula<'a>, Vec<Size>)> {
-        let (factor, (value, ty)) = (self.operand(place)?, self.site.typed(place)?);
+        let (factor, (_, ty)) = (self.operand(place)?, self.site.typed(place)?);
         let (run, rank) = (i64::from(Window::ALIGNMENT / factor.dtype().bytes()), ty.sizes.len());
         let is_aligned = |axis: usize| {
             ty.sizes[axis].is(1) || ty.strides[axis].is(1) || ty.strides[axis].content().is_multiple_of(run as u64)
@@ -77,11 +101,20 @@ impl<'a> Attempt<'a> {
         let is_matrix = rank >= 2 && self.site.sizes()[rank - 2..].iter().all(|size| !size.is(1));
         let copies =
             matches!(self.target, Target::Gpu(gpu) if gpu.copies_windows()) && is_matrix && !(0..rank).all(is_aligned);
-        let (Passed::Tensor { root, view }, true) = (&self.lowering.held(value).passed, copies) else {
+        if !copies {
             return Ok((factor, ty.strides.clone()));
+        }
+        self.copied(place, ty.strides[rank - 2].is(1), run)
+    }
+
+    /// A factor that is read from a copy, and the strides there. Its rows are adjacent if it `is_turned`, and else its
+    /// columns, and they are padded to a multiple of `run`.
+    fn copied(&mut self, place: usize, is_turned: bool, run: i64) -> Or<(Formula<'a>, Vec<Size>)> {
+        let (factor, (value, ty)) = (self.operand(place)?, self.site.typed(place)?);
+        let (Passed::Tensor { root, view }, rank) = (&self.lowering.held(value).passed, ty.sizes.len()) else {
+            return Err(Refusal::DTYPE);
         };
         // A matrix and its transpose share one copy.
-        let is_turned = ty.strides[rank - 2].is(1);
         fn turn<T>(mut list: Vec<T>, is_turned: bool) -> Vec<T> {
             let rank = list.len();
             list.swap(rank - 1, if is_turned { rank - 2 } else { rank - 1 });
@@ -93,7 +126,7 @@ impl<'a> Attempt<'a> {
         };
         let [sizes, strides] = [&ty.sizes, &ty.strides].map(|list| turn(list.clone(), is_turned));
         let offset = view.as_ref().map_or(Size::ZERO, |view| view.offset.clone());
-        let copy = self.shared(Shared::Aligned(*root, View { offset, sizes, strides }), |this| {
+        let copy = self.shared(Shared::Copy(*root, View { offset, sizes, strides }), |this| {
             this.laid_out(turned(factor), |sizes| {
                 layout::row_major(&[&sizes[..rank - 1], &[sizes[rank - 1].ceil_div(&run.into()) * run]].concat())
             })

@@ -11,6 +11,7 @@ use crate::lower::site::Or;
 use crate::{Size, layout};
 
 /// A product of a `[rows, taps.., depth]` by a `[taps.., depth, columns]`, for each index of the batch.
+#[derive(Clone)]
 pub struct Problem {
     pub batch: Vec<Size>,
     pub rows: Size,
@@ -24,6 +25,12 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// With the depth in equal parts, which are the last axis of the batch.
+    pub fn in_parts(&self, parts: u32) -> Problem {
+        let parts = Size::from(i64::from(parts));
+        Problem { depth: self.depth.floor_div(&parts), batch: [&self.batch[..], &[parts]].concat(), ..self.clone() }
+    }
+
     /// Those of its domain.
     pub fn sizes(&self) -> Vec<Size> {
         let [rows, depth, columns] = [&self.rows, &self.depth, &self.columns].map(std::slice::from_ref);
@@ -52,6 +59,8 @@ pub enum Masking {
 pub enum Packing {
     Copied,
     Turned,
+    /// It is turned into a copy once, from which all programs read.
+    TurnedAhead,
     /// It is frozen, so it is laid out for the tile before the first run.
     Once,
 }
@@ -75,7 +84,7 @@ const CANDIDATES: usize = 4;
 const PANEL_BYTES: u32 = 16 << 10;
 /// The sums of a tile this large, its factors and those that are being fetched stay in the second-level cache.
 const MOST_ROWS: u32 = 256;
-const MOST_VECTORS: u32 = 8;
+const MOST_COLUMNS: u32 = 128;
 /// The blocks of axes whose sizes may change. Dead rows are skipped, but dead depth is multiplied.
 const OPEN_ROWS: u32 = 126;
 const OPEN_DEPTH: u32 = 64;
@@ -139,7 +148,7 @@ impl Processor {
             None => vec![OPEN_ROWS],
         };
         let widths = match sides[1].as_constant() {
-            Some(_) => 1..=columns.div_ceil(self.lanes).min(MOST_VECTORS),
+            Some(_) => 1..=columns.min(MOST_COLUMNS).div_ceil(self.lanes),
             None => self.panel..=self.panel,
         };
         let estimate = |height: u32, vectors: u32| {
@@ -169,7 +178,9 @@ impl Processor {
         let is_fixed = [&problem.rows, &problem.columns].iter().all(|size| size.as_constant().is_some());
         if let Some(packing) = problem.left_as_right.filter(|_| is_fixed && problem.right != Packing::Once) {
             // The result must then be transposed, which is as much work as packing that many more steps of depth.
-            let turning = PACK_TURNED / f64::from(typical(&problem.depth));
+            let ahead = (packing == Packing::TurnedAhead).then_some(&problem.columns);
+            let turning: f64 =
+                ahead.into_iter().chain([&problem.depth]).map(|it| PACK_TURNED / f64::from(typical(it))).sum();
             let swapped = self.tiles(problem, true, self.pack(packing)).into_iter();
             tiles.extend(swapped.map(|tile| Estimate { time: tile.time * (1.0 + turning), ..tile }));
         }

@@ -4,7 +4,7 @@ use rutile_ir::{DType, MathFn};
 
 use super::activations::log_sigmoid;
 use super::indexing::{can_pick, indices, spread};
-use super::reductions::Over;
+use super::over::Over;
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
 use crate::tensor::{Fault, Formula, Index};

@@ -14,6 +14,7 @@ mod losses;
 mod manual;
 mod norm_gradients;
 mod norms;
+mod over;
 mod pooling;
 mod random;
 mod rearranging;

@@ -4,7 +4,7 @@
 use rutile_ir::MathFn;
 
 use super::norms::{all_but, channel_statistics, grouped, over_channels, parameter, per_channel};
-use super::reductions::Over;
+use super::over::Over;
 use super::{Results, Table, one};
 use crate::Size;
 use crate::lower::site::{Or, Refusal, Site};

@@ -1,8 +1,10 @@
 //! Normalisations and softmax.
 
-use rutile_ir::{BinaryOp, DType, MathFn, Scalar};
+use std::convert::identity;
 
-use super::reductions::Over;
+use rutile_ir::{DType, MathFn, Scalar};
+
+use super::over::Over;
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
 use crate::tensor::Formula;
@@ -53,9 +55,8 @@ fn statistics<'a>(
     x: Formula<'a>,
     epsilon: usize,
 ) -> Or<(Statistics<'a>, Formula<'a>)> {
-    let mean = over.mean(x);
-    let distance = x - mean;
-    let variance = over.mean(distance * distance);
+    let [mean, distance, squares] = over.spread(x);
+    let variance = squares / &over.count;
     Ok(([mean, distance, (variance + site.exactly(epsilon, x.dtype())?).math(MathFn::Rsqrt)], variance))
 }
 
@@ -174,13 +175,12 @@ fn renorm<'a>(site: &Site<'a>) -> Results<'a> {
 /// The shares, and the greatest element of each row.
 fn softmax<'a>(site: &Site<'a>) -> Or<(Formula<'a>, Formula<'a>)> {
     let (x, over) = (site.floats(0).and(site.operand(0))?, Over::listed(site, 1)?);
-    let greatest = over.fold(BinaryOp::Max, x);
-    let weights = (x - greatest).exp();
-    Ok((weights * (1.0 / over.sum(weights)), greatest))
+    let [greatest, weights, total] = over.exponentials(x, identity);
+    Ok((weights * (1.0 / total), greatest))
 }
 
 fn log_softmax<'a>(site: &Site<'a>) -> Results<'a> {
     let (x, over) = (site.floats(0).and(site.operand(0))?, Over::listed(site, 1)?);
-    let shifted = x - over.fold(BinaryOp::Max, x);
-    one(shifted - over.sum(shifted.exp()).math(MathFn::Log))
+    let [greatest, _, total] = over.exponentials(x, identity);
+    one(x - greatest - total.math(MathFn::Log))
 }

@@ -1,12 +1,13 @@
 //! Sums, extremes, moments and running totals.
 
-use rutile_ir::{BinaryOp, DType, MathFn, Target, UnaryOp};
+use rutile_ir::{BinaryOp, DType, MathFn, UnaryOp};
 
 use super::arithmetic::floats;
+use super::over::{Over, finite};
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
-use crate::tensor::{Fault, Formula, identity};
-use crate::{Argument, Expr, Size, layout};
+use crate::tensor::{Fault, Formula};
+use crate::{Argument, Expr, Size};
 
 pub const RULES: Table = &[
     ("sum.default", |s| Over::all(s)?.give(|over| Ok([over.sum(s.operand(0)?)]))),
@@ -48,114 +49,10 @@ pub const RULES: Table = &[
     ("cummin.default", |s| running_extreme(s, BinaryOp::Min)),
 ];
 
-/// Some axes of tensors of one shape, to reduce over.
-pub struct Over<'s, 'a> {
-    site: &'s Site<'a>,
-    rank: usize,
-    axes: Vec<usize>,
-    /// How many elements each result takes in.
-    pub count: Size,
-}
-
-impl<'s, 'a> Over<'s, 'a> {
-    pub fn new(site: &'s Site<'a>, sizes: &[Size], axes: impl IntoIterator<Item = usize>) -> Self {
-        let mut axes: Vec<usize> = axes.into_iter().filter(|&axis| axis < sizes.len()).collect();
-        axes.sort_unstable();
-        axes.dedup();
-        Over { site, rank: sizes.len(), count: Size::product(axes.iter().map(|&axis| &sizes[axis])), axes }
-    }
-
-    fn all(site: &'s Site<'a>) -> Or<Self> {
-        let sizes = site.tensor(0)?.sizes();
-        Ok(Self::new(site, &sizes, 0..sizes.len()))
-    }
-
-    /// The axes of the first argument that another names, or all if it names none.
-    pub fn listed(site: &'s Site<'a>, place: usize) -> Or<Self> {
-        let sizes = site.tensor(0)?.sizes();
-        let axes = site.list(place, |items, item| items.axis(item, sizes.len()))?;
-        if axes.is_empty() { Self::all(site) } else { Ok(Self::new(site, &sizes, axes)) }
-    }
-
+impl<'a> Over<'_, 'a> {
     /// The results, with or without the reduced axes as the trace has them.
     fn give<const N: usize>(&self, compute: impl FnOnce(&Self) -> Or<[Formula<'a>; N]>) -> Results<'a> {
         Ok(compute(self)?.map(|result| result.reshape(self.site.sizes())).into())
-    }
-
-    pub fn fold(&self, op: BinaryOp, x: Formula<'a>) -> Formula<'a> {
-        let Some((place, chunks)) = self.split(&x.sizes()) else { return x.reduce(op, &self.axes) };
-        // The split axis becomes the chunks, and a new axis after it runs through each.
-        let (axis, whole) = (self.axes[place], x.sizes());
-        let mut sizes = whole.to_vec();
-        let length = match whole[axis].ceil_div(&chunks.into()) {
-            length if length.hint() >= 256 => length.ceil_div(&64.into()) * 64,
-            length => length,
-        };
-        sizes.splice(axis..=axis, [chunks.into(), length.clone()]);
-        let mut indices = Expr::axes(&sizes);
-        indices[axis] = &indices[axis] * length + indices.remove(axis + 1);
-        let inside = &whole[axis] - &indices[axis] - 1;
-        let neutral = x.arena.constant(identity(op, x.dtype()));
-        let inner: Vec<usize> = self.axes[place..].iter().map(|axis| axis + 1).collect();
-        let partial = x.reindex(&sizes, indices).within(inside, neutral).reduce(op, &inner);
-        let total = partial.reduce(op, &self.axes[..=place]);
-        let mut sizes = total.sizes().to_vec();
-        sizes.remove(axis + 1);
-        total.reshape(&sizes)
-    }
-
-    /// For a long reduction with too few results to occupy the device: which of its axes to cut, and in how many
-    /// chunks. The reduced axes before that one are left to the second step too.
-    fn split(&self, sizes: &[Size]) -> Option<(usize, i64)> {
-        /// The columns that one program takes when the innermost axis is kept.
-        const COLUMNS: i64 = 64;
-        let (wanted, least_work) = match self.site.target().ok()? {
-            Target::Gpu(gpu) => (4 * i64::from(gpu.multiprocessors), 1 << 13),
-            Target::Cpu(_) => (64, 1 << 15),
-        };
-        let (elements, innermost) = (layout::hinted_count(sizes), sizes.iter().rposition(|size| !size.is(1))?);
-        let columns = if self.axes.contains(&innermost) { 1 } else { sizes[innermost].hint().clamp(1, COLUMNS) };
-        let programs = (elements / self.count.hint().max(1) / columns).max(1);
-        let work = elements / programs;
-        (programs * 4 <= wanted && work >= 8 * least_work).then_some(())?;
-        let mut chunks = (wanted / programs).min(work / least_work);
-        for (place, &axis) in self.axes.iter().enumerate() {
-            let size = sizes[axis].hint().max(1);
-            if size * 2 > chunks {
-                return Some((place, chunks.min(size)));
-            }
-            chunks /= size;
-        }
-        None
-    }
-
-    pub fn sum(&self, x: Formula<'a>) -> Formula<'a> {
-        // Even a sum of one term starts from a positive zero.
-        if self.count.is(1) { x + 0.0 } else { self.fold(BinaryOp::Add, x) }
-    }
-
-    pub fn mean(&self, x: Formula<'a>) -> Formula<'a> {
-        self.sum(x) / &self.count
-    }
-
-    pub fn norm(&self, x: Formula<'a>, order: f64) -> Formula<'a> {
-        match order {
-            0.0 => self.sum(x.ne(0.0).cast(x.dtype())),
-            1.0 => self.sum(x.abs()),
-            _ if self.count.is(1) => x.abs(),
-            2.0 => self.sum(x * x).unary(UnaryOp::Sqrt),
-            f64::INFINITY => self.fold(BinaryOp::Max, x.abs()),
-            f64::NEG_INFINITY => self.fold(BinaryOp::Min, x.abs()),
-            _ => self.sum(x.abs().math_with(MathFn::Pow, order)).math_with(MathFn::Pow, 1.0 / order),
-        }
-    }
-
-    /// A result without the reduced axes, or one that broadcasts to that.
-    pub fn dropped(&self, result: Formula<'a>) -> Formula<'a> {
-        let sizes = result.sizes();
-        let first = self.rank - sizes.len();
-        let kept = sizes.iter().enumerate().filter(|(axis, _)| !self.axes.contains(&(first + axis)));
-        result.reshape(&Vec::from_iter(kept.map(|(_, size)| size.clone())))
     }
 
     /// The extreme, and the first place that holds it. A NaN is more extreme than any number.
@@ -200,16 +97,14 @@ fn logical<'a>(site: &Site<'a>, op: BinaryOp) -> Results<'a> {
     Over::listed(site, 1)?.give(|over| Ok([over.fold(op, x)]))
 }
 
-/// Takes the mean first and then the squares of the distances from it, so that no digits cancel.
 fn moments<'a, const N: usize>(
     site: &Site<'a>,
     results: fn(Formula<'a>, Formula<'a>) -> [Formula<'a>; N],
 ) -> Results<'a> {
     let (x, correction) = (site.floats(0)?, site.optional(2, Site::number)?.unwrap_or(1.0));
     Over::listed(site, 1)?.give(|over| {
-        let mean = over.mean(x);
-        let (distance, freedom) = (x - mean, (x.number(-correction) + &over.count).maximum(0.0));
-        Ok(results(over.sum(distance * distance) / freedom, mean))
+        let [mean, _, squares] = over.spread(x);
+        Ok(results(squares / (x.number(-correction) + &over.count).maximum(0.0), mean))
     })
 }
 
@@ -234,9 +129,8 @@ fn trace<'a>(site: &Site<'a>) -> Results<'a> {
 fn logsumexp<'a>(site: &Site<'a>) -> Results<'a> {
     let x = floats(site, 0)?;
     Over::listed(site, 1)?.give(|over| {
-        let greatest = over.fold(BinaryOp::Max, x);
-        let shift = greatest.when(greatest.abs().ne(f64::INFINITY), 0.0);
-        Ok([over.sum((x - shift).exp()).math(MathFn::Log) + shift])
+        let [shift, _, total] = over.exponentials(x, finite);
+        Ok([total.math(MathFn::Log) + shift])
     })
 }
 

@@ -3,7 +3,7 @@
 use rutile_ir::{DType, MathFn, UnaryOp};
 
 use super::indexing::can_pick;
-use super::reductions::Over;
+use super::over::Over;
 use super::scatter::Updates;
 use super::{Results, Table, one};
 use crate::lower::site::{Or, Refusal, Site};
