@@ -156,6 +156,47 @@ def test_the_last_store_to_a_place_stays(device):
 
 
 @triton.jit
+def summed(left, right, m, K):
+    acc = tl.zeros((64, 128), tl.float32)
+    for k in range(0, K, 32):
+        acc = tl.dot(left.load([m, k]), right.load([k, 0]), acc)
+    return acc
+
+
+@triton.jit
+def addend_kernel(a, b, c, side, out, M, K, NESTED: tl.constexpr):
+    """Something that needs shared memory comes between a loop of products and an addend, or that and a store."""
+    left = tl.make_tensor_descriptor(a, [M, K], [K, 1], [64, 32])
+    right = tl.make_tensor_descriptor(b, [K, 128], [128, 1], [32, 128])
+    addend = tl.make_tensor_descriptor(c, [M, 128], [128, 1], [64, 128])
+    result = tl.make_tensor_descriptor(out, [M, 128], [128, 1], [64, 128])
+    if NESTED:
+        for m in range(0, M, 64):
+            acc = summed(left, right, m, K) + addend.load([m, 0])
+            if m > 0:
+                acc += summed(left, right, m, K) + addend.load([m, 0])
+            result.store([m, 0], acc)
+    else:
+        m = tl.program_id(0) * 64
+        acc = summed(left, right, m, K)
+        tl.make_tensor_descriptor(side, [M, 128], [128, 1], [64, 128]).store([m, 0], acc)
+        result.store([m, 0], acc + addend.load([m, 0]))
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("dtype", [f16, f32], ids=name)
+def test_addends_and_stores_take_turns_with_shared_memory(device, dtype, nested):
+    a, b, c = small((128, 96), f16), small((96, 128), f16, 1), small((128, 128), dtype, 2)
+    side, out = torch.zeros(128, 128, device=device), torch.zeros_like(c, device=device)
+    given = [it.to(device) for it in (a, b, c)]
+    addend_kernel[(1 if nested else 2,)](*given, side, out, 128, 96, nested, num_stages=2)
+    want = product(a, b, dtype) + c
+    want[64:] *= 1 + nested
+    assert_same(out, want)
+    assert_same(side, torch.zeros(128, 128) if nested else product(a, b, f32))
+
+
+@triton.jit
 def triangle_kernel(a, b, out, FALLS: tl.constexpr):
     """Each program sums the blocks before its own, or from its own on."""
     x, y, count = tl.program_id(0), tl.program_id(1), tl.num_programs(0)

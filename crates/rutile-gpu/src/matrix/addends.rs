@@ -45,11 +45,14 @@ pub fn choose(plan: &mut Plan, scene: Scene) {
 /// Has the last addend before a store keep its slot for that, which leaves room for more factors.
 fn host_stores(plan: &mut Plan, Scene { outline, .. }: Scene) {
     for (&inst, store) in plan.stores.iter_mut().filter(|(_, store)| store.epilogue == Epilogue::Repeated) {
-        let in_block = plan.addends.keys().filter(|&&load| outline.block_of(load) == outline.block_of(inst));
-        let Some(&last) = in_block.max_by_key(|&&load| outline.rank(load)) else { continue };
+        // An addend between the two, in a nested block too, would wait for the slot that waits for the store.
+        let earlier = plan.addends.keys().filter(|&&load| outline.rank(load) < outline.rank(inst));
+        let Some(&last) = earlier.max_by_key(|&&load| outline.rank(load)) else { continue };
+        let is_beside = |load: InstId| outline.block_of(load) == outline.block_of(inst);
+        let is_final = plan.addends.keys().all(|&load| !is_beside(load) || outline.rank(load) <= outline.rank(last));
         let is_free = |buffer: &Buffer| {
             let fits = buffer.stream.as_ref().is_some_and(|it| plan.rings[it.ring].slot_bytes >= store.bytes);
-            buffer.span == [last; 2] && outline.rank(last) < outline.rank(inst) && fits
+            buffer.span == [last; 2] && is_beside(last) && is_final && fits
         };
         store.host = plan.buffers.iter().position(is_free);
         store.host.into_iter().for_each(|host| plan.buffers[host].span[1] = inst);
@@ -68,7 +71,10 @@ fn addend(plan: &Plan, scene: Scene, load: InstId) -> Option<(Buffer, Layout)> {
         outline.around(reader).skip(1).any(is_before).then(|| plan.layout_of_sums(function, reader, &ty.shape))?
     })?;
     let is_plain = matches!(bytes, 2 | 4) && plan.buffers.iter().all(|it| it.tile != tile);
-    (is_plain && streams::is_foreseeable(scene, load)).then_some(())?;
+    // A program's last stores are staged over the rings.
+    let is_overwritten =
+        plan.stores.iter().any(|(&inst, it)| it.epilogue == Epilogue::Last && outline.rank(inst) < outline.rank(load));
+    (is_plain && !is_overwritten && streams::is_foreseeable(scene, load)).then_some(())?;
     let buffer = Buffer {
         tile,
         storage: Storage::new(index::bits(&ty.shape), rows_of(scene, tile), bytes),
