@@ -46,6 +46,13 @@ def test_softmax_and_variance_of_what_a_gpu_holds_or_cuts(fused, device, sizes, 
 
 
 @ON_GPUS
+def test_a_cut_variance_keeps_its_digits_under_a_large_mean(fused, device):
+    x = (torch.arange(640.0)[:, None] / 640 + 1e4 + torch.randn(640, 64) / 100).to(device)
+    got = torch.compile(lambda x: x.var(0), backend="rutile")(x)
+    torch.testing.assert_close(got.double(), x.double().var(0), rtol=2e-4, atol=0)
+
+
+@ON_GPUS
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
 def test_norms_of_many_pixels(fused, device, layout):
     def fn(x):

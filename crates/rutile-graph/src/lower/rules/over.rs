@@ -180,11 +180,12 @@ impl<'s, 'a> Over<'s, 'a> {
         let counts = (&cut.extent - &Expr::axes(&sums.sizes())[cut.axis] * &cut.length).lesser(&cut.length);
         let counts = x.arena.index(counts, &sums.sizes()).cast(x.dtype());
         let distance = (chunks - sums / counts).within(cut.inside(&chunks.sizes()), x.number(0.0));
-        let [sums, counts, squares] =
-            [sums, counts, cut.each(BinaryOp::Add, distance * distance)].map(|it| cut.undone(it));
+        // A chunk's mean is rounded, so the distances from it do not sum to zero.
+        let [rest, squares] = [distance, distance * distance].map(|it| cut.each(BinaryOp::Add, it));
+        let [sums, counts, rest, squares] = [sums, counts, rest, squares].map(|it| cut.undone(it));
         let mean = self.across(BinaryOp::Add, sums) / &self.count;
         let apart = sums / counts - mean;
-        [mean, x - mean, self.across(BinaryOp::Add, (apart * apart).fma(counts, squares))]
+        [mean, x - mean, self.across(BinaryOp::Add, apart.fma(apart.fma(counts, rest + rest), squares))]
     }
 
     /// The greatest element or what `shift` makes of it, the exponentials of the distances from that, and their sum.
