@@ -136,8 +136,10 @@ class TileKernel:
         pointer = self.pick(list(POINTERS))
         offsets, kind = self.distinct(shape), self.random.random()
         if kind < 0.25:
-            near = " % 1024" * (max(shape, default=0) > 256)
-            offsets = f"({offsets}) * {self.pick('001')} + {self.index(shape)}{near} + {self.index(shape)}{near} * 16"
+            scale, fine, coarse = self.pick("001"), self.index(shape), self.index(shape)
+            # A long axis or a product could leave the buffer.
+            near = " % 1024" * (max(shape, default=0) > 256 or "*" in coarse)
+            offsets = f"({offsets}) * {scale} + {fine}{near} + {coarse}{near} * 16"
         elif kind < 0.35:
             offsets += f" + ({self.like(shape).to('int32')} & 63)"
         options = self.pick(["", ", mask={}", ", mask={}, other=-2"]).format(self.mask(shape))
