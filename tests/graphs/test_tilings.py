@@ -45,8 +45,23 @@ def test_softmax_and_variance_of_what_a_gpu_holds_or_cuts(fused, device, sizes, 
     fused(fn, x, then=[(x.narrow(axis, 0, 3001).contiguous(),)] * dynamic, dynamic=dynamic, rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.parametrize("length", [16_000, 500_000])
+def test_a_running_sum_on_the_cpu_does_not_drift(length):
+    x = torch.full((2, length), 0.1)
+    got = torch.compile(lambda x: x.cumsum(1), backend="rutile")(x)
+    torch.testing.assert_close(got.double(), x.double().cumsum(1), rtol=1e-7, atol=0)
+
+
+@pytest.mark.parametrize("columns", [3, 130])
+def test_a_sum_on_the_cpu_does_not_drift_far_past_its_first_size(columns):
+    fn = torch.compile(lambda x: (x.mean(0), x.mean()), backend="rutile")
+    for rows in 10, 11, 300_000:
+        for mean in fn(torch.full((rows, columns), 0.1)):
+            torch.testing.assert_close(mean, torch.full_like(mean, 0.1), rtol=2e-6, atol=0)
+
+
 @ON_GPUS
-def test_a_cut_variance_keeps_its_digits_under_a_large_mean(fused, device):
+def test_a_cut_variance_keeps_its_digits_under_a_large_mean(device):
     x = (torch.arange(640.0)[:, None] / 640 + 1e4 + torch.randn(640, 64) / 100).to(device)
     got = torch.compile(lambda x: x.var(0), backend="rutile")(x)
     torch.testing.assert_close(got.double(), x.double().var(0), rtol=2e-4, atol=0)

@@ -74,6 +74,7 @@ struct Emitter<'a> {
     /// The axes that the tiles being built may have.
     in_sight: AxisSet,
     folds_blocks: bool,
+    is_on_cpu: bool,
     /// The axes on which each node depends.
     depends: PrimaryMap<NodeId, AxisSet>,
     parameters: Vec<ValueId>,
@@ -125,6 +126,7 @@ pub fn emit(
         reduced,
         in_sight: AxisSet::MAX,
         folds_blocks: tiling.folds_blocks,
+        is_on_cpu: matches!(target, Target::Cpu(_)),
         depends,
         parameters,
         sizes,
@@ -260,7 +262,9 @@ impl Emitter<'_> {
             }
             &Kind::Scan(op, input) => {
                 let lanes = self.contribution(op, input);
-                self.running(op, lanes)
+                let lanes = self.widened(op, lanes);
+                let running = self.running(op, lanes);
+                self.narrowed(running, id)
             }
             Kind::Contract(..) => unreachable!("a contraction is computed before any other node"),
             Kind::Search(search) => self.search(search, self.depends[id]),

@@ -1,14 +1,27 @@
 //! Emits reductions and scans: over one tile where a row fits in it, and else in passes over the row.
 
 use cranelift_entity::SecondaryMap;
-use rutile_ir::{BinaryOp, Direction, ValueId, Values};
+use rutile_ir::{BinaryOp, DType, Direction, ValueId, Values};
 
 use super::indices::width;
 use super::{Emitter, Store};
 use crate::body::{Kind, NodeId};
 use crate::tensor::identity;
 
+/// A sum that is carried through more blocks than this would drift in fp32.
+const MOST_NARROW_TRIPS: i64 = 256;
+
 impl Emitter<'_> {
+    /// What a long chain of `op` runs on. On a CPU, eager mode scans in fp64 and sums in a cascade, so neither drifts.
+    pub(super) fn widened(&mut self, op: BinaryOp, value: ValueId) -> ValueId {
+        let drifts = self.builder.dtype(value) == DType::F32 && matches!(op, BinaryOp::Add | BinaryOp::Mul);
+        if drifts && self.is_on_cpu { self.builder.cast(value, DType::F64) } else { value }
+    }
+
+    pub(super) fn narrowed(&mut self, value: ValueId, node: NodeId) -> ValueId {
+        self.builder.cast(value, self.program.body.nodes[node].dtype)
+    }
+
     /// A node in every lane of the reduced axes, and the fold's identity in the lanes beyond their ends.
     pub(super) fn contribution(&mut self, op: BinaryOp, input: NodeId) -> ValueId {
         let mut value = self.value(input);
@@ -34,7 +47,12 @@ impl Emitter<'_> {
     fn combined(&mut self, op: BinaryOp, before: ValueId, block: ValueId) -> ValueId {
         let shape = self.builder.ty(before).shape.clone();
         let block = self.builder.reshape(block, &shape);
-        self.builder.binary(op, before, block)
+        self.joined(op, before, block)
+    }
+
+    fn joined(&mut self, op: BinaryOp, before: ValueId, more: ValueId) -> ValueId {
+        let more = self.builder.cast(more, self.builder.dtype(before));
+        self.builder.binary(op, before, more)
     }
 
     pub(super) fn running(&mut self, op: BinaryOp, value: ValueId) -> ValueId {
@@ -81,8 +99,9 @@ impl Emitter<'_> {
         self.builder.inst(op, types.into_iter().skip(1))
     }
 
-    fn neutral(&mut self, op: BinaryOp, node: NodeId, axes: u64) -> ValueId {
+    fn neutral(&mut self, op: BinaryOp, node: NodeId, axes: u64, is_long: bool) -> ValueId {
         let neutral = self.builder.constant(identity(op, self.program.body.nodes[node].dtype));
+        let neutral = if is_long { self.widened(op, neutral) } else { neutral };
         if axes & self.tiled() == 0 { neutral } else { self.builder.broadcast_to(neutral, &self.shape(axes)) }
     }
 
@@ -102,6 +121,7 @@ impl Emitter<'_> {
 
     /// One pass for each round of reductions, and a last one for what is stored at every point.
     pub(super) fn run_in_loops(&mut self, stores: Vec<&Store<usize>>, mut checks: Vec<NodeId>) {
+        let is_long = self.block_count(self.reduced).interval().high > MOST_NARROW_TRIPS.into();
         for round in self.rounds() {
             let inputs: Vec<NodeId> = round.iter().map(|&(.., input)| input).collect();
             // A check goes in the first pass that has what it needs.
@@ -111,7 +131,10 @@ impl Emitter<'_> {
             let carried = if self.folds_blocks { 0 } else { self.reduced };
             let initial: Values = round
                 .iter()
-                .map(|&(_, op, input)| self.neutral(op, input, self.depends[input] & !self.reduced | carried))
+                .map(|&(_, op, input)| {
+                    let axes = self.depends[input] & !self.reduced | carried;
+                    self.neutral(op, input, axes, is_long && op == BinaryOp::Add)
+                })
                 .collect();
             let totals = self.pass(&roots, &initial, |this, totals| {
                 this.compute(roots.iter().copied());
@@ -121,13 +144,14 @@ impl Emitter<'_> {
                         let block = this.fold(op, lanes);
                         this.combined(op, total, block)
                     } else {
-                        this.builder.binary(op, total, lanes)
+                        this.joined(op, total, lanes)
                     }
                 };
                 round.iter().zip(totals).map(accumulate).collect()
             });
             for (&(node, op, _), total) in round.iter().zip(totals) {
-                self.scope.nodes[node] = Some(if self.folds_blocks { total } else { self.fold(op, total) });
+                let total = if self.folds_blocks { total } else { self.fold(op, total) };
+                self.scope.nodes[node] = Some(self.narrowed(total, node));
             }
         }
         let (each_point, each_row): (Vec<_>, Vec<_>) =
@@ -146,16 +170,20 @@ impl Emitter<'_> {
             Kind::Scan(op, input) => Some((id, op, input)),
             _ => None,
         });
-        let initial: Values =
-            scan.iter().map(|&(_, op, input)| self.neutral(op, input, self.depends[input] & !self.reduced)).collect();
+        let initial: Values = scan
+            .iter()
+            .map(|&(_, op, input)| self.neutral(op, input, self.depends[input] & !self.reduced, true))
+            .collect();
         let roots: Vec<NodeId> =
             stores.iter().flat_map(|store| store.operands()).chain(checks.iter().copied()).collect();
         self.pass(&roots, &initial, |this, before| {
             let carried = scan.map(|(node, op, input)| {
                 this.compute([input]);
                 let lanes = this.contribution(op, input);
+                let lanes = this.widened(op, lanes);
                 let (running, total) = (this.running(op, lanes), this.fold(op, lanes));
-                this.scope.nodes[node] = Some(this.builder.binary(op, before[0], running));
+                let running = this.builder.binary(op, before[0], running);
+                this.scope.nodes[node] = Some(this.narrowed(running, node));
                 this.combined(op, before[0], total)
             });
             this.finish(stores, checks);
