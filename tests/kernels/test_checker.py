@@ -364,3 +364,42 @@ def test_print_in_a_checked_kernel(capfd, device):
 
     kernel[(1,)](ints(7, 8))
     assert capfd.readouterr().out == "pid (0, 0, 0) idx (0) x: 7\npid (0, 0, 0) idx (1) x: 8\n"
+
+
+def test_print_takes_what_pythons_does(capfd, device):
+    @triton.jit
+    def kernel(data):
+        x = tl.load(data)
+        print(x)
+        print("first", x, "twice", 2 * x, flush=True)
+        print(f"{x=} of {data.dtype.element_ty}: {x + 1} done")
+        print("shape", tl.arange(0, 2).shape)
+
+    kernel[(1,)](ints(7))
+    lines = [
+        line.removeprefix("pid (0, 0, 0) ").removeprefix("idx () ") for line in capfd.readouterr().out.splitlines()
+    ]
+    assert lines == ["7", "first: 7", "twice: 14", "x=7", "of int32: 8", "done", "shape (2,)"]
+
+
+def test_assertions_are_on(device, monkeypatch):
+    @triton.jit
+    def kernel(data):
+        assert tl.load(data) > 5, "too small"
+
+    kernel[(1,)](ints(6))
+    with pytest.raises(Exception, match="too small"):
+        kernel[(1,)](ints(5))
+    monkeypatch.setenv("RUTILE_CHECK", "0")
+    kernel[(1,)](ints(5))
+
+
+def test_a_block_pointers_lanes_outside_are_unset_unless_padded(device):
+    @triton.jit
+    def greatest(data, PADDING: tl.constexpr):
+        block = tl.make_block_ptr(data, (5,), (1,), (0,), (8,), (0,))
+        tl.store(data, tl.max(tl.load(block, boundary_check=(0,), padding_option=PADDING)))
+
+    greatest[(1,)](torch.ones(5), "zero")
+    with finds("loaded without `other`", "padding_option"):
+        greatest[(1,)](torch.ones(5), "")

@@ -76,4 +76,4 @@ def device_assert(cond: Operand, msg: str = "", mask: Operand | None = None) -> 
 
 @builtin
 def device_print(prefix: str, *args: Operand, hex: Flag = False) -> None:
-    """Prints a line for each lane of each value while the kernel runs. `print` is the same."""
+    """Prints a line for each lane of each value while the kernel runs. So does `print`, which takes any arguments."""

@@ -256,6 +256,6 @@ def jit(fn: Any = None, **options: Any) -> Any:
 
     `do_not_specialize` names the arguments whose values must not cause another compilation, and
     `do_not_specialize_on_alignment` those for which being a multiple of 16 must not. Assertions are checked only
-    under `debug`, which a launch may also give, or with `TRITON_DEBUG=1` in the environment.
+    in the checker, under `debug`, which a launch may also give, or with `TRITON_DEBUG=1` in the environment.
     """
     return partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)

@@ -128,7 +128,7 @@ impl Checker<'_, '_> {
             let (source, (message, help)) = match mark {
                 Mark::Unset(load) if !self.warned.contains(load) => {
                     let message = format!("a masked-off lane was loaded without `other`, and {}", fate());
-                    (load, (message, "give the load `other=0`, or pass over the lane with `tl.where` or a mask".into()))
+                    (load, (message, "give the load `other=0` or a `padding_option`, or pass over the lane with `tl.where` or a mask".into()))
                 }
                 Mark::Wrapped(cause) if role == Role::Address => {
                     (self.causes[cause].inst, self.wrapped(self.causes[cause], &fate()))

@@ -50,8 +50,11 @@ pub(super) fn load(e: &mut Evaluator, call: &Call, view: &View, access: Access) 
     let dtype = view.block.dtype();
     let padding = call.padding(e, dtype)?;
     let (pointers, mask) = lanes(e, call, view)?;
-    let other = e.ir.constant(padding.value(dtype));
-    Ok(Value::Tensor(e.ir.load(pointers, mask, Some(other), access)))
+    // The checker marks the lanes for which no padding was named.
+    let is_named =
+        call.get("padding_option").is_some_and(|it| !matches!(it.value(), Value::Str(name) if name.is_empty()));
+    let other = is_named.then(|| e.ir.constant(padding.value(dtype)));
+    Ok(Value::Tensor(e.ir.load(pointers, mask, other, access)))
 }
 
 pub(super) fn store(e: &mut Evaluator, call: &Call, view: &View, access: Access) -> Result<Value> {

@@ -8,8 +8,6 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::eval::Evaluator;
 use crate::{ErrorKind, Value};
 
-const PRINT: &str = "prefix, *args, hex?";
-
 pub(super) const ROWS: &[Builtin] = &[
     function("tl.multiple_of", "input, values", |e, call| hint(e, call, HintKind::MultipleOf)),
     function("tl.max_contiguous", "input, values", |e, call| hint(e, call, HintKind::Contiguous)),
@@ -21,8 +19,8 @@ pub(super) const ROWS: &[Builtin] = &[
     function("tl.debug_barrier", "", |_, _| Ok(Value::None)),
     function("tl.static_assert", "cond, msg?", static_assert),
     function("tl.device_assert", "cond, msg?, mask?", device_assert),
-    function("tl.device_print", PRINT, device_print),
-    function("print", PRINT, device_print),
+    function("tl.device_print", "prefix, *args, hex?", device_print),
+    function("print", "prefix?, *args, hex?, sep?, end?, flush?", print),
     function("tl.static_print", "*values, sep?, end?, file?, flush?", static_print),
 ];
 
@@ -79,6 +77,38 @@ fn static_print(e: &mut Evaluator, call: &Call) -> Result<Value> {
     let (separator, end) = (text(e, call, "sep", " ")?, text(e, call, "end", "\n")?);
     e.spend(texts.iter().map(|text| (text.len() + separator.len() + end.len()) / 16).sum())?;
     e.printed += &(texts.join(&separator) + &end);
+    Ok(Value::None)
+}
+
+/// Triton's interpreter runs Python's own `print`, so this takes any arguments. Each run-time value has for its label the
+/// text since the one before.
+fn print(e: &mut Evaluator, call: &Call) -> Result<Value> {
+    let (rest, hex) = (call[1].value().as_items(), call.flag(e, "hex")?);
+    if matches!(call[0].value(), Value::Str(_)) && rest.iter().all(|value| e.type_of(value).is_ok()) {
+        return device_print(e, call);
+    }
+    let (separator, mut label, mut is_silent) = (text(e, call, "sep", " ")?, String::new(), true);
+    let mut pending = Vec::from_iter(rest.iter().rev().cloned());
+    pending.extend(call[0].was_given.then(|| call[0].value().clone()));
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Tensor(value) => {
+                let stem = label.trim();
+                let joint = if stem.is_empty() || stem.ends_with('=') { "" } else { ": " };
+                e.ir.print(format!(" {}{joint}", stem.trim_end_matches(':')), Some(value), hex);
+                (label, is_silent) = (String::new(), false);
+            }
+            Value::Tuple(ref tuple) if value.is_dynamic() => pending.extend(tuple.items.iter().rev().cloned()),
+            _ => {
+                let shown = e.display(&value)?;
+                e.spend((shown.len() + separator.len()) / 16)?;
+                label = if label.is_empty() { shown } else { label + &separator + &shown };
+            }
+        }
+    }
+    if is_silent || !label.trim().is_empty() {
+        e.ir.print(format!(" {}", label.trim()), None, hex);
+    }
     Ok(Value::None)
 }
 

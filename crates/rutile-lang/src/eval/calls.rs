@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use ruff_python_ast::{ExprCall, ParameterWithDefault, Parameters};
+use ruff_python_ast::{Expr, ExprCall, ParameterWithDefault, Parameters};
 use ruff_text_size::{Ranged, TextRange};
 use rutile_ir::FaultKind;
 
@@ -118,6 +118,12 @@ impl Evaluator<'_> {
         let mut arguments = Arguments::default();
         for argument in &call.arguments.args {
             let span = Some(argument.range());
+            if let (Value::Builtin(builtin), Expr::FString(literal)) = (&callee, argument)
+                && builtin.name == "print"
+            {
+                arguments.positional.push(Given { value: self.printed_string(literal)?, span });
+                continue;
+            }
             arguments.positional.extend(self.spread(argument)?.into_iter().map(|value| Given { value, span }));
         }
         for keyword in &call.arguments.keywords {

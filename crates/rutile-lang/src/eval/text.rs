@@ -22,21 +22,49 @@ impl Evaluator<'_> {
         Value::string(&text)
     }
 
+    /// For `print`: the string if it shows no run-time value, and else a tuple of those and the text around them.
+    pub(super) fn printed_string(&mut self, literal: &ExprFString) -> Result<Value> {
+        let (mut pieces, mut text) = (Vec::new(), String::new());
+        for part in &literal.value {
+            let FStringPart::FString(formatted) = part else {
+                text += part.as_literal().map_or("", |plain| plain);
+                continue;
+            };
+            for element in &formatted.elements {
+                let InterpolatedStringElement::Interpolation(field) = element else {
+                    text += &self.interpolate(std::slice::from_ref(element))?;
+                    continue;
+                };
+                let value = self.step(field.range(), |this| this.expression(&field.expression))?;
+                if value.is_dynamic() {
+                    text += field.debug_text.as_ref().map_or("", |debug| debug.as_str());
+                    pieces.extend([Value::string(&std::mem::take(&mut text))?, value]);
+                } else {
+                    text += &self.step(field.range(), |this| this.field(field, value))?;
+                }
+            }
+        }
+        let last = Value::string(&text)?;
+        if pieces.is_empty() { Ok(last) } else { Value::tuple(pieces.into_iter().chain([last])) }
+    }
+
     fn interpolate(&mut self, elements: &[InterpolatedStringElement]) -> Result<String> {
         let mut text = String::new();
         for element in elements {
             match element {
                 InterpolatedStringElement::Literal(plain) => text += plain,
                 InterpolatedStringElement::Interpolation(field) => {
-                    text += &self.step(field.range(), |this| this.field(field))?;
+                    text += &self.step(field.range(), |this| {
+                        let value = this.expression(&field.expression)?;
+                        this.field(field, value)
+                    })?;
                 }
             }
         }
         Ok(text)
     }
 
-    fn field(&mut self, field: &InterpolatedElement) -> Result<String> {
-        let mut value = self.expression(&field.expression)?;
+    fn field(&mut self, field: &InterpolatedElement, mut value: Value) -> Result<String> {
         let label = field.debug_text.as_ref().map_or("", |debug| debug.as_str());
         let conversion = match field.conversion {
             ConversionFlag::None if !label.is_empty() && field.format_spec.is_none() => Some("repr"),

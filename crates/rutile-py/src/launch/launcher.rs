@@ -149,6 +149,7 @@ impl Launcher {
         if checking.is_some() {
             // Fusing simplifies the function, and the checker must see it as it was written.
             options.fuse_multiply_add = Some(false);
+            options.debug = true;
         }
         // The grid's function is the user's code, so it runs before any address is taken.
         let grid = match grid {

@@ -48,7 +48,7 @@ def num_threads() -> int:
 
 @cuda_builtin
 def gdc_wait() -> None:
-    """Does nothing, since a launch never starts before the one ahead of it has ended."""
+    """Does nothing, since your kernel never starts before the launch ahead of it has ended."""
 
 
 @cuda_builtin
