@@ -78,6 +78,21 @@ def test_the_work_of_rutiles_own_products_and_gathers():
     assert sum(step.flops for row in report._account.rows for step in row.steps) == 2 * 128 * 64 * 256
 
 
+def test_pytorchs_own_layers_show_by_their_paths():
+    model = torch.nn.Sequential(torch.nn.Sequential(torch.nn.GELU()), torch.nn.Dropout())
+    report = rutile.explain(model, torch.randn(8))
+    assert "layer 0.0: GELU" in repr(report) and "layer 1" in report._repr_html_() and "explain.py" not in repr(report)
+    assert report.library_calls == []
+
+
+def test_it_says_what_dynamo_left_to_python():
+    for _ in range(2):
+        report = rutile.explain(lambda x: x.sin() if x.sum() > 0 else x.cos(), torch.ones(8))
+        assert "Data-dependent branching" in repr(report) and "Data-dependent branching" in report._repr_html_()
+    report = rutile.explain(lambda x: x + 1, torch.ones(8))
+    assert "left to Python" not in repr(report)
+
+
 def test_timing_leaves_no_trace(native):
     def fn(x, seen):
         seen.append(x.add_(1) + torch.rand_like(x))

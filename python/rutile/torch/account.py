@@ -1,6 +1,5 @@
 """What `rutile.explain` has seen, to rows for people: where a call's time goes, and where the compile's went."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -75,7 +74,7 @@ class Account:
             figures = f"{duration(row.seconds):>10} {len(row.steps):6} {size(row.moved):>9} {percent(row.roofline):>9}"
             yield f"{figures}  {row.name} {row.shapes}".rstrip()
             lines = sorted(row.lines)
-            details = [f"{os.path.basename(file)}:{number}: {text}" for file, number, text in lines[:_LINES_IN_TEXT]]
+            details = [f"{line.place}: {line.text}" for line in lines[:_LINES_IN_TEXT]]
             details += [f"and {len(lines) - _LINES_IN_TEXT} more"] * (len(lines) > _LINES_IN_TEXT)
             details += [f"apart from {' and '.join(sorted(names))}: {reason}" for reason, names in row.apart.items()]
             yield from (f"{'':{len(figures)}}    {detail}" for detail in details)
@@ -87,7 +86,7 @@ class Account:
 def kernel_name(operators: Iterable[str]) -> str:
     """`aten.add.Tensor` and `aten.relu.default` give `fused(add, relu)`."""
     names = dict.fromkeys(operator.split(".")[-2] if "." in operator else operator for operator in operators)
-    return f"fused({', '.join(names)})"
+    return f"fused({', '.join(names)})" if names else "a constant"
 
 
 def _call_name(name: str) -> str:

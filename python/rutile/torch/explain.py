@@ -21,6 +21,9 @@ from rutile.torch.watched import NOTES, Notes, WatchedGraph
 
 __all__ = ["Report", "explain"]
 
+# The call by which a plan draws its kernels' seeds.
+_SEEDS = "aten.randint_like.default"
+
 
 class Report:
     """What runs when a function is compiled, over all the graphs that Dynamo cuts it into.
@@ -30,16 +33,19 @@ class Report:
     other call left to PyTorch. Printed, saved or shown in a notebook, it also tells where the time goes.
     """
 
-    def __init__(self, plans: Sequence[Plan], account: Account | None = None, subject: str = "") -> None:
+    def __init__(
+        self, plans: Sequence[Plan], account: Account | None = None, subject: str = "", breaks: Sequence[str] = ()
+    ) -> None:
         kernels = [(kernel_name(operators), launches) for plan in plans for operators, launches in plan.kernels]
         fallbacks = [(name.partition("#")[0], reason) for plan in plans for name, reason in plan.fallbacks]
         launched = Counter(name for name, _ in fallbacks if name.startswith(calls.LAUNCH))
         kernels += [(name.removeprefix(calls.LAUNCH), launches) for name, launches in launched.items()]
         fallbacks = [(name, reason) for name, reason in fallbacks if not name.startswith((calls.LAUNCH, calls.UPKEEP))]
         self.kernels: list[str] = [name for name, _ in kernels]
-        self.library_calls: list[str] = [name for plan in plans for name in plan.library_calls]
+        self.library_calls: list[str] = [name for plan in plans for name in plan.library_calls if name != _SEEDS]
         self.fallbacks: list[str] = [name for name, _ in fallbacks]
         self._graphs, self._account, self._subject = len(plans), account or Account(Notes(), {}), subject
+        self._breaks = breaks
         self._sections = {
             "kernels": [(name if launches else f"{name} (once, ahead)", launches or 1) for name, launches in kernels],
             "library calls": list(Counter(self.library_calls).items()),
@@ -56,6 +62,8 @@ class Report:
         for title, rows in self._sections.items():
             if rows:
                 lines += ["", f"{title}:", *(f"{count:5} x {text}" for text, count in rows)]
+        if self._breaks:
+            lines += ["", "left to Python by Dynamo:", *(f"{'':8}{reason}" for reason in self._breaks)]
         # A source line may hold what a terminal would obey.
         return "\n".join("".join(filter(str.isprintable, line)) for line in [*lines, *self._account.text()])
 
@@ -64,7 +72,7 @@ class Report:
 
     def _html(self, is_whole_page: bool) -> str:
         contents = {"subject": self._subject, "summary": self._summary(), "fallbacks": self._sections["fallbacks"]}
-        return page.render(is_whole_page, account=self._account, **contents)
+        return page.render(is_whole_page, account=self._account, breaks=self._breaks, **contents)
 
     def _summary(self) -> str:
         counts = {
@@ -105,6 +113,12 @@ def _dynamo_seconds() -> float:
     return float(torch._dynamo.utils.cumulative_time_spent_ns.get("entire_frame_compile", 0)) / 1e9
 
 
+def _dynamo_breaks() -> Counter[str]:
+    """Why Dynamo has cut or skipped frames in this process."""
+    counters = torch._dynamo.utils.counters
+    return counters["graph_break"] + counters["unimplemented"]
+
+
 def explain(fn: Callable[..., object], /, *args: object, **kwargs: object) -> Report:
     """Compiles a function or module, calls it once with these arguments, and reports what ran."""
     if not callable(fn):
@@ -116,7 +130,7 @@ def explain(fn: Callable[..., object], /, *args: object, **kwargs: object) -> Re
 
     # Dynamo keeps what it compiles on code objects, and counts it towards their limits. This one is nobody else's.
     call.__code__ = call.__code__.replace()
-    notes, frames, before = Notes(), _Frames(), _dynamo_seconds()
+    notes, frames, before, known = Notes(), _Frames(), _dynamo_seconds(), _dynamo_breaks()
     tokens = NOTES.set(notes), _FRAMES.set(frames)
     try:
         with versions.forgotten_sizes():
@@ -135,4 +149,5 @@ def explain(fn: Callable[..., object], /, *args: object, **kwargs: object) -> Re
         ),
     }
     subject = getattr(original, "__name__", type(original).__name__)
-    return Report([graph.plan for graph in notes.run], Account(notes, compiling), subject)
+    breaks = sorted({reason.partition("\n")[0] for reason in _dynamo_breaks() - known})
+    return Report([graph.plan for graph in notes.run], Account(notes, compiling), subject, breaks)

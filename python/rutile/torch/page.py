@@ -1,7 +1,6 @@
 """A report to HTML that has no script and loads nothing. The template escapes all that it is given."""
 
 import functools
-import os
 from pathlib import Path
 
 import jinja2
@@ -13,9 +12,7 @@ from rutile.torch import account
 def _templates() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    templates.filters.update(
-        duration=account.duration, size=account.size, percent=account.percent, basename=os.path.basename
-    )
+    templates.filters.update(duration=account.duration, size=account.size, percent=account.percent)
     return templates
 
 

@@ -31,9 +31,15 @@ _NOT_THE_USERS = (Path(torch.__file__).parent, Path(__file__).parent)
 
 
 class Line(NamedTuple):
+    """Without a number it stands for a layer of PyTorch's own: its path in the model, and its class."""
+
     file: str
     number: int
     text: str
+
+    @property
+    def place(self) -> str:
+        return f"{Path(self.file).name}:{self.number}" if self.number else f"layer {self.file}".rstrip()
 
 
 @dataclass
@@ -97,11 +103,13 @@ class WatchedGraph(CompiledGraph):
 
 
 def _line(node: Node) -> Line | None:
-    """The innermost frame that is the user's."""
+    """The innermost frame that is the user's, or else the innermost layer."""
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
     own = [frame for frame in frames if not any(map(Path(frame[0]).is_relative_to, _NOT_THE_USERS))]
-    for file, number in (own or frames)[-1:]:
+    for file, number in own[-1:]:
         return Line(file, int(number), linecache.getline(file, int(number)).strip())
+    for path, kind in [*node.meta.get("nn_module_stack", {}).values()][-1:]:
+        return Line(path.partition("]")[2].removeprefix("."), 0, getattr(kind, "__name__", str(kind)))
     return None
 
 
