@@ -81,10 +81,12 @@ def check(python: Path, checkout: Path, device: str, folder: Path) -> None:
     )
     report = bare("-m", "rutile", "doctor")
     assert "not installed, and not needed" in report and str(folder / "env") in report, report
-    for example in ("softmax.py", "compile_model.py"):
-        assert "matches" in bare(shutil.copy(checkout / "examples" / example, folder))
+    assert "matches" in bare(shutil.copy(checkout / "examples" / "softmax.py", folder))
     (folder / "unchanged.py").write_text(UNCHANGED)
     bare("-m", "rutile", "run", "unchanged.py", device)
+    # It comes last, since it brings packages that Rutile must do without.
+    call(python, "-m", "pip", "install", "--quiet", "transformers", folder=folder)
+    assert "matches" in bare(shutil.copy(checkout / "examples" / "compile_model.py", folder))
 
 
 def run(shard: Shard) -> None:
