@@ -146,6 +146,12 @@ def test_rarer_functions(fused, device, dtype):
     fused(fn, y[:20, None].expand(-1, len(y)).contiguous(), y)
 
 
+def test_the_multiply_add_that_dynamo_makes_of_an_optimisers_step(fused, device):
+    from torch._inductor.inductor_prims import fma
+
+    fused(lambda x, y: fma(x, y, y[0]).relu(), *torch.randn(2, 3, 5, device=device))
+
+
 @pytest.mark.parametrize("shape", [(3, 5, 7), (2, 1, 1100), (600, 3, 2)], ids=str)
 def test_reductions(fused, device, shape):
     def fn(x):

@@ -30,6 +30,8 @@ _TYPED_AS = {
 def dispatch(as_usual: Dispatch, operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if operator is aten.index.Tensor:
         args = args[0], _without_scalars(as_usual, args[1])
+    if operator is aten.angle.default and args[0].is_floating_point() and versions.angle_of_negative_zero():
+        args = (_without_zeros(as_usual, args[0]),)
     result = as_usual(operator, args, kwargs)
     if operator in _TYPED_AS and result is not NotImplemented:
         dtype = args[_TYPED_AS[operator]].dtype
@@ -49,6 +51,12 @@ def _without_scalars(as_usual: Dispatch, indices: list[torch.Tensor | None]) -> 
     if not (any(index.dim() for index in given) and all(map(versions.is_plain_while_traced, given))):
         return indices
     return [None if index is None else with_an_axis(index) for index in indices]
+
+
+def _without_zeros(as_usual: Dispatch, x: torch.Tensor) -> Any:
+    """Each number one further from zero, on the side of its sign."""
+    signs = as_usual(aten.copysign.Tensor, (as_usual(aten.ones_like.default, (x,), {}), x), {})
+    return as_usual(aten.add.Tensor, (x, signs), {})
 
 
 def check_classes(module: GraphModule) -> None:

@@ -21,6 +21,7 @@ from torch._dynamo.variables.builder import VariableBuilder
 from torch._higher_order_ops import auto_functionalize, triton_kernel_wrap
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.utils._ordered_set import OrderedSet
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.symbol import SymT, symbol_is_type
 
@@ -121,6 +122,12 @@ def mistraced(graph: torch.fx.Graph) -> set[torch.fx.Node]:
             found.add(node)
             waiting += node.users
     return found
+
+
+def angle_of_negative_zero() -> float:
+    """It is 0 in 2.11, as Rutile's lowering has it, and pi in 2.16."""
+    with _disable_current_modes():
+        return torch.tensor(-0.0, device="cpu").angle().item()
 
 
 def attention_settings() -> tuple[object, ...]:

@@ -20,6 +20,7 @@ pub const RULES: Table = &[
     ("fmod.Tensor fmod.Scalar", |s| one(truncated_rest(exact(s, 0)?, divisor(s)?))),
     ("pow.Tensor_Scalar", power),
     ("pow.Tensor_Tensor pow.Scalar", |s| one(floats(s, 0)?.math_with(MathFn::Pow, s.operand(1)?))),
+    ("prims.fma.default", |s| one(numbers(s, 0)? * s.operand(1)? + s.operand(2)?)),
     ("addcmul.default", |s| one(numbers(s, 0)? + scaled(s, s.operand(1)?, 3)? * s.operand(2)?)),
     ("addcdiv.default", |s| one(floats(s, 0)? + scaled(s, s.operand(1)?, 3)? / s.operand(2)?)),
     ("lerp.Scalar lerp.Tensor", lerp),
