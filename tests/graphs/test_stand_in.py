@@ -20,6 +20,8 @@ def test_installing_after_dynamo_was_imported():
 import io, sys, torch, torch._dynamo, rutile
 rutile.install()
 assert torch.compile(lambda x: x + 1)(torch.ones(1)) == 2
+# Later versions of PyTorch call it so.
+assert torch._TorchCompileInductorWrapper(None, None, True, "label").dynamic
 saved = io.BytesIO()
 torch.save(torch.compile(torch.nn.ReLU()), saved)
 assert torch.load(io.BytesIO(saved.getvalue()), weights_only=False)(-torch.ones(1)) == 0

@@ -52,12 +52,15 @@ def _replace_default() -> None:
     import torch
 
     class Backend(torch._TorchCompileWrapper):
-        def __init__(self, mode: str | None, options: Mapping[str, object] | None, *rest: Any) -> None:
+        def __init__(
+            self, mode: str | None, options: Mapping[str, object] | None, dynamic: bool | None, name: str | None = None
+        ) -> None:
             from rutile.torch.backend import compile_graph
 
             settings = asdict(parse_for_inductor(mode, options))
-            super().__init__(compile_graph, None, settings, *rest)  # type: ignore[no-untyped-call]
-            self.compiler_name = "rutile"
+            # Some versions give this class a name, and have no place for it in the base.
+            super().__init__(compile_graph, None, settings, dynamic)  # type: ignore[no-untyped-call]
+            self.compiler_name, self.name = "rutile", name
 
     # Pickle looks a class up by its name.
     Backend.__module__, Backend.__qualname__ = "torch", "_TorchCompileInductorWrapper"
