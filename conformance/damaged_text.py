@@ -1,7 +1,6 @@
 """Compiles 100,000 damaged kernels and as many damaged IR texts. Each must compile or be refused, in time."""
 
 from conformance._frame import Shard, main
-from conformance.generated_kernels import ON_HOST
 from tests.kernels.generators.mutations import compile_mutants
 
 KERNELS, MUTANTS = 2000, 50
@@ -11,7 +10,7 @@ def run(shard: Shard) -> None:
     names = {f"mutants[{seed}]": seed for seed in range(KERNELS)}
     for name in shard.choose(names):
         with shard.case(name):
-            compile_mutants(names[name], MUTANTS, ON_HOST)
+            compile_mutants(names[name], MUTANTS, ["cpu", *shard.options.simulated])
 
 
 if __name__ == "__main__":
