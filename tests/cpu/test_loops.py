@@ -26,6 +26,23 @@ def test_masked_off_lanes_count_as_other(dtype, shape, processor, agree):
             agree(w.text(), (1,), [values, torch.zeros_like(values), live, fill])
 
 
+@pytest.mark.parametrize("length", [3, 4, 8, 13, 32, 64])
+@pytest.mark.parametrize("dtype", ["i32", "f32"])
+def test_short_rows_that_fold_together_keep_their_own_totals(dtype, length, agree):
+    """Each row has its own numbers, and its own count of live lanes."""
+    w, shape = Writer(), [2, 8, length]
+    data, out = w.param(f"*{dtype}"), w.param(f"*{dtype}", "storage 1")
+    row, column = w.op("add", w.op("mul", w.index(shape, 0), 8), w.index(shape, 1)), w.index(shape, 2)
+    pointers = w.op("offset", data, w.op("add", w.op("mul", row, length), column))
+    tile = w.load(pointers, w.op("lt", column, w.op("mul", row, length // 12 + 1)), w.const(2, dtype))
+    places = w.op("add", w.op("mul", w.index([2, 8], 0), 8), w.index([2, 8], 1))
+    totals = [w.reduce([tile], 2, lambda a, b, name=name: [w.op(name, a[0], b[0])])[0] for name in ("add", "max")]
+    for index, total in enumerate(totals):
+        w.store(w.op("offset", out, w.op("add", places, 16 * index)), total)
+    values = (torch.arange(16 * length) * 7919 % 1009).to(torch.int32 if dtype == "i32" else torch.float32)
+    agree(w.text(), (1,), [values, torch.zeros_like(values)])
+
+
 def test_a_kept_tile_lasts_through_every_trip(agree):
     """Its last use in the body comes before another buffer's first, which must not take its place."""
     w = Writer()

@@ -132,6 +132,24 @@ impl<'a> Combiner<'a> {
         totals
     }
 
+    /// Folds each vector to a scalar, in the order of [`Combiner::across_lanes`]. Two vectors share each step, so their
+    /// count must be a power of two and no more than their lanes. The combiner must have an identity.
+    pub fn across_lanes_of_each(&self, code: &mut Code, mut vectors: Nodes) -> Vec<Nodes> {
+        let (count, width) = (vectors.len() as u32, code.lanes(vectors[0]));
+        for half in (0..width.ilog2()).rev().map(|power| 1 << power) {
+            let merge = |pair: &[Node]| {
+                // Each run of twice `half` lanes takes its first half from one vector, and its second from the other.
+                let picks = (0..width).map(|lane| if lane & half == 0 { lane } else { width + lane - half });
+                let [low, high] = [0, half]
+                    .map(|start| code.shuffle(pair[0], pair[pair.len() - 1], picks.clone().map(|at| at + start)));
+                self.combine(code, &[low], &[high])[0]
+            };
+            vectors = vectors.chunks(2).map(merge).collect();
+        }
+        let lanes = (0..count).map(|place| place.reverse_bits() >> (u32::BITS - width.ilog2()));
+        lanes.map(|lane| shuffled(code, &vectors, lane..lane + 1)).collect()
+    }
+
     /// Whether [`Combiner::repeated`] applies.
     pub fn has_closed_form(&self) -> bool {
         self.simple.is_some_and(|(op, _)| !matches!(op, BinaryOp::Mul | BinaryOp::Xor))

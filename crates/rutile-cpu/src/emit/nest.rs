@@ -33,6 +33,10 @@ const LONG_BODY: u32 = 100;
 /// In lanes. Stores to shorter rows never bypass the caches, since many of their lines would be written in part.
 const LONG_ROW: u32 = 256;
 
+/// Rows of at most so many vectors would spend much of their time folding one vector's lanes, so several share that.
+const SHORT_ROW: u32 = 8;
+const ROWS_TOGETHER: u32 = 4;
+
 struct Emitter<'a> {
     kernel: &'a Kernel<'a>,
     nest: &'a Nest,
@@ -46,6 +50,15 @@ struct Emitter<'a> {
 
 /// What the innermost loop carries for each fold: accumulators, a scan's carry, or nothing.
 type State = Vec<Nodes>;
+
+/// A row whose loop has run, and whose lanes are yet to be folded.
+struct Row<'a> {
+    at: Position<'a>,
+    state: State,
+    /// See [`Emitter::dead_inputs`].
+    dead: Option<Vec<Option<Node>>>,
+    dead_lanes: Node,
+}
 
 /// [`Code::count`], carrying a state.
 fn count(
@@ -103,8 +116,24 @@ impl Emitter<'_> {
     fn outer_loops(&self, code: &mut Code, at: &Position, mut values: Values) -> Defined {
         let nest = self.nest;
         self.steps(code, at, &mut values, &mut State::new());
-        let next = (0..nest.shape.len()).find(|&axis| at.counters[axis].is_none() && nest.vector_axis != Some(axis));
-        match (next, nest.vector_axis) {
+        let mut closed =
+            (0..nest.shape.len()).filter(|&axis| at.counters[axis].is_none() && nest.vector_axis != Some(axis));
+        match (closed.next(), nest.vector_axis) {
+            (Some(axis), Some(along)) if closed.next().is_none() && self.has_short_rows(axis, along) => {
+                let range = [0, nest.shape[axis]].map(|end| code.constant(Ty::I64, end.into()));
+                code.count(range, ROWS_TOGETHER, &[], |code, first, _| {
+                    let row = |row: u32| {
+                        let (at, mut values) =
+                            (at.inside(axis, code.binary_by("add", first, row.into())), values.clone());
+                        self.steps(code, &at, &mut values, &mut State::new());
+                        self.row(code, &at, along, &values)
+                    };
+                    let rows: Vec<Row> = (0..ROWS_TOGETHER).map(row).collect();
+                    self.keep_totals(code, &rows, along);
+                    Nodes::new()
+                });
+                Defined::new()
+            }
             (Some(axis), _) => {
                 let range = [0, nest.shape[axis]].map(|end| code.constant(Ty::I64, end.into()));
                 code.count(range, 1, &[], |code, counter, _| {
@@ -113,7 +142,10 @@ impl Emitter<'_> {
                 });
                 Defined::new()
             }
-            (None, Some(axis)) => self.row(code, at, axis, &values),
+            (None, Some(axis)) => {
+                let row = self.row(code, at, axis, &values);
+                self.keep_totals(code, &[row], axis)
+            }
             (None, None) => self.sinks(code, at, &values, &mut State::new()),
         }
     }
@@ -122,7 +154,19 @@ impl Emitter<'_> {
         self.nest.vector_axis == Some(fold.fold.axis)
     }
 
-    fn row(&self, code: &mut Code, at: &Position, axis: usize, values: &Values) -> Defined {
+    /// Whether the rows along `along` should be taken [`ROWS_TOGETHER`] at a time down `axis`.
+    fn has_short_rows(&self, axis: usize, along: usize) -> bool {
+        let (nest, width) = (self.nest, self.kernel.machine.width(self.nest.shape[along]));
+        let is_simple =
+            nest.scans.is_empty() && self.folds.iter().all(|fold| self.is_along(fold) && fold.has_identity());
+        let is_short = nest.shape[along] <= SHORT_ROW * width && nest.work(self.kernel.function, along) <= SHORT_BODY;
+        let fills_vectors = width >= ROWS_TOGETHER && nest.shape[axis].is_multiple_of(ROWS_TOGETHER);
+        // A nest that reads scratch is one pass of several, and would not repay compiling its row several times.
+        let reads_scratch = nest.steps.values().any(|step| matches!(step.source, Source::Read(_) | Source::Lookup(..)));
+        !self.folds.is_empty() && is_simple && is_short && fills_vectors && !reads_scratch
+    }
+
+    fn row<'a>(&self, code: &mut Code, at: &Position<'a>, axis: usize, values: &Values) -> Row<'a> {
         let extent = self.nest.shape[axis];
         let width = self.kernel.machine.width(extent);
         let (bounds, end) = (bounds::find(code, at, axis, values), code.constant(Ty::I64, extent.into()));
@@ -141,20 +185,26 @@ impl Emitter<'_> {
             let is_looped = |&fold: &usize| fold >= self.nest.scans.len() && repeated[fold].is_none();
             (0..state.len()).filter(is_looped).for_each(|fold| state[fold] = after[fold].clone());
         }
+        Row { at: at.clone(), state, dead, dead_lanes: code.binary("sub", end, dead_start) }
+    }
 
-        let (mut defined, dead_lanes) = (Defined::new(), code.binary("sub", end, dead_start));
+    fn keep_totals(&self, code: &mut Code, rows: &[Row], axis: usize) -> Defined {
+        let mut defined = Defined::new();
         for (index, fold) in
             self.folds.iter().enumerate().skip(self.nest.scans.len()).filter(|(_, fold)| self.is_along(fold))
         {
-            let mut totals = fold.across_lanes(code, state[index].clone(), extent, 1);
-            if let Some(value) = dead.as_ref().and_then(|repeated| repeated[index]) {
-                totals[0] = fold.repeated(code, totals[0], value, dead_lanes);
+            let totals = match rows {
+                [row] => vec![fold.across_lanes(code, row.state[index].clone(), self.nest.shape[axis], 1)],
+                _ => fold.across_lanes_of_each(code, rows.iter().map(|row| row.state[index][0]).collect()),
+            };
+            for (row, mut totals) in rows.iter().zip(totals) {
+                if let Some(value) = row.dead.as_ref().and_then(|repeated| repeated[index]) {
+                    totals[0] = fold.repeated(code, totals[0], value, row.dead_lanes);
+                }
+                for (home, total) in fold.fold.totals.iter().zip(totals) {
+                    keep(code, &row.at, home, total.into(), &mut defined);
+                }
             }
-            fold.fold
-                .totals
-                .iter()
-                .zip(totals)
-                .for_each(|(home, total)| keep(code, at, home, total.into(), &mut defined));
         }
         defined
     }
