@@ -154,16 +154,20 @@ impl Emitter<'_> {
         self.nest.vector_axis == Some(fold.fold.axis)
     }
 
+    /// Whether there is no scan, and each fold along a row has an identity.
+    fn is_simple(&self) -> bool {
+        self.nest.scans.is_empty() && self.folds.iter().filter(|fold| self.is_along(fold)).all(Combiner::has_identity)
+    }
+
     /// Whether the rows along `along` should be taken [`ROWS_TOGETHER`] at a time down `axis`.
     fn has_short_rows(&self, axis: usize, along: usize) -> bool {
         let (nest, width) = (self.nest, self.kernel.machine.width(self.nest.shape[along]));
-        let is_simple =
-            nest.scans.is_empty() && self.folds.iter().all(|fold| self.is_along(fold) && fold.has_identity());
+        let folds_only_rows = !self.folds.is_empty() && self.folds.iter().all(|fold| self.is_along(fold));
         let is_short = nest.shape[along] <= SHORT_ROW * width && nest.work(self.kernel.function, along) <= SHORT_BODY;
         let fills_vectors = width >= ROWS_TOGETHER && nest.shape[axis].is_multiple_of(ROWS_TOGETHER);
         // A nest that reads scratch is one pass of several, and would not repay compiling its row several times.
-        let reads_scratch = nest.steps.values().any(|step| matches!(step.source, Source::Read(_) | Source::Lookup(..)));
-        !self.folds.is_empty() && is_simple && is_short && fills_vectors && !reads_scratch
+        let reads_scratch = nest.reads().next().is_some();
+        folds_only_rows && self.is_simple() && is_short && fills_vectors && !reads_scratch
     }
 
     fn row<'a>(&self, code: &mut Code, at: &Position<'a>, axis: usize, values: &Values) -> Row<'a> {
@@ -248,14 +252,13 @@ impl Emitter<'_> {
     /// needs between its accumulators, and a long one because the processor does not look far enough ahead. They also
     /// save short rows most of their branches.
     fn registers(&self, axis: usize, vectors: u32) -> u32 {
-        let mut along = self.folds.iter().filter(|fold| self.is_along(fold)).peekable();
+        let folds_along = self.folds.iter().any(|fold| self.is_along(fold));
         let wanted = match self.nest.work(self.kernel.function, axis) {
-            ..=SHORT_BODY if along.peek().is_none() && self.nest.shape.len() == 1 => 1,
+            ..=SHORT_BODY if !folds_along && self.nest.shape.len() == 1 => 1,
             ..=SHORT_BODY => 4,
             _ => 2,
         };
-        let is_simple = self.nest.scans.is_empty() && along.all(Combiner::has_identity);
-        if is_simple && (vectors >= 2 * wanted || vectors == wanted) { wanted } else { 1 }
+        if self.is_simple() && (vectors >= 2 * wanted || vectors == wanted) { wanted } else { 1 }
     }
 
     fn empty_state(&self, code: &mut Code, width: u32) -> State {

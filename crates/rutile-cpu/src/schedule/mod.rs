@@ -265,7 +265,7 @@ impl Nest {
         self.sinks.iter().filter_map(|sink| if let Sink::Reduce(fold) = sink { Some(fold) } else { None })
     }
 
-    fn reads(&self) -> impl Iterator<Item = &Place> {
+    pub fn reads(&self) -> impl Iterator<Item = &Place> {
         self.steps.values().filter_map(|step| step.source.place())
     }
 
